@@ -1,0 +1,274 @@
+//! Commands in, events out: all that the rest of the program knows of the engine.
+//!
+//! Commands run one at a time, in order. Each but [`Command::Cancel`] ends in exactly one event for
+//! which [`Event::is_last`] holds.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Command {
+    /// Ends in `Loaded`. If it fails or is cancelled, the model before it stays loaded.
+    Load(LoadOptions),
+    /// Ends in `Done`, also when it is cancelled.
+    Generate(Request),
+    /// Ends in `Scored`.
+    Score(String),
+    /// Ends in `Measured`.
+    Measure(Trial),
+    /// Stops every command sent before it, running or waiting.
+    Cancel,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    Progress { stage: Stage, done: u64, total: u64 },
+    /// One sampled token. The `text`s of an answer add up to [`Answer::text`].
+    Token { id: u32, text: String, logprob: f32 },
+    /// The prompt has been read; tokens follow.
+    Prefilled(Prefill),
+    /// The KV cache has changed.
+    Cache(CacheUsage),
+    Notice(String),
+    Loaded(ModelInfo),
+    Done(Answer),
+    Scored(Score),
+    Measured(Speed),
+    Cancelled,
+    Failed(String),
+}
+
+impl Event {
+    pub fn is_last(&self) -> bool {
+        use Event::*;
+        matches!(self, Loaded(_) | Done(_) | Scored(_) | Measured(_) | Cancelled | Failed(_))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Counted in bytes.
+    Quantising,
+    /// Counted in bytes.
+    Loading,
+    /// Counted in the tokens that are not cached.
+    Reading,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LoadOptions {
+    /// A GGUF file or a Hugging Face folder.
+    pub path: PathBuf,
+    pub device: Device,
+    /// `None` is one for each physical core.
+    pub threads: Option<usize>,
+    /// `None` is the length the model was trained for, or what the KV budget holds if that is less.
+    pub context: Option<usize>,
+    pub quantize: Quantize,
+    /// `None` is room for two full contexts, within a quarter of the machine's memory.
+    pub kv_budget_bytes: Option<u64>,
+    /// A Jinja file to use in place of the model's chat template.
+    pub template: Option<PathBuf>,
+    /// Where weights quantised on load are kept for the next start.
+    pub cache_dir: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Device {
+    #[default]
+    Auto,
+    Cpu,
+    Cuda,
+    Metal,
+    CandleCpu,
+}
+
+/// What to do with F32, F16 and BF16 weights. Files that are already quantised are left alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Quantize {
+    /// The same as `q8`.
+    #[default]
+    Auto,
+    None,
+    Q8,
+    Q4,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModelInfo {
+    pub name: String,
+    pub path: PathBuf,
+    /// The weights as they run, such as `Q8_0` or `Q4_K_M`.
+    pub format: String,
+    /// The file's own type, such as `BF16`, if the weights were quantised on load.
+    pub quantised_from: Option<String>,
+    /// Such as `cpu avx2`.
+    pub backend: String,
+    pub threads: usize,
+    pub context: usize,
+    pub weight_bytes: u64,
+    pub load_ms: f64,
+}
+
+/// What the headers of a model say, read without its weights.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModelSummary {
+    pub name: String,
+    pub file_bytes: u64,
+    /// Memory that the weights will take once loaded.
+    pub weight_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub prompt: Prompt,
+    /// The user's explicit choices. They win over the model's own defaults.
+    pub sampling: Sampling,
+    /// Used where neither `sampling` nor the model's files have a value.
+    pub fallback: Sampling,
+    /// `None` runs until the model stops or the context is full.
+    pub max_tokens: Option<usize>,
+    /// `None` is a fresh random seed.
+    pub seed: Option<u64>,
+    pub stop: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Prompt {
+    /// Taken byte for byte, with special tokens read as special and the default ones (BOS) added.
+    Raw(String),
+    /// Put through the chat template. Special tokens in the contents stay text.
+    Chat(Vec<Message>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Message {
+    pub role: Role,
+    pub content: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    System,
+    User,
+    Assistant,
+}
+
+/// Sampling settings from one source; `None` leaves a setting to the next source.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Sampling {
+    /// 0 is greedy.
+    pub temperature: Option<f32>,
+    /// 0 is off.
+    pub top_k: Option<usize>,
+    /// 1 is off.
+    pub top_p: Option<f32>,
+    /// 0 is off.
+    pub min_p: Option<f32>,
+    /// 1 is off.
+    pub repeat_penalty: Option<f32>,
+}
+
+impl Sampling {
+    /// These settings, with the gaps filled from `other`.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            temperature: self.temperature.or(other.temperature),
+            top_k: self.top_k.or(other.top_k),
+            top_p: self.top_p.or(other.top_p),
+            min_p: self.min_p.or(other.min_p),
+            repeat_penalty: self.repeat_penalty.or(other.repeat_penalty),
+        }
+    }
+
+    /// The first setting that is out of range, as a sentence.
+    pub fn problem(&self) -> Option<String> {
+        let check = |name: &str, value: Option<f32>, allowed: fn(f32) -> bool, range: &str| {
+            let wrong = value.filter(|&x| !(x.is_finite() && allowed(x)))?;
+            Some(format!("{name} must be {range}, not {wrong}."))
+        };
+        let fraction = |x| (0.0..=1.0).contains(&x);
+        check("temperature", self.temperature, |x| x >= 0.0, "0 or more")
+            .or_else(|| check("top_p", self.top_p, fraction, "from 0 to 1"))
+            .or_else(|| check("min_p", self.min_p, fraction, "from 0 to 1"))
+            .or_else(|| check("repeat_penalty", self.repeat_penalty, |x| x > 0.0, "above 0"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Prefill {
+    pub prompt_tokens: usize,
+    /// How many of the prompt's tokens came from the KV cache.
+    pub cached_tokens: usize,
+    /// From the start of the request to the first sampled token; `None` if none was sampled.
+    pub first_token_ms: Option<f64>,
+    /// Over the tokens that were computed; `None` if the prompt was not read to its end.
+    pub prefill_tok_s: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answer {
+    pub text: String,
+    pub stop: StopReason,
+    pub prefill: Prefill,
+    /// Sampled tokens, without the end token.
+    pub completion_tokens: usize,
+    /// `None` if no token was decoded after the first.
+    pub decode_tok_s: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StopReason {
+    /// The model ended its turn.
+    End,
+    /// `max_tokens` was reached, or the context is full.
+    Length,
+    /// A stop string appeared.
+    Stop,
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CacheUsage {
+    /// Tokens of the running or latest request.
+    pub active_tokens: usize,
+    /// All tokens held: the active ones and those kept for reuse.
+    pub held_tokens: usize,
+    pub budget_tokens: usize,
+    /// Memory of the pages that have been written.
+    pub committed_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Score {
+    pub tokens: Vec<u32>,
+    /// `logprobs[i]` belongs to `tokens[i + 1]`.
+    pub logprobs: Vec<f32>,
+}
+
+/// One benchmark run: `prefill` tokens at once and, separately, `decode` tokens one by one, each after
+/// `depth` tokens already in the cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Trial {
+    pub depth: usize,
+    pub prefill: usize,
+    pub decode: usize,
+    pub repeats: usize,
+}
+
+/// Medians over a trial's repeats; `None` for a half that was skipped.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Speed {
+    pub prefill_tok_s: Option<f64>,
+    pub decode_tok_s: Option<f64>,
+}
+
+/// A prompt as the model receives it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tokenized {
+    pub text: String,
+    pub tokens: Vec<u32>,
+}

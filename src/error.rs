@@ -1,0 +1,43 @@
+//! The one error type: a sentence for the user, or a cancellation.
+
+use std::fmt::Display;
+use std::path::Path;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// Names the file, the cause and, where there is one, the next step.
+    #[error("{0}")]
+    Message(String),
+    #[error("Cancelled.")]
+    Cancelled,
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self::Message(text.into())
+    }
+}
+
+/// Returns early with a formatted [`Error::Message`].
+macro_rules! bail {
+    ($($text:tt)*) => {
+        return Err($crate::error::Error::Message(format!($($text)*)))
+    };
+}
+pub(crate) use bail;
+
+pub trait InFile<T> {
+    /// Puts the file's name in front of the error. A cancellation stays one.
+    fn in_file(self, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Display + 'static> InFile<T> for Result<T, E> {
+    fn in_file(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| match (&cause as &dyn std::any::Any).downcast_ref() {
+            Some(Error::Cancelled) => Error::Cancelled,
+            _ => Error::Message(format!("{}: {cause}", path.display())),
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! What the operating system says about this process and its machine.
+#![allow(unsafe_code)]
+
+use sysinfo::System;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Memory {
+    pub total_bytes: u64,
+    pub available_bytes: u64,
+}
+
+/// The machine's memory, or the container's where that is less.
+pub fn memory() -> Option<Memory> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory();
+    let (total, available) = (system.total_memory(), system.available_memory());
+    // A cgroup counts file cache as used, though it is given back on demand; `rss` leaves it out.
+    let limit = system.cgroup_limits().filter(|limit| limit.total_memory < total);
+    (total > 0).then(|| Memory {
+        total_bytes: limit.as_ref().map_or(total, |limit| limit.total_memory),
+        available_bytes: limit.map_or(available, |limit| available.min(limit.total_memory.saturating_sub(limit.rss))),
+    })
+}
+
+/// Physical cores that this process may use. Two threads on one core only slow each other down.
+pub fn cores() -> usize {
+    let allowed = std::thread::available_parallelism().map_or(1, usize::from);
+    System::physical_core_count().map_or(allowed, |physical| physical.clamp(1, allowed))
+}
+
+/// The most memory that this process has had resident.
+pub fn peak_rss_bytes() -> Option<u64> {
+    // `getrusage` on Linux also counts the parent's memory from before `exec`.
+    #[cfg(target_os = "linux")]
+    {
+        let status = std::fs::read_to_string("/proc/self/status").ok()?;
+        let value = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        Some(value.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+    }
+    #[cfg(target_os = "macos")]
+    {
+        let mut usage = std::mem::MaybeUninit::<libc::rusage>::uninit();
+        // SAFETY: `usage` is writable, and is read only after the call has filled it.
+        unsafe { (libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr()) == 0).then(|| usage.assume_init().ru_maxrss as u64) }
+    }
+    #[cfg(not(any(target_os = "linux", target_os = "macos")))]
+    None
+}
+
+/// Hands freed heap memory back to the system; glibc would otherwise keep it resident.
+pub fn trim_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `malloc_trim` has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
