@@ -2,9 +2,19 @@
 //!
 //! The command line is the public interface. This library exports only its entry point.
 
+mod app;
+mod cli;
+mod config;
 mod engine;
 mod error;
+mod library;
+mod monitor;
 mod os;
 mod printable;
+mod runtime;
 mod text_file;
+mod theme;
+mod ui;
 mod units;
+
+pub use cli::main;
