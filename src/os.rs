@@ -41,7 +41,9 @@ pub fn peak_rss_bytes() -> Option<u64> {
     {
         let mut usage = std::mem::MaybeUninit::<libc::rusage>::uninit();
         // SAFETY: `usage` is writable, and is read only after the call has filled it.
-        unsafe { (libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr()) == 0).then(|| usage.assume_init().ru_maxrss as u64) }
+        unsafe {
+            (libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr()) == 0).then(|| usage.assume_init().ru_maxrss as u64)
+        }
     }
     #[cfg(not(any(target_os = "linux", target_os = "macos")))]
     None

@@ -1,1 +1,3 @@
-pub fn main() -> std::process::ExitCode { todo!() }
+pub fn main() -> std::process::ExitCode {
+    todo!()
+}

@@ -1,23 +1,37 @@
+//! Runs models on a background thread. It knows nothing of the terminal, the config or the command line.
+
+mod backend;
+mod budget;
+mod format;
+mod generate;
+mod job;
+mod kv;
+mod load;
+mod model;
 pub mod protocol;
-use crate::error::Result;
-use protocol::*;
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;
+mod text;
+mod worker;
+
 use std::path::Path;
 
-/// A handle to the engine thread. Dropping it cancels whatever is running, without waiting.
-pub struct Engine;
+pub use load::inspect;
+use protocol::{Prompt, Tokenized};
+pub use worker::Engine;
 
-impl Engine {
-    /// Starts the thread, which calls `emit` with each event.
-    pub fn spawn(emit: impl Fn(Event) + Send + 'static) -> Result<Self> { todo!() }
-    /// Never blocks.
-    pub fn send(&self, command: Command) { todo!() }
-}
-
-/// Checks from its headers that `path` is a model that can run, and sizes it.
-pub fn inspect(path: &Path, quantize: Quantize) -> Result<ModelSummary> { todo!() }
+use crate::error::{Error, Result};
 
 /// Checks that the text of a `config.json` describes a model that can run.
-pub fn check_config(json: &str) -> Result<()> { todo!() }
+pub fn check_config(json: &str) -> Result<()> {
+    let config = serde_json::from_str(json)
+        .map_err(|error| Error::new(format!("its config.json is not valid JSON: {error}.")))?;
+    model::describe_config(&config).map(drop)
+}
 
 /// The tokens of `prompt`, without loading weights. `bare` adds no special tokens to a raw prompt.
-pub fn tokenize(path: &Path, template: Option<&Path>, prompt: &Prompt, bare: bool) -> Result<Tokenized> { todo!() }
+pub fn tokenize(path: &Path, template: Option<&Path>, prompt: &Prompt, bare: bool) -> Result<Tokenized> {
+    job::guarded(|| text::Text::load(&format::Source::open(path)?, path, template)?.tokenize(prompt, bare))
+}

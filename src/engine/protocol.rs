@@ -23,9 +23,17 @@ pub enum Command {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
-    Progress { stage: Stage, done: u64, total: u64 },
+    Progress {
+        stage: Stage,
+        done: u64,
+        total: u64,
+    },
     /// One sampled token. The `text`s of an answer add up to [`Answer::text`].
-    Token { id: u32, text: String, logprob: f32 },
+    Token {
+        id: u32,
+        text: String,
+        logprob: f32,
+    },
     /// The prompt has been read; tokens follow.
     Prefilled(Prefill),
     /// The KV cache has changed.

@@ -24,10 +24,23 @@ pub struct DefaultModel {
 }
 
 /// Resolves a path, a repository id, or a whole or partial name. Makes no request.
-pub fn find(name: &str, folders: &Folders) -> Result<Found> { todo!() }
+pub fn find(name: &str, folders: &Folders) -> Result<Found> {
+    todo!()
+}
 /// The last model used, else the largest in the models folder that fits, else the starter if it is downloaded.
-pub fn default_model(folders: &Folders, quantize: Quantize) -> DefaultModel { todo!() }
+pub fn default_model(folders: &Folders, quantize: Quantize) -> DefaultModel {
+    todo!()
+}
 /// Records `path` as the last model used. Best effort.
-pub fn remember(folders: &Folders, path: &Path) { todo!() }
+pub fn remember(folders: &Folders, path: &Path) {
+    todo!()
+}
 /// Downloads `repo` and returns its folder. Blocks; reports `(done, total)` bytes; returns `Error::Cancelled` within 100 ms of `cancel`.
-pub fn download(repo: &str, folders: &Folders, cancel: &AtomicBool, progress: &mut dyn FnMut(u64, u64)) -> Result<PathBuf> { todo!() }
+pub fn download(
+    repo: &str,
+    folders: &Folders,
+    cancel: &AtomicBool,
+    progress: &mut dyn FnMut(u64, u64),
+) -> Result<PathBuf> {
+    todo!()
+}

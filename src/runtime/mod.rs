@@ -19,4 +19,6 @@ pub struct Launch {
 }
 
 /// Runs the full-screen chat until the user quits.
-pub fn run(launch: Launch) -> Result<()> { todo!() }
+pub fn run(launch: Launch) -> Result<()> {
+    todo!()
+}

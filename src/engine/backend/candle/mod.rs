@@ -1,0 +1,192 @@
+//! The same operations on a candle device.
+
+mod pages;
+
+use candle_core::quantized::{GgmlDType, QMatMul, QStorage, QTensor};
+use candle_core::{D, Device, Module, Tensor};
+use pages::Pages;
+
+use super::{Backend, Batch, Row};
+use crate::engine::format::{self, DType};
+use crate::engine::job::{Cancel, Progress};
+use crate::engine::kv::PageCopy;
+use crate::engine::model::{self, Decoder, Spec, Weights};
+use crate::error::{Error, Result};
+
+type Linear = model::Linear<Matrix, Tensor>;
+
+impl From<candle_core::Error> for Error {
+    fn from(error: candle_core::Error) -> Self {
+        Self::new(format!("The candle back end failed: {error}"))
+    }
+}
+
+/// A matrix in runs of rows. candle cannot stop inside an operation, so a run bounds the wait for a cancel.
+pub struct Matrix {
+    runs: Vec<QMatMul>,
+    run_rows: usize,
+}
+
+/// Weights in a run.
+const RUN_WEIGHTS: usize = 1 << 21;
+
+pub struct Candle {
+    spec: Spec,
+    device: Device,
+    frequencies: Vec<f32>,
+    pages: Pages,
+    /// `[rows, width]`
+    stream: Tensor,
+    /// Cosines and sines, each `[rows, head_dim / 2]`
+    turns: [Tensor; 2],
+    /// Each `[heads, rows, head_dim]`
+    qkv: Vec<Tensor>,
+}
+
+pub fn load(
+    device: Device,
+    spec: &Spec,
+    tensors: &Weights<format::Tensor, format::Tensor>,
+    progress: &mut Progress,
+) -> Result<Decoder<Candle>> {
+    let weights = tensors.convert(
+        |tensor| upload(tensor, &device, progress),
+        |vector| Ok(Tensor::new(vector.to_f32().as_slice(), &device)?),
+    )?;
+    let unset = Tensor::new(0_f32, &device)?;
+    let backend = Candle {
+        spec: spec.clone(),
+        frequencies: spec.rope.frequencies(spec.head_dim),
+        pages: Pages::new(spec, &device),
+        turns: [unset.clone(), unset.clone()],
+        stream: unset,
+        qkv: Vec::new(),
+        device,
+    };
+    Ok(Decoder { backend, weights })
+}
+
+/// The memory that `tensor` takes here: floats of every width are held as `f32`.
+pub fn held_bytes(tensor: &format::Tensor) -> usize {
+    if tensor.dtype.is_float() { tensor.rows * tensor.cols * size_of::<f32>() } else { tensor.bytes() }
+}
+
+fn upload(tensor: &format::Tensor, device: &Device, progress: &mut Progress) -> Result<Matrix> {
+    let dtype = match tensor.dtype {
+        DType::F32 => GgmlDType::F32,
+        DType::F16 => GgmlDType::F16,
+        DType::BF16 => GgmlDType::BF16,
+        DType::Q4_0 => GgmlDType::Q4_0,
+        DType::Q4_1 => GgmlDType::Q4_1,
+        DType::Q5_0 => GgmlDType::Q5_0,
+        DType::Q8_0 => GgmlDType::Q8_0,
+        DType::Q4_K => GgmlDType::Q4K,
+        DType::Q6_K => GgmlDType::Q6K,
+    };
+    let run_rows = (RUN_WEIGHTS / tensor.cols).next_multiple_of(16);
+    let run = |start: usize| {
+        let rows = start..tensor.rows.min(start + run_rows);
+        let bytes = rows.clone().map(|row| tensor.row(row)).collect::<Vec<_>>().concat();
+        let storage = QStorage::from_data(bytes.as_slice().into(), device, dtype)?;
+        tensor.evict(rows.clone());
+        progress.advance(bytes.len())?;
+        Ok(QMatMul::from_qtensor(QTensor::new(storage, (rows.len(), tensor.cols))?)?)
+    };
+    Ok(Matrix { runs: (0..tensor.rows).step_by(run_rows).map(run).collect::<Result<_>>()?, run_rows })
+}
+
+fn project(x: &Tensor, linear: &Linear, cancel: &Cancel) -> Result<Tensor> {
+    let part = |run: &QMatMul| cancel.check().and_then(|()| Ok(run.forward(x)?));
+    let y = Tensor::cat(&linear.matrix.runs.iter().map(part).collect::<Result<Vec<_>>>()?, 1)?;
+    Ok(match &linear.bias {
+        Some(bias) => y.broadcast_add(bias)?,
+        None => y,
+    })
+}
+
+impl Candle {
+    fn normed(&self, weight: &Tensor) -> Result<Tensor> {
+        Ok(candle_nn::ops::rms_norm(&self.stream.contiguous()?, weight, self.spec.norm_eps)?)
+    }
+
+    fn rotated(&self, x: &Tensor) -> Result<Tensor> {
+        Ok(candle_nn::rotary_emb::rope(&x.unsqueeze(0)?, &self.turns[0], &self.turns[1])?.squeeze(0)?)
+    }
+
+    /// Attention for one run of a sequence's rows: `[heads, rows, head_dim]` in and out.
+    fn attend_run(&self, queries: &Tensor, run: &[Row], batch: &Batch, layer: usize) -> Result<Tensor> {
+        let Spec { heads, kv_heads, head_dim, .. } = self.spec;
+        let (group, len) = (heads / kv_heads, run[0].position + run.len());
+        let hidden = |row: &Row, at| if at > row.position { f32::NEG_INFINITY } else { 0.0 };
+        let mask: Vec<f32> = run.iter().flat_map(|row| (0..len).map(move |at| hidden(row, at))).collect();
+        let mask = Tensor::from_vec(mask, (run.len(), len), &self.device)?;
+        let one_head = |kv_head: usize| {
+            batch.cancel.check()?;
+            let (keys, values) = self.pages.read(batch.sequences[run[0].sequence], layer, kv_head, len)?;
+            let queries = queries.narrow(0, kv_head * group, group)?.reshape((group * run.len(), head_dim))?;
+            let scores = (queries.matmul(&keys.t()?)? / (head_dim as f64).sqrt())?;
+            let scores = scores.reshape((group, run.len(), len))?.broadcast_add(&mask)?;
+            let weights = candle_nn::ops::softmax_last_dim(&scores)?.flatten_to(1)?;
+            Ok(weights.matmul(&values)?.reshape((group, run.len(), head_dim))?)
+        };
+        Ok(Tensor::cat(&(0..kv_heads).map(one_head).collect::<Result<Vec<_>>>()?, 0)?)
+    }
+}
+
+impl Backend for Candle {
+    type Matrix = Matrix;
+    type Vector = Tensor;
+    const MAX_ROWS: usize = 32;
+
+    fn embed(&mut self, batch: &Batch, table: &Matrix) -> Result<()> {
+        let embedding = |row: &Row| {
+            let (run, within) = (row.token as usize / table.run_rows, row.token as usize % table.run_rows);
+            table.runs[run].embedding(&Tensor::new(&[within as u32], &self.device)?)
+        };
+        self.stream = Tensor::cat(&batch.rows.iter().map(embedding).collect::<Result<Vec<_>, _>>()?, 0)?;
+        let angles = batch.rows.iter().flat_map(|row| self.frequencies.iter().map(|f| row.position as f32 * f));
+        let angles = Tensor::from_vec(angles.collect(), (batch.rows.len(), self.frequencies.len()), &self.device)?;
+        self.turns = [angles.cos()?, angles.sin()?];
+        Ok(())
+    }
+
+    fn project_qkv(&mut self, batch: &Batch, norm: &Tensor, qkv: &[Linear; 3]) -> Result<()> {
+        let x = self.normed(norm)?;
+        let by_head = |linear| {
+            let y = project(&x, linear, batch.cancel)?.reshape((batch.rows.len(), (), self.spec.head_dim))?;
+            Ok(y.transpose(0, 1)?.contiguous()?)
+        };
+        self.qkv = qkv.iter().map(by_head).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    fn attend(&mut self, batch: &Batch, kv_layer: usize, out: &Linear) -> Result<()> {
+        let (queries, keys) = (self.rotated(&self.qkv[0])?, self.rotated(&self.qkv[1])?);
+        self.pages.write(batch, kv_layer, &Tensor::stack(&[&keys, &self.qkv[2]], 0)?)?;
+        let run = |(first, run): (usize, &[Row])| {
+            self.attend_run(&queries.narrow(1, first, run.len())?, run, batch, kv_layer)
+        };
+        let attended = Tensor::cat(&batch.runs().map(run).collect::<Result<Vec<_>>>()?, 1)?;
+        let attended = attended.transpose(0, 1)?.flatten_from(D::Minus2)?.contiguous()?;
+        self.stream = (&self.stream + project(&attended, out, batch.cancel)?)?;
+        Ok(())
+    }
+
+    fn feed_forward(&mut self, batch: &Batch, norm: &Tensor, [gate, up]: &[Linear; 2], down: &Linear) -> Result<()> {
+        let x = self.normed(norm)?;
+        let hidden = (project(&x, gate, batch.cancel)?.silu()? * project(&x, up, batch.cancel)?)?;
+        self.stream = (&self.stream + project(&hidden, down, batch.cancel)?)?;
+        Ok(())
+    }
+
+    fn logits(&mut self, batch: &Batch, norm: &Tensor, head: &Linear, out: &mut [f32]) -> Result<()> {
+        let asking = (0_u32..).zip(batch.rows).filter(|(_, row)| row.wants_logits).map(|(index, _)| index);
+        let x = self.normed(norm)?.index_select(&Tensor::from_iter(asking, &self.device)?, 0)?;
+        out.copy_from_slice(&project(&x, head, batch.cancel)?.flatten_all()?.to_vec1()?);
+        Ok(())
+    }
+
+    fn copy_page(&mut self, copy: PageCopy) -> Result<()> {
+        self.pages.copy(copy)
+    }
+}

@@ -1,0 +1,71 @@
+//! The input of a matrix product, and its rounding to 8 bits for quantised weights.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::engine::backend::cpu::simd::{LANES, Simd};
+
+/// Activations that share a scale.
+pub const BLOCK: usize = 32;
+/// Blocks along a row that a kernel works through at a time; their unpacked weights stay in the L1 cache.
+pub const CHUNK: usize = 16;
+
+/// 32 activations in one cache line, with the sums that every weight format needs of them.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub struct Block {
+    pub quants: [i8; BLOCK],
+    pub scale: f32,
+    /// The sum of the rounded activations, for formats with a minimum.
+    pub sum: f32,
+    /// Weights are multiplied as unsigned numbers, 8, 16 or 32 too high. These starting sums take that back.
+    pub less_8: i32,
+    pub less_16: i32,
+    /// For each half of the block.
+    pub less_32: [i32; 2],
+    padding: [i32; 2],
+}
+
+pub struct Input<'a> {
+    pub rows: usize,
+    pub cols: usize,
+    /// `[rows, cols]`
+    pub floats: &'a [f32],
+    /// `[chunks, rows, CHUNK]`, so that a kernel reads them in order. Empty if no quantised weights follow.
+    pub blocks: &'a [Block],
+}
+
+pub fn blocks_needed(rows: usize, cols: usize) -> usize {
+    rows * cols.div_ceil(BLOCK).next_multiple_of(CHUNK)
+}
+
+/// The index of the first block of one row's chunk.
+#[inline(always)]
+pub fn chunk_start(rows: usize, row: usize, chunk: usize) -> usize {
+    (chunk * rows + row) * CHUNK
+}
+
+#[inline(always)]
+pub fn quantise<S: Simd>(s: S, values: &[f32], out: &mut [Block]) {
+    for (x, block) in values.as_chunks::<LANES>().0.as_chunks::<4>().0.iter().zip(out) {
+        let x = [s.read(&x[0]), s.read(&x[1]), s.read(&x[2]), s.read(&x[3])];
+        let highest = s.max(s.max(x[0], x[1]), s.max(x[2], x[3]));
+        let lowest = s.min(s.min(x[0], x[1]), s.min(x[2], x[3]));
+        let top = s.max_lane(s.max(highest, s.mul(lowest, s.splat(-1.0))));
+        let inverse = s.splat(if top > 1e-30 { 127.0 / top } else { 0.0 });
+        let mut levels = [s.splat_i(0); 4];
+        for i in 0..4 {
+            levels[i] = s.round(s.mul(x[i], inverse));
+        }
+        let (quants, scale) = (s.to_bytes(levels), top / 127.0);
+        let [[a, b], [c, d]] = s.pair_sums(&quants);
+        *block = Block {
+            quants,
+            scale,
+            sum: scale * (a + b + c + d) as f32,
+            less_8: s.start(-8 * (a + c), -8 * (b + d)),
+            less_16: s.start(-16 * (a + c), -16 * (b + d)),
+            less_32: [s.start(-32 * a, -32 * b), s.start(-32 * c, -32 * d)],
+            padding: [0; 2],
+        };
+    }
+}

@@ -1,0 +1,69 @@
+//! The arithmetic of a forward pass, generic over the instruction set.
+//!
+//! Every kernel sums in an order that depends on neither the batch nor the threads. A row's result is
+//! therefore the same to the last bit whether it is decoded alone, read in a prompt or taken from the cache.
+#![allow(clippy::needless_range_loop, reason = "counted loops over several register arrays unroll reliably")]
+
+pub mod activations;
+pub mod attention;
+mod float_matmul;
+mod formats;
+mod quant_matmul;
+pub mod rows;
+#[cfg(test)]
+mod tests;
+
+use activations::Input;
+
+use super::matrix::STRIP;
+use super::simd::Simd;
+use crate::engine::format::DType;
+
+/// One input row's products with the rows of a strip.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(64))]
+pub struct Sums(pub [f32; STRIP]);
+
+/// How far ahead of its use a weight is requested from memory, in bytes.
+const PREFETCH_DISTANCE: usize = 2048;
+
+/// Multiplies each row of `input` with one strip of a matrix.
+pub fn multiply<S: Simd>(s: S, dtype: DType, strip: &[u8], input: &Input, out: &mut [Sums]) {
+    assert!(strip.len() == STRIP * dtype.bytes(input.cols) && out.len() == input.rows);
+    assert!(input.floats.len() >= input.rows * input.cols);
+    assert!(dtype.is_float() || input.blocks.len() >= activations::blocks_needed(input.rows, input.cols));
+    let strip = strip.as_ptr();
+    // SAFETY: the sizes of the strip, the input and the output are checked above.
+    unsafe {
+        match dtype {
+            DType::F32 => float_matmul::multiply::<S, float_matmul::F32>(s, strip, input, out),
+            DType::F16 => float_matmul::multiply::<S, float_matmul::F16>(s, strip, input, out),
+            DType::BF16 => float_matmul::multiply::<S, float_matmul::BF16>(s, strip, input, out),
+            DType::Q4_0 => quant_matmul::multiply::<S, formats::Q4_0>(s, strip, input, out),
+            DType::Q4_1 => quant_matmul::multiply::<S, formats::Q4_1>(s, strip, input, out),
+            DType::Q5_0 => quant_matmul::multiply::<S, formats::Q5_0>(s, strip, input, out),
+            DType::Q8_0 => quant_matmul::multiply::<S, formats::Q8_0>(s, strip, input, out),
+            DType::Q4_K => quant_matmul::multiply::<S, formats::Q4K>(s, strip, input, out),
+            DType::Q6_K => quant_matmul::multiply::<S, formats::Q6K>(s, strip, input, out),
+        }
+    }
+}
+
+/// Runs `$body` for each tile of at most four of `$rows` rows, with its first row and its size as a constant.
+macro_rules! for_tiles {
+    ($rows:expr, |$first:ident, $size:ident| $body:expr) => {
+        for $first in (0..$rows).step_by(4) {
+            match $rows - $first {
+                1 => for_tiles!(@ $size = 1, $body),
+                2 => for_tiles!(@ $size = 2, $body),
+                3 => for_tiles!(@ $size = 3, $body),
+                _ => for_tiles!(@ $size = 4, $body),
+            }
+        }
+    };
+    (@ $size:ident = $value:literal, $body:expr) => {{
+        const $size: usize = $value;
+        $body
+    }};
+}
+use for_tiles;

@@ -1,0 +1,236 @@
+//! Each kernel, on each instruction set of this processor, against plain arithmetic in `f64`.
+
+use half::{bf16, f16};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::activations::{self, BLOCK, Block, CHUNK, Input};
+use super::{Sums, rows};
+use crate::engine::backend::cpu::attend::Attention;
+use crate::engine::backend::cpu::matrix::{STRIP, Store};
+use crate::engine::backend::cpu::pool::Pool;
+use crate::engine::backend::cpu::simd::{Portable, Simd, vectorised, with_best};
+use crate::engine::backend::{Batch, Row};
+use crate::engine::format::{Arena, DType, Mapping, Tensor};
+use crate::engine::job::Cancel;
+use crate::engine::model::{self, Spec};
+use crate::engine::protocol::Stage;
+use crate::engine::testing::quiet;
+
+macro_rules! on_each_instruction_set {
+    ($check:ident) => {{
+        $check(Portable);
+        with_best!(s => $check(s));
+    }};
+}
+
+fn floats(rng: &mut ChaCha8Rng, len: usize) -> Vec<f32> {
+    (0..len).map(|_| rng.random_range(-2.0..2.0)).collect()
+}
+
+/// Random quants, or all of them `extreme`, under scales that are ordinary numbers.
+fn tensor(rng: &mut ChaCha8Rng, dtype: DType, rows: usize, cols: usize, extreme: Option<u8>) -> Tensor {
+    let mut arena = Arena::new(rows * dtype.bytes(cols)).unwrap();
+    for block in arena.chunks_exact_mut(dtype.block_bytes()) {
+        block.fill_with(|| extreme.unwrap_or_else(|| rng.random()));
+        let x = rng.random_range(-0.1..0.1_f32);
+        let half = f16::from_f32(x).to_le_bytes();
+        match dtype {
+            DType::F32 => block.copy_from_slice(&x.to_le_bytes()),
+            DType::BF16 => block.copy_from_slice(&bf16::from_f32(x).to_le_bytes()),
+            DType::Q4_1 | DType::Q4_K => {
+                block[..4].copy_from_slice([half, f16::from_f32(0.03 - x).to_le_bytes()].as_flattened())
+            }
+            DType::Q6_K => block[208..].copy_from_slice(&half),
+            _ => block[..2].copy_from_slice(&half),
+        }
+    }
+    Tensor::new(&Mapping::from_arena(arena).unwrap(), 0, dtype, rows, cols).unwrap()
+}
+
+/// `[input rows][matrix rows]`, and the activations as the kernel saw them.
+fn product<S: Simd>(s: S, tensor: &Tensor, x: &[f32]) -> (Vec<Vec<f32>>, Vec<f32>) {
+    let (cols, rows, job) = (tensor.cols, x.len() / tensor.cols, quiet());
+    let mut store = Store::new([tensor].into_iter()).unwrap();
+    let matrix = store.pack(tensor, &mut Pool::new(1).unwrap(), &mut job.progress(Stage::Loading, 1)).unwrap();
+    let mut blocks = vec![bytemuck::Zeroable::zeroed(); activations::blocks_needed(rows, cols)];
+    let mut seen = Vec::new();
+    for (row, values) in x.chunks(cols).enumerate() {
+        for (chunk, values) in values.chunks(CHUNK * BLOCK).enumerate() {
+            let blocks: &mut [Block] =
+                &mut blocks[activations::chunk_start(rows, row, chunk)..][..values.len() / BLOCK];
+            vectorised!(s, activations::quantise(s, values, blocks));
+            for (block, values) in blocks.iter().zip(values.chunks(BLOCK)) {
+                let rounded = block.quants.map(|q| f32::from(q) * block.scale);
+                assert!(rounded.iter().zip(values).all(|(a, b)| (a - b).abs() <= 0.5001 * block.scale));
+                seen.extend(rounded);
+            }
+        }
+    }
+    let (input, mut out) = (Input { rows, cols, floats: x, blocks: &blocks }, vec![Vec::new(); rows]);
+    for strip in 0..matrix.strips() {
+        let mut sums = vec![Sums([f32::NAN; STRIP]); rows];
+        super::multiply(s, tensor.dtype, store.strip(&matrix, strip), &input, &mut sums);
+        out.iter_mut().zip(sums).for_each(|(out, sums)| out.extend(sums.0));
+    }
+    (out, if tensor.dtype.is_float() { x.to_vec() } else { seen })
+}
+
+fn check_product<S: Simd>(s: S, tensor: &Tensor, x: &[f32]) {
+    let ((found, seen), weights) = (product(s, tensor, x), tensor.to_f32());
+    for (found, x) in found.iter().zip(seen.chunks(tensor.cols)) {
+        for (found, w) in found.iter().zip(weights.chunks(tensor.cols)) {
+            let terms = || w.iter().zip(x).map(|(w, x)| f64::from(*w) * f64::from(*x));
+            let (plain, size) = (terms().sum::<f64>(), terms().map(f64::abs).sum::<f64>());
+            assert!(
+                (f64::from(*found) - plain).abs() <= 1e-5 * size,
+                "{} {:?}: {found} for {plain}",
+                S::NAME,
+                tensor.dtype
+            );
+        }
+    }
+}
+
+#[test]
+fn products_match_plain_arithmetic_for_every_type_and_number_of_rows() {
+    fn check<S: Simd>(s: S) {
+        let mut rng = ChaCha8Rng::seed_from_u64(1);
+        for dtype in DType::ALL {
+            for (blocks, rows) in [(1, 1), (3, 2), (19, 3), (35, 4), (3, 5), (19, 6), (35, 7), (2, 8), (5, 33)] {
+                let tensor = tensor(&mut rng, dtype, 21, blocks * dtype.block_len(), None);
+                check_product(s, &tensor, &floats(&mut rng, rows * tensor.cols));
+            }
+        }
+    }
+    on_each_instruction_set!(check);
+}
+
+#[test]
+fn the_largest_weights_and_activations_do_not_overflow_narrow_sums() {
+    fn check<S: Simd>(s: S) {
+        let mut rng = ChaCha8Rng::seed_from_u64(2);
+        for dtype in DType::ALL {
+            for (byte, x, rows) in [0x00, 0x7f, 0x80, 0xff]
+                .into_iter()
+                .flat_map(|b| [(b, 1.0, 1), (b, -1.0, 1), (b, 1.0, 6), (b, -1.0, 6)])
+            {
+                check_product(s, &tensor(&mut rng, dtype, 16, 256, Some(byte)), &vec![x; rows * 256]);
+            }
+        }
+    }
+    on_each_instruction_set!(check);
+}
+
+#[test]
+fn a_row_gives_the_same_bits_alone_as_in_a_batch() {
+    fn check<S: Simd>(s: S) {
+        let mut rng = ChaCha8Rng::seed_from_u64(3);
+        for dtype in DType::ALL {
+            let (tensor, x) = (tensor(&mut rng, dtype, 16, 1280, None), floats(&mut rng, 11 * 1280));
+            let alone: Vec<_> = x.chunks(1280).flat_map(|x| product(s, &tensor, x).0).collect();
+            assert_eq!(product(s, &tensor, &x).0, alone, "{dtype:?}");
+            assert_eq!(product(s, &tensor, &x[..3 * 1280]).0, alone[..3], "{dtype:?}");
+        }
+    }
+    on_each_instruction_set!(check);
+}
+
+#[test]
+fn packed_rows_read_back_unchanged() {
+    let (mut rng, job) = (ChaCha8Rng::seed_from_u64(4), quiet());
+    for dtype in DType::ALL {
+        let tensor = tensor(&mut rng, dtype, 37, 512, None);
+        let mut store = Store::new([&tensor].into_iter()).unwrap();
+        let matrix = store.pack(&tensor, &mut Pool::new(2).unwrap(), &mut job.progress(Stage::Loading, 1)).unwrap();
+        let mut rows = vec![0.0; 37 * 512];
+        rows.chunks_mut(512).enumerate().for_each(|(row, out)| store.row(&matrix, row, out));
+        assert!(rows == tensor.to_f32(), "{dtype:?}");
+    }
+}
+
+#[test]
+fn exp_halves_norms_and_gates_match_the_standard_library() {
+    fn check<S: Simd>(s: S) {
+        for x in (-870..870).map(|tenths| tenths as f32 / 10.0) {
+            assert!((s.lanes(s.exp(s.splat(x)))[0] / x.exp() - 1.0).abs() < 5e-7, "exp {x}");
+            let mut gate = Sums([x; STRIP]);
+            rows::gate(s, &mut gate, &Sums([3.0; STRIP]));
+            assert!((gate.0[9] - 3.0 * x / (1.0 + (-x).exp())).abs() < 1e-4, "gate {x}");
+        }
+        assert_eq!(s.lanes(s.exp(s.splat(f32::NEG_INFINITY))), [0.0; 8]);
+        for half in (0..=u16::MAX).map(f16::from_bits).filter(|half| !half.is_nan()) {
+            // SAFETY: the array has eight halves.
+            assert_eq!(s.lanes(unsafe { s.load_f16([half; 8].as_ptr().cast()) })[3], half.to_f32());
+        }
+
+        let mut rng = ChaCha8Rng::seed_from_u64(5);
+        let (x, weight, mut normed) = (floats(&mut rng, 101), floats(&mut rng, 101), vec![0.0; 101]);
+        rows::rms_norm(s, &x, &weight, 0.5, &mut normed);
+        let rms = (x.iter().map(|x| x * x).sum::<f32>() / 101.0 + 0.5).sqrt();
+        assert!((0..101).all(|i| (normed[i] - x[i] * weight[i] / rms).abs() < 1e-5));
+        assert!((rows::log_sum_exp(s, &x) - x.iter().map(|x| x.exp()).sum::<f32>().ln()).abs() < 1e-5);
+        assert!(rows::log_sum_exp(s, &[f32::NAN, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]).is_nan());
+    }
+    on_each_instruction_set!(check);
+}
+
+/// Attends over `qkv` (each `[tokens, its width]`) in batches of `step` rows, through pages in reverse order.
+fn attend<S: Simd>(s: S, spec: &Spec, qkv: &[Vec<f32>; 3], step: usize, threads: usize) -> Vec<f32> {
+    let (mut qkv, mut out) = (qkv.clone(), vec![0.0; qkv[0].len()]);
+    let (tokens, pages) = (out.len() / spec.query_width(), (0..20).rev().collect::<Vec<_>>());
+    let (mut pool, mut attention) = (Pool::new(threads).unwrap(), Attention::new(spec, 20, threads).unwrap());
+    for first in (0..tokens).step_by(step) {
+        let row = |position| Row { token: 0, position, sequence: 0, wants_logits: false };
+        let rows: Vec<_> = (first..tokens.min(first + step)).map(row).collect();
+        let batch = Batch { rows: &rows, sequences: &[&pages], cancel: &Cancel::default() };
+        let (at, kv_at, [q, k, v]) = (first * spec.query_width(), first * spec.kv_width(), &mut qkv);
+        attention.begin(&batch);
+        attention.store(s, &mut pool, &batch, 1, [&mut q[at..], &mut k[kv_at..], &mut v[kv_at..]]);
+        attention.attend(s, &mut pool, &batch, 1, &q[at..], &mut out[at..]);
+    }
+    out
+}
+
+fn plain_attention(spec: &Spec, [q, k, v]: &[Vec<f32>; 3], position: usize, head: usize) -> Vec<f64> {
+    let (dim, kv_head, frequencies) =
+        (spec.head_dim, head * spec.kv_heads / spec.heads, spec.rope.frequencies(spec.head_dim));
+    let rotated = |x: &[f32], position: usize| -> Vec<f64> {
+        let turn = |i: usize| {
+            let (sin, cos) = (position as f64 * f64::from(frequencies[i % (dim / 2)])).sin_cos();
+            let partner = if i < dim / 2 { -x[i + dim / 2] } else { x[i - dim / 2] };
+            f64::from(x[i]) * cos + f64::from(partner) * sin
+        };
+        (0..dim).map(turn).collect()
+    };
+    let query = rotated(&q[position * spec.query_width() + head * dim..], position);
+    let at = |earlier: usize| earlier * spec.kv_width() + kv_head * dim;
+    let score = |earlier| rotated(&k[at(earlier)..], earlier).iter().zip(&query).map(|(k, q)| k * q).sum::<f64>();
+    let weights: Vec<_> = (0..=position).map(|earlier| (score(earlier) / (dim as f64).sqrt()).exp()).collect();
+    let value = |i| weights.iter().enumerate().map(|(earlier, w)| w * f64::from(v[at(earlier) + i])).sum::<f64>();
+    (0..dim).map(|i| value(i) / weights.iter().sum::<f64>()).collect()
+}
+
+#[test]
+fn paged_attention_matches_plain_attention_and_ignores_batching_and_threads() {
+    fn check<S: Simd>(s: S) {
+        let mut rng = ChaCha8Rng::seed_from_u64(6);
+        for (heads, kv_heads, head_dim) in [(6, 2, 64), (2, 2, 100), (4, 1, 16), (5, 1, 128)] {
+            let config = serde_json::json!({"model_type": "llama", "num_hidden_layers": 2,
+                "num_attention_heads": heads, "num_key_value_heads": kv_heads, "head_dim": head_dim});
+            let spec = model::describe_config(&config).unwrap();
+            let qkv = [heads, kv_heads, kv_heads].map(|heads| floats(&mut rng, 600 * heads * head_dim));
+            let found = attend(s, &spec, &qkv, 250, 1);
+            for (position, head) in [0, 1, 31, 32, 255, 256, 257, 511, 599].into_iter().zip((0..heads).cycle()) {
+                let found = &found[(position * heads + head) * head_dim..];
+                let plain = plain_attention(&spec, &qkv, position, head);
+                assert!(
+                    plain.iter().zip(found).all(|(a, b)| (a - f64::from(*b)).abs() < 2e-3),
+                    "{head_dim} at {position}"
+                );
+            }
+            assert!(found == attend(s, &spec, &qkv, 1, 2) && found == attend(s, &spec, &qkv, 7, 3), "{head_dim}");
+        }
+    }
+    on_each_instruction_set!(check);
+}

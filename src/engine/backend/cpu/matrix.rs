@@ -1,0 +1,157 @@
+//! Weights as the kernels read them: the file's bytes, transposed so that one vector spans eight rows.
+//!
+//! A matrix is a run of *strips* of 16 rows. A strip holds, for each block along the row, two *panels* of
+//! eight rows. In a panel, each piece of the block (a scale, or four bytes of quants) stands eight times
+//! side by side. So a dot product needs no sum across lanes, a thread reads one straight stream, and the
+//! size is the file's.
+
+use std::ops::Range;
+
+use super::pool::{Disjoint, Pool};
+use super::simd::LANES;
+use crate::engine::format::{Arena, DType, Tensor, quant};
+use crate::engine::job::Progress;
+use crate::error::Result;
+
+/// Rows in a strip.
+pub const STRIP: usize = 2 * LANES;
+
+/// Where a matrix lies in the arena.
+pub struct Matrix {
+    pub dtype: DType,
+    pub rows: usize,
+    pub cols: usize,
+    offset: usize,
+}
+
+impl Matrix {
+    pub fn strips(&self) -> usize {
+        self.rows.div_ceil(STRIP)
+    }
+
+    fn strip_bytes(&self) -> usize {
+        STRIP * self.dtype.bytes(self.cols)
+    }
+}
+
+/// The runs of bytes in a block, each with the size of the pieces that it is interleaved by.
+fn fields(dtype: DType) -> &'static [(Range<usize>, usize)] {
+    match dtype {
+        DType::F32 => &[(0..4, 4)],
+        DType::F16 | DType::BF16 => &[(0..2, 2)],
+        DType::Q4_0 => &[(0..2, 2), (2..18, 4)],
+        DType::Q4_1 => &[(0..4, 2), (4..20, 4)],
+        DType::Q5_0 => &[(0..2, 2), (2..22, 4)],
+        DType::Q8_0 => &[(0..2, 2), (2..34, 4)],
+        DType::Q4_K => &[(0..4, 2), (4..16, 1), (16..144, 4)],
+        DType::Q6_K => &[(0..192, 4), (192..208, 1), (208..210, 2)],
+    }
+}
+
+/// Where Q5_0's fifth bit of weight `i` goes: byte `i % 4`, so that one shift lines up a whole step.
+const fn fifth_bit(i: usize) -> usize {
+    i % 4 * 8 + i / 4
+}
+
+/// [`fifth_bit`] for the eight weights of one byte; the next byte's go two bits higher.
+const FIFTH_BITS: [u32; 256] = {
+    let (mut table, mut at) = ([0; 256], 0);
+    while at < 256 * 8 {
+        table[at / 8] |= (((at / 8) >> (at % 8)) as u32 & 1) << fifth_bit(at % 8);
+        at += 1;
+    }
+    table
+};
+
+/// All the matrices of a model, in one allocation.
+pub struct Store {
+    arena: Arena,
+    used: usize,
+}
+
+impl Store {
+    pub fn new<'a>(tensors: impl Iterator<Item = &'a Tensor>) -> Result<Self> {
+        let size = |tensor: &Tensor| (tensor.rows.next_multiple_of(STRIP) * tensor.row_bytes()).next_multiple_of(64);
+        Ok(Self { arena: Arena::huge(tensors.map(size).sum())?, used: 0 })
+    }
+
+    /// Copies `tensor` in, and lets go of its place in the mapped file.
+    pub fn pack(&mut self, tensor: &Tensor, pool: &mut Pool, progress: &mut Progress) -> Result<Matrix> {
+        let matrix = Matrix { dtype: tensor.dtype, rows: tensor.rows, cols: tensor.cols, offset: self.used };
+        let strip_bytes = matrix.strip_bytes();
+        self.used += (matrix.strips() * strip_bytes).next_multiple_of(64);
+        let packed = Disjoint::new(&mut self.arena[matrix.offset..self.used]);
+        let zeros = vec![0; tensor.row_bytes()];
+        for run in tensor.runs(STRIP) {
+            pool.each(run.len().div_ceil(STRIP), |index| {
+                let first = run.start + index * STRIP;
+                let rows =
+                    std::array::from_fn(|i| if first + i < tensor.rows { tensor.row(first + i) } else { &zeros });
+                // SAFETY: each task has its own strip.
+                pack_strip(tensor.dtype, &rows, unsafe { packed.part(first / STRIP * strip_bytes, strip_bytes) });
+            });
+            tensor.evict(run.clone());
+            progress.advance(run.len() * tensor.row_bytes())?;
+        }
+        Ok(matrix)
+    }
+
+    pub fn strip(&self, matrix: &Matrix, index: usize) -> &[u8] {
+        &self.arena[matrix.offset + index * matrix.strip_bytes()..][..matrix.strip_bytes()]
+    }
+
+    /// One row as `f32`, which is how a token finds its embedding.
+    pub fn row(&self, matrix: &Matrix, row: usize, out: &mut [f32]) {
+        let (dtype, lane) = (matrix.dtype, row % LANES);
+        let panels = self.strip(matrix, row / STRIP).chunks_exact(LANES * dtype.block_bytes());
+        let mut block = [0; 256];
+        for (panel, out) in panels.skip(row % STRIP / LANES).step_by(2).zip(out.chunks_exact_mut(dtype.block_len())) {
+            for (bytes, piece) in fields(dtype) {
+                for at in bytes.clone().step_by(*piece) {
+                    block[at..at + piece].copy_from_slice(&panel[at * LANES + lane * piece..][..*piece]);
+                }
+            }
+            if dtype == DType::Q5_0 {
+                let moved = u32::from_le_bytes([block[2], block[3], block[4], block[5]]);
+                let bits = (0..32).fold(0, |bits, i| bits | (((moved >> fifth_bit(i)) & 1) << i));
+                block[2..6].copy_from_slice(&u32::to_le_bytes(bits));
+            } else if dtype == DType::Q8_0 {
+                block[2..34].iter_mut().for_each(|q| *q ^= 0x80);
+            }
+            quant::dequantise(dtype, &block[..dtype.block_bytes()], out);
+        }
+    }
+}
+
+fn pack_strip(dtype: DType, rows: &[&[u8]; STRIP], strip: &mut [u8]) {
+    let block_bytes = dtype.block_bytes();
+    for (index, panel) in strip.chunks_exact_mut(LANES * block_bytes).enumerate() {
+        let rows = &rows[index % 2 * LANES..][..LANES];
+        for (bytes, piece) in fields(dtype) {
+            let (from, to) =
+                (index / 2 * block_bytes + bytes.start, &mut panel[bytes.start * LANES..bytes.end * LANES]);
+            match piece {
+                1 => interleave::<1>(rows, from, to),
+                2 => interleave::<2>(rows, from, to),
+                _ => interleave::<4>(rows, from, to),
+            }
+        }
+        if dtype == DType::Q5_0 {
+            for bits in panel[2 * LANES..6 * LANES].as_chunks_mut::<4>().0 {
+                *bits = (0..4).fold(0, |moved, i| moved | (FIFTH_BITS[usize::from(bits[i])] << (2 * i))).to_le_bytes();
+            }
+        } else if dtype == DType::Q8_0 {
+            // The byte multiply wants its weights unsigned.
+            panel[2 * LANES..].iter_mut().for_each(|q| *q ^= 0x80);
+        }
+    }
+}
+
+fn interleave<const PIECE: usize>(rows: &[&[u8]], from: usize, to: &mut [u8]) {
+    let vectors = to.as_chunks_mut::<PIECE>().0.as_chunks_mut::<LANES>().0;
+    for (lane, row) in rows.iter().enumerate().take(LANES) {
+        for (vector, piece) in vectors.iter_mut().zip(row[from..].as_chunks::<PIECE>().0) {
+            vector[lane] = *piece;
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The CPU back end: our own kernels on a persistent pool, with all memory set aside at load.
+#![allow(unsafe_code)]
+
+mod attend;
+mod kernels;
+mod matrix;
+mod pool;
+mod project;
+pub mod simd;
+
+use attend::Attention;
+pub use attend::page_bytes;
+use matrix::{Matrix, Store};
+use pool::Pool;
+use project::{Linear, Projector, Rows, Write};
+use simd::{Simd, vectorised, with_best};
+
+use super::{Backend, Batch};
+use crate::engine::format::{Arena, Tensor};
+use crate::engine::job::Progress;
+use crate::engine::kv::PageCopy;
+use crate::engine::model::{Decoder, Spec, Weights};
+use crate::error::Result;
+
+/// Enough rows to make reading and unpacking the weights a small part of a pass.
+const MAX_ROWS: usize = 256;
+
+pub struct Cpu<S> {
+    spec: Spec,
+    projector: Projector<S>,
+    attention: Attention,
+    /// `[rows, width]`
+    stream: Floats,
+    /// `[rows, query_width]`, then `[rows, kv_width]` twice
+    qkv: [Floats; 3],
+    /// `[rows, query_width]`
+    attended: Floats,
+    /// `[rows, ffn_width]`
+    hidden: Floats,
+}
+
+/// Scratch for up to [`MAX_ROWS`] rows.
+struct Floats {
+    arena: Arena,
+    width: usize,
+}
+
+impl Floats {
+    fn new(width: usize) -> Result<Self> {
+        Ok(Self { arena: Arena::new(MAX_ROWS * width * size_of::<f32>())?, width })
+    }
+
+    fn of(&mut self, batch: &Batch) -> &mut [f32] {
+        &mut bytemuck::cast_slice_mut(&mut self.arena)[..batch.rows.len() * self.width]
+    }
+}
+
+pub fn load<S: Simd>(
+    simd: S,
+    spec: &Spec,
+    tensors: &Weights<Tensor, Tensor>,
+    threads: usize,
+    pages: usize,
+    progress: &mut Progress,
+) -> Result<Decoder<Cpu<S>>> {
+    let (mut pool, mut store) = (Pool::new(threads)?, Store::new(tensors.matrices())?);
+    let weights = tensors.convert(|tensor| store.pack(tensor, &mut pool, progress), |vector| Ok(vector.to_f32()))?;
+    let backend = Cpu {
+        spec: spec.clone(),
+        attention: Attention::new(spec, pages, pool.threads())?,
+        projector: Projector::new(simd, pool, store, spec)?,
+        stream: Floats::new(spec.width)?,
+        qkv: [Floats::new(spec.query_width())?, Floats::new(spec.kv_width())?, Floats::new(spec.kv_width())?],
+        attended: Floats::new(spec.query_width())?,
+        hidden: Floats::new(spec.ffn_width)?,
+    };
+    Ok(Decoder { backend, weights })
+}
+
+/// `ln(sum(exp(logits)))`: a logit less this is a log-probability.
+pub fn log_sum_exp(logits: &[f32]) -> f32 {
+    with_best!(s => vectorised!(s, kernels::rows::log_sum_exp(s, logits)))
+}
+
+impl<S: Simd> Backend for Cpu<S> {
+    type Matrix = Matrix;
+    type Vector = Vec<f32>;
+    const MAX_ROWS: usize = MAX_ROWS;
+
+    fn embed(&mut self, batch: &Batch, table: &Matrix) -> Result<()> {
+        self.attention.begin(batch);
+        for (row, out) in batch.rows.iter().zip(self.stream.of(batch).chunks_exact_mut(self.spec.width)) {
+            self.projector.store.row(table, row.token as usize, out);
+        }
+        Ok(())
+    }
+
+    fn project_qkv(&mut self, batch: &Batch, norm: &Vec<f32>, qkv: &[Linear; 3]) -> Result<()> {
+        let x = Rows { values: self.stream.of(batch), norm: Some(norm), cancel: batch.cancel };
+        self.projector.project(x, qkv.each_ref(), self.qkv.each_mut().map(|out| out.of(batch)), Write::Set);
+        Ok(())
+    }
+
+    fn attend(&mut self, batch: &Batch, kv_layer: usize, out: &Linear) -> Result<()> {
+        let Projector { simd, pool, .. } = &mut self.projector;
+        self.attention.store(*simd, pool, batch, kv_layer, self.qkv.each_mut().map(|x| x.of(batch)));
+        self.attention.attend(*simd, pool, batch, kv_layer, self.qkv[0].of(batch), self.attended.of(batch));
+        let x = Rows { values: self.attended.of(batch), norm: None, cancel: batch.cancel };
+        self.projector.project(x, [out], [self.stream.of(batch)], Write::Add);
+        Ok(())
+    }
+
+    fn feed_forward(&mut self, batch: &Batch, norm: &Vec<f32>, gate_up: &[Linear; 2], down: &Linear) -> Result<()> {
+        let x = Rows { values: self.stream.of(batch), norm: Some(norm), cancel: batch.cancel };
+        self.projector.gated(x, gate_up, self.hidden.of(batch));
+        let x = Rows { values: self.hidden.of(batch), norm: None, cancel: batch.cancel };
+        self.projector.project(x, [down], [self.stream.of(batch)], Write::Add);
+        Ok(())
+    }
+
+    fn logits(&mut self, batch: &Batch, norm: &Vec<f32>, head: &Linear, out: &mut [f32]) -> Result<()> {
+        let (stream, width, mut kept) = (self.stream.of(batch), self.spec.width, 0);
+        for (index, _) in batch.rows.iter().enumerate().filter(|(_, row)| row.wants_logits) {
+            stream.copy_within(index * width..(index + 1) * width, kept * width);
+            kept += 1;
+        }
+        let x = Rows { values: &stream[..kept * width], norm: Some(norm), cancel: batch.cancel };
+        self.projector.project(x, [head], [out], Write::Set);
+        Ok(())
+    }
+
+    fn copy_page(&mut self, copy: PageCopy) -> Result<()> {
+        self.attention.copy_page(copy);
+        Ok(())
+    }
+}

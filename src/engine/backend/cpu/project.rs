@@ -1,0 +1,165 @@
+//! Matrix products over a batch: prepares the input once, then shares out the strips among threads.
+
+use super::MAX_ROWS;
+use super::kernels::activations::{self, BLOCK, Block, CHUNK, Input};
+use super::kernels::{self, Sums, rows};
+use super::matrix::{Matrix, STRIP, Store};
+use super::pool::{Disjoint, Pool};
+use super::simd::{Simd, vectorised};
+use crate::engine::format::Arena;
+use crate::engine::job::Cancel;
+use crate::engine::model;
+use crate::error::Result;
+
+pub type Linear = model::Linear<Matrix, Vec<f32>>;
+
+/// Rows that one task prepares.
+const PREPARE_ROWS: usize = 8;
+
+/// What a product is taken of.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    /// `[rows, cols]`, and no more
+    pub values: &'a [f32],
+    /// The weights of an RMS norm to apply first.
+    pub norm: Option<&'a [f32]>,
+    pub cancel: &'a Cancel,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Write {
+    Set,
+    Add,
+}
+
+pub struct Projector<S> {
+    pub simd: S,
+    pub pool: Pool,
+    pub store: Store,
+    inputs: Inputs,
+    /// For each thread, `[2, MAX_ROWS]`
+    sums: Vec<Vec<Sums>>,
+}
+
+struct Inputs {
+    norm_eps: f32,
+    /// `[MAX_ROWS, width]` of `f32`
+    normed: Arena,
+    /// `[MAX_ROWS, the widest input]` of [`Block`]
+    blocks: Arena,
+}
+
+impl<S: Simd> Projector<S> {
+    pub fn new(simd: S, pool: Pool, store: Store, spec: &model::Spec) -> Result<Self> {
+        let widest = spec.width.max(spec.ffn_width).max(spec.query_width());
+        let inputs = Inputs {
+            norm_eps: spec.norm_eps,
+            normed: Arena::new(MAX_ROWS * spec.width * size_of::<f32>())?,
+            blocks: Arena::new(activations::blocks_needed(MAX_ROWS, widest) * size_of::<Block>())?,
+        };
+        Ok(Self { simd, sums: vec![vec![Sums::default(); 2 * MAX_ROWS]; pool.threads()], pool, store, inputs })
+    }
+
+    /// Projects `x` through each of `linears` into the matching one of `outs`, as one job.
+    pub fn project<const N: usize>(&mut self, x: Rows, linears: [&Linear; N], outs: [&mut [f32]; N], write: Write) {
+        let (s, store, outs) = (self.simd, &self.store, outs.map(Disjoint::new));
+        let input = self.inputs.prepare(s, &mut self.pool, x, &linears);
+        let strips = linears.iter().map(|linear| linear.matrix.strips()).sum();
+        self.pool.each_with(strips, &mut self.sums, |sums, mut strip| {
+            let mut which = 0;
+            while strip >= linears[which].matrix.strips() {
+                strip -= linears[which].matrix.strips();
+                which += 1;
+            }
+            if !x.cancel.is_set() {
+                let sums = &mut sums[..input.rows];
+                multiply(s, store, linears[which], strip, &input, sums);
+                // SAFETY: each task has its own strip.
+                unsafe { scatter(s, sums, &outs[which], linears[which].matrix.rows, strip, write) };
+            }
+        });
+    }
+
+    /// `out = silu(gate(x)) * up(x)`, with each strip's two products taken by the same thread.
+    pub fn gated(&mut self, x: Rows, [gate, up]: &[Linear; 2], out: &mut [f32]) {
+        let (s, store, out) = (self.simd, &self.store, Disjoint::new(out));
+        let input = self.inputs.prepare(s, &mut self.pool, x, &[gate, up]);
+        self.pool.each_with(gate.matrix.strips(), &mut self.sums, |sums, strip| {
+            if !x.cancel.is_set() {
+                let (gates, ups) = sums[..2 * input.rows].split_at_mut(input.rows);
+                multiply(s, store, gate, strip, &input, gates);
+                multiply(s, store, up, strip, &input, ups);
+                vectorised!(s, {
+                    for (gate, up) in gates.iter_mut().zip(&*ups) {
+                        rows::gate(s, gate, up);
+                    }
+                });
+                // SAFETY: each task has its own strip.
+                unsafe { scatter(s, gates, &out, gate.matrix.rows, strip, Write::Set) };
+            }
+        });
+    }
+}
+
+impl Inputs {
+    /// Normalises the rows if asked, and rounds them to 8 bits if any of `linears` is quantised.
+    fn prepare<'a, S: Simd>(&'a mut self, s: S, pool: &mut Pool, x: Rows<'a>, linears: &[&Linear]) -> Input<'a> {
+        let (cols, eps) = (linears[0].matrix.cols, self.norm_eps);
+        let rows = x.values.len() / cols;
+        let quantised = linears.iter().any(|linear| !linear.matrix.dtype.is_float());
+        let normed = Disjoint::new(bytemuck::cast_slice_mut::<u8, f32>(&mut self.normed));
+        let blocks = Disjoint::new(bytemuck::cast_slice_mut::<u8, Block>(&mut self.blocks));
+        pool.each(rows.div_ceil(PREPARE_ROWS), |task| {
+            // SAFETY: each task has its own rows.
+            vectorised!(s, unsafe {
+                for (row, mut values) in
+                    x.values.chunks_exact(cols).enumerate().skip(task * PREPARE_ROWS).take(PREPARE_ROWS)
+                {
+                    if let Some(weight) = x.norm {
+                        let out = normed.part(row * cols, cols);
+                        rows::rms_norm(s, values, weight, eps, out);
+                        values = out;
+                    }
+                    for (chunk, values) in values.chunks(CHUNK * BLOCK).enumerate().take_while(|_| quantised) {
+                        activations::quantise(
+                            s,
+                            values,
+                            blocks.part(activations::chunk_start(rows, row, chunk), CHUNK),
+                        );
+                    }
+                }
+            });
+        });
+        let floats = if x.norm.is_some() { bytemuck::cast_slice(&self.normed) } else { x.values };
+        Input { rows, cols, floats, blocks: if quantised { bytemuck::cast_slice(&self.blocks) } else { &[] } }
+    }
+}
+
+fn multiply<S: Simd>(s: S, store: &Store, linear: &Linear, strip: usize, input: &Input, sums: &mut [Sums]) {
+    kernels::multiply(s, linear.matrix.dtype, store.strip(&linear.matrix, strip), input, sums);
+    if let Some(bias) = &linear.bias {
+        for row in sums {
+            row.0.iter_mut().zip(&bias[strip * STRIP..]).for_each(|(sum, bias)| *sum += bias);
+        }
+    }
+}
+
+/// Writes one strip's columns of `out` (`[rows, width]`).
+///
+/// # Safety
+/// Nothing else may be using those columns.
+unsafe fn scatter<S: Simd>(s: S, sums: &[Sums], out: &Disjoint<f32>, width: usize, strip: usize, write: Write) {
+    let len = STRIP.min(width - strip * STRIP);
+    vectorised!(s, {
+        for (row, Sums(sums)) in sums.iter().enumerate() {
+            // SAFETY: the caller has these columns alone.
+            let out = unsafe { out.part(row * width + strip * STRIP, len) };
+            match (out.first_chunk_mut::<STRIP>(), write) {
+                (Some(whole), Write::Set) => *whole = *sums,
+                (Some(whole), Write::Add) => *whole = std::array::from_fn(|i| whole[i] + sums[i]),
+                (None, Write::Set) => out.copy_from_slice(&sums[..len]),
+                (None, Write::Add) => out.iter_mut().zip(sums).for_each(|(out, sum)| *out += sum),
+            }
+        }
+    });
+}

@@ -1,0 +1,88 @@
+//! Settles the context length and the size of the KV cache.
+
+use super::kv::PAGE_TOKENS;
+use super::protocol::LoadOptions;
+use crate::error::{Result, bail};
+use crate::units::{bytes, count};
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Budget {
+    pub context: usize,
+    pub pages: usize,
+    pub notice: Option<String>,
+}
+
+/// `memory_bytes` is all of the machine's, if that is known.
+pub fn settle(
+    options: &LoadOptions,
+    trained_context: usize,
+    page_bytes: usize,
+    memory_bytes: Option<u64>,
+) -> Result<Budget> {
+    let pages_in = |bytes: u64| usize::try_from(bytes / page_bytes as u64).unwrap_or(usize::MAX);
+    let memory = memory_bytes.unwrap_or(16 << 30);
+    let wanted = options.context.unwrap_or(trained_context);
+    let needed = wanted.div_ceil(PAGE_TOKENS);
+    let pages = match (options.kv_budget_bytes, options.context) {
+        (Some(budget), _) => pages_in(budget.min(memory)),
+        (None, None) => pages_in(memory / 4).min(2 * needed),
+        (None, Some(_)) => pages_in(memory / 4).clamp(needed, 2 * needed).min(pages_in(memory)),
+    };
+    if pages == 0 || (pages < needed && options.context.is_some()) {
+        let tokens = options.context.unwrap_or(PAGE_TOKENS);
+        let size = bytes((tokens.div_ceil(PAGE_TOKENS) as u64).saturating_mul(page_bytes as u64));
+        match options.kv_budget_bytes.filter(|&budget| budget < memory) {
+            Some(budget) => bail!(
+                "A context of {} tokens needs {size} of KV cache, and the budget is {}. Lower --context, or raise kv_budget_mb in the config.",
+                count(tokens),
+                bytes(budget)
+            ),
+            None => bail!(
+                "A context of {} tokens needs {size} of KV cache, and this machine has {}. Lower --context.",
+                count(tokens),
+                bytes(memory)
+            ),
+        }
+    }
+    let context = wanted.min(pages * PAGE_TOKENS);
+    let trained = count(trained_context);
+    let notice = match context.cmp(&trained_context) {
+        std::cmp::Ordering::Greater => {
+            Some(format!("The model was trained for {trained} tokens. Past that, its answers may fall apart."))
+        }
+        std::cmp::Ordering::Less if options.context.is_none() => Some(format!(
+            "The context is {} of the model's {trained} tokens, which is what the KV budget holds (kv_budget_mb in the config).",
+            count(context)
+        )),
+        _ => None,
+    };
+    Ok(Budget { context, pages, notice })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::testing::options;
+
+    /// For a model trained on 8,192 tokens, with pages of 1 MiB.
+    fn settled(context: Option<usize>, budget_mib: Option<u64>, memory_mib: u64) -> Result<(usize, usize, bool)> {
+        let options = LoadOptions { context, kv_budget_bytes: budget_mib.map(|mib| mib << 20), ..options("") };
+        settle(&options, 8192, 1 << 20, Some(memory_mib << 20)).map(|b| (b.context, b.pages, b.notice.is_some()))
+    }
+
+    #[test]
+    fn the_default_is_two_contexts_within_a_quarter_of_memory() {
+        assert_eq!(settled(None, None, 16_000), Ok((8192, 512, false)));
+        assert_eq!(settled(None, None, 400), Ok((3200, 100, true)));
+        assert_eq!(settled(None, Some(10), 16_000), Ok((320, 10, true)));
+    }
+
+    #[test]
+    fn a_context_that_was_asked_for_is_given_or_refused_with_both_sizes() {
+        assert_eq!(settled(Some(6400), None, 400), Ok((6400, 200, false)));
+        assert_eq!(settled(Some(9000), None, 16_000), Ok((9000, 564, true)));
+        let error = |result: Result<_>| result.unwrap_err().to_string();
+        assert!(error(settled(Some(6400), Some(10), 400)).contains("200 MiB of KV cache, and the budget is 10 MiB"));
+        assert!(error(settled(Some(usize::MAX), None, 400)).contains("this machine has 400 MiB"));
+    }
+}

@@ -1,0 +1,111 @@
+//! A model on disk, whichever container it came in.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::gguf::{self, Metadata};
+use super::{DType, Folder, Mapping, Tensor, folder};
+use crate::error::{InFile, Result, bail};
+
+/// Where the description of a model, its tokenizer and its template come from.
+pub enum Source {
+    Gguf(Metadata),
+    Folder(Folder),
+}
+
+impl Source {
+    /// Opens all but the weights, which need not be there or be supported.
+    pub fn open(path: &Path) -> Result<Self> {
+        if exists(path)?.is_dir() {
+            return Folder::open(path).map(Self::Folder);
+        }
+        let metadata = Mapping::open(path).and_then(gguf::read).in_file(path)?;
+        check_is_model(&metadata).in_file(path)?;
+        Ok(Self::Gguf(metadata))
+    }
+}
+
+pub struct Checkpoint {
+    pub path: PathBuf,
+    pub source: Source,
+    pub tensors: BTreeMap<String, Tensor>,
+    /// The files that hold the weights.
+    pub files: Vec<PathBuf>,
+}
+
+impl Checkpoint {
+    /// Opens the weights once `describe` has accepted the model, since its objection is the more useful one.
+    pub fn open<T>(path: &Path, describe: impl Fn(&Source) -> Result<T>) -> Result<(Self, T)> {
+        let source = Source::open(path)?;
+        let description = describe(&source).in_file(path)?;
+        let (mut tensors, mut files) = (BTreeMap::new(), vec![path.to_owned()]);
+        match &source {
+            Source::Gguf(metadata) => tensors = metadata.tensors().in_file(path)?,
+            Source::Folder(folder) => {
+                files = folder.weight_files()?;
+                for file in &files {
+                    tensors.extend(folder::read_safetensors(file).in_file(file)?);
+                }
+            }
+        }
+        Ok((Self { path: path.to_owned(), source, tensors, files }, description))
+    }
+
+    /// The name that the user knows: the file's or folder's, or the repository's in the Hugging Face cache.
+    pub fn name(&self) -> String {
+        let text = |name: Option<&std::ffi::OsStr>| name.unwrap_or_default().to_string_lossy().into_owned();
+        if let Source::Gguf(_) = self.source {
+            let is_gguf = self.path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("gguf"));
+            return text(if is_gguf { self.path.file_stem() } else { self.path.file_name() });
+        }
+        let path = match self.path.file_name() {
+            Some(_) => self.path.clone(),
+            None => self.path.canonicalize().unwrap_or_default(),
+        };
+        let repo = path.parent().filter(|parent| parent.ends_with("snapshots")).and_then(Path::parent);
+        let repo = text(repo.and_then(Path::file_name));
+        let name = repo.strip_prefix("models--").and_then(|id| id.split_once("--"));
+        name.map_or_else(|| text(path.file_name()), |(_owner, name)| name.to_owned())
+    }
+
+    /// The type of most of the weights, or the name of the mix that a GGUF file was made with.
+    pub fn format(&self) -> &'static str {
+        let mut weights = BTreeMap::<DType, usize>::new();
+        for tensor in self.tensors.values().filter(|tensor| tensor.is_matrix()) {
+            *weights.entry(tensor.dtype).or_default() += tensor.rows * tensor.cols;
+        }
+        let mix = match &self.source {
+            Source::Gguf(metadata) if weights.len() > 1 => metadata.count("general.file_type"),
+            _ => None,
+        };
+        match mix {
+            Some(14) => "Q4_K_S",
+            Some(15) => "Q4_K_M",
+            Some(18) => "Q6_K",
+            _ => weights.into_iter().max_by_key(|&(_, count)| count).map_or("", |(dtype, _)| dtype.name()),
+        }
+    }
+}
+
+fn exists(path: &Path) -> Result<std::fs::Metadata> {
+    let cause = |error: std::io::Error| match path.read_link() {
+        Ok(target) if !path.exists() => format!("is a link to {}, which does not exist.", target.display()),
+        _ if error.kind() == std::io::ErrorKind::NotFound => "does not exist.".to_owned(),
+        _ => format!("cannot be read: {error}."),
+    };
+    path.metadata().map_err(cause).in_file(path)
+}
+
+fn check_is_model(metadata: &Metadata) -> Result<()> {
+    let (kind, architecture) = (metadata.text("general.type"), metadata.text("general.architecture"));
+    if kind.as_deref() == Some("adapter") {
+        bail!("is a LoRA adapter, not a model. Give its base model.");
+    }
+    if kind.as_deref() == Some("mmproj") || architecture.as_deref() == Some("clip") {
+        bail!("is a vision projector (mmproj), not a language model. Give the model's own GGUF file.");
+    }
+    if let Some(parts @ 2..) = metadata.count("split.count") {
+        bail!("is one of {parts} parts, and split files are not supported. Join them with `llama-gguf-split --merge`.");
+    }
+    Ok(())
+}

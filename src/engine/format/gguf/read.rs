@@ -1,0 +1,124 @@
+//! Parses a GGUF header. No count or offset is trusted before it is checked against the file's size.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::metadata::Listed;
+use super::{ALIGNMENT, ARRAY, MAGIC, Metadata, STRING};
+use crate::engine::format::tensor::cut_off;
+use crate::engine::format::{Mapping, sniff};
+use crate::error::{Error, Result, bail};
+
+/// Of keys, and of tensors. The largest published models have a few thousand.
+const MAX_ENTRIES: usize = 1 << 16;
+/// The largest vocabularies have about 260,000 tokens and 520,000 merges.
+const MAX_ARRAY_LEN: usize = 1 << 22;
+const MAX_STRING_BYTES: usize = 64 << 20;
+
+pub(super) struct Reader<'a> {
+    pub file: &'a [u8],
+    pub at: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn take(&mut self, len: usize) -> Result<&'a [u8]> {
+        let bytes = self.file[self.at..].get(..len).ok_or_else(|| Error::new(cut_off(self.file.len())))?;
+        self.at += len;
+        Ok(bytes)
+    }
+
+    fn bytes<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let bytes = self.take(N)?;
+        Ok(std::array::from_fn(|i| bytes[i]))
+    }
+
+    pub fn u32(&mut self) -> Result<u32> {
+        self.bytes().map(u32::from_le_bytes)
+    }
+
+    pub fn size(&mut self) -> Result<usize> {
+        Ok(usize::try_from(u64::from_le_bytes(self.bytes()?)).unwrap_or(usize::MAX))
+    }
+
+    fn size_up_to(&mut self, limit: usize, of: &str) -> Result<usize> {
+        match self.size()? {
+            size if size <= limit => Ok(size),
+            size => bail!("is damaged: its header claims {size} {of}, and the limit is {limit}."),
+        }
+    }
+
+    fn string_bytes(&mut self) -> Result<&'a [u8]> {
+        let len = self.size_up_to(MAX_STRING_BYTES, "bytes in a string")?;
+        self.take(len)
+    }
+
+    pub fn string(&mut self) -> Result<String> {
+        Ok(String::from_utf8_lossy(self.string_bytes()?).into_owned())
+    }
+
+    pub fn number(&mut self, kind: u32) -> Option<f64> {
+        Some(match kind {
+            0 | 7 => u8::from_le_bytes(self.bytes().ok()?).into(),
+            1 => i8::from_le_bytes(self.bytes().ok()?).into(),
+            2 => u16::from_le_bytes(self.bytes().ok()?).into(),
+            3 => i16::from_le_bytes(self.bytes().ok()?).into(),
+            4 => self.u32().ok()?.into(),
+            5 => i32::from_le_bytes(self.bytes().ok()?).into(),
+            6 => f32::from_le_bytes(self.bytes().ok()?).into(),
+            10 => u64::from_le_bytes(self.bytes().ok()?) as f64,
+            11 => i64::from_le_bytes(self.bytes().ok()?) as f64,
+            12 => f64::from_le_bytes(self.bytes().ok()?),
+            _ => return None,
+        })
+    }
+
+    fn skip(&mut self, kind: u32, depth: usize) -> Result<()> {
+        match kind {
+            0 | 1 | 7 => self.take(1).map(drop),
+            2 | 3 => self.take(2).map(drop),
+            4..=6 => self.take(4).map(drop),
+            10..=12 => self.take(8).map(drop),
+            STRING => self.string_bytes().map(drop),
+            ARRAY if depth < 4 => {
+                let item = self.u32()?;
+                (0..self.size_up_to(MAX_ARRAY_LEN, "items in a list")?).try_for_each(|_| self.skip(item, depth + 1))
+            }
+            _ => bail!("is damaged: its header has a value of unknown type {kind}."),
+        }
+    }
+}
+
+pub fn read(file: Arc<Mapping>) -> Result<Metadata> {
+    if !file.starts_with(MAGIC) {
+        bail!("{}", sniff::impostor(&file).unwrap_or("is not a GGUF file. Give a .gguf file or a model's folder."));
+    }
+    let mut reader = Reader { file: &file, at: MAGIC.len() };
+    match reader.u32()? {
+        2 | 3 => {}
+        version if matches!(version.swap_bytes(), 2 | 3) => bail!("is a big-endian GGUF file, which is not supported."),
+        version => bail!("is GGUF version {version}, and only versions 2 and 3 are supported."),
+    }
+    let tensor_count = reader.size_up_to(MAX_ENTRIES, "tensors")?;
+    let mut keys = HashMap::new();
+    for _ in 0..reader.size_up_to(MAX_ENTRIES, "keys")? {
+        let (key, kind) = (reader.string()?, reader.u32()?);
+        keys.insert(key, (kind, reader.at));
+        reader.skip(kind, 0)?;
+    }
+    let mut metadata = Metadata { file: file.clone(), keys, listed: Vec::new() };
+
+    for _ in 0..tensor_count {
+        let name = reader.string()?;
+        let axes @ 1..=4 = reader.u32()? else { bail!("is damaged: its tensor {name} has no valid shape.") };
+        let cols = reader.size()?;
+        let rows = (1..axes).try_fold(1_usize, |rows, _| reader.size().map(|len| rows.saturating_mul(len)))?;
+        metadata.listed.push(Listed { name, rows, cols, kind: reader.u32()?, offset: reader.size()? });
+    }
+    let alignment = metadata.count("general.alignment").unwrap_or(ALIGNMENT);
+    if !alignment.is_power_of_two() {
+        bail!("is damaged: its alignment, {alignment}, is no power of two.");
+    }
+    let start = reader.at.next_multiple_of(alignment);
+    metadata.listed.iter_mut().for_each(|tensor| tensor.offset = tensor.offset.saturating_add(start));
+    Ok(metadata)
+}

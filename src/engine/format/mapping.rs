@@ -1,0 +1,97 @@
+//! Memory that comes straight from the operating system: mapped files, and zeroed arenas.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::ops::{Deref, DerefMut, Range};
+use std::path::Path;
+use std::sync::Arc;
+
+use memmap2::{Mmap, MmapMut, MmapOptions};
+
+use crate::error::{Error, Result, bail};
+use crate::units;
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// Read-only bytes, shared by the tensors that lie in them.
+pub struct Mapping {
+    map: Mmap,
+    of_file: bool,
+}
+
+impl Mapping {
+    pub fn open(path: &Path) -> Result<Arc<Self>> {
+        let explain = |error: std::io::Error| Error::new(format!("cannot be read: {error}."));
+        if !path.metadata().map_err(explain)?.is_file() {
+            bail!("is not a regular file.");
+        }
+        let file = File::open(path).map_err(explain)?;
+        // SAFETY: another program could change the file under the map. Every offset is checked against the
+        // length seen here, and the bytes are only ever copied out as numbers, so a change gives wrong
+        // weights or, if the file shrinks, SIGBUS, which the program reports. Maps last only through a load.
+        let map = unsafe { Mmap::map(&file) }.map_err(explain)?;
+        Ok(Arc::new(Self { map, of_file: true }))
+    }
+
+    pub fn from_arena(arena: Arena) -> Result<Arc<Self>> {
+        let map = arena.0.make_read_only().map_err(|error| Error::new(error.to_string()))?;
+        Ok(Arc::new(Self { map, of_file: false }))
+    }
+
+    /// Takes `range` of a file out of resident memory. Reading it again brings the same bytes back.
+    pub(super) fn evict(&self, range: Range<usize>) {
+        if !self.of_file {
+            return;
+        }
+        // A fault maps the cached pages around it too, so the start reaches back for those.
+        let start = range.start.saturating_sub(HUGE_PAGE);
+        #[cfg(unix)]
+        // SAFETY: the map is read-only and backed by a file, so dropping its pages changes no contents.
+        let _ =
+            unsafe { self.map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, start, range.end - start) };
+        #[cfg(not(unix))]
+        let _ = start;
+    }
+}
+
+impl Deref for Mapping {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.map
+    }
+}
+
+/// Zeroed, page-aligned bytes that take up memory only once they are written.
+pub struct Arena(MmapMut);
+
+impl Arena {
+    pub fn new(bytes: usize) -> Result<Self> {
+        let Ok(map) = MmapOptions::new().len(bytes).no_reserve_swap().map_anon() else {
+            bail!("Could not reserve {} of memory.", units::bytes(bytes as u64));
+        };
+        Ok(Self(map))
+    }
+
+    /// For memory that is filled from its start and then streamed: fewer faults and TLB misses.
+    pub fn huge(bytes: usize) -> Result<Self> {
+        let arena = Self::new(bytes)?;
+        #[cfg(target_os = "linux")]
+        let _ = arena.0.advise(memmap2::Advice::HugePage);
+        Ok(arena)
+    }
+}
+
+impl Deref for Arena {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl DerefMut for Arena {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.0
+    }
+}

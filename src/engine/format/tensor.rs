@@ -1,0 +1,96 @@
+//! A view of one stored matrix or vector.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{DType, Mapping, quant};
+use crate::error::{Result, bail};
+use crate::units;
+
+/// `rows` rows of `cols` weights. A vector is one row.
+#[derive(Clone)]
+pub struct Tensor {
+    pub dtype: DType,
+    pub rows: usize,
+    pub cols: usize,
+    mapping: Arc<Mapping>,
+    offset: usize,
+    /// The size of a head, if each head's rows are stored with its two halves interleaved.
+    interleaved_head: Option<usize>,
+}
+
+impl Tensor {
+    /// Checks that the tensor lies inside `mapping`.
+    pub fn new(mapping: &Arc<Mapping>, offset: usize, dtype: DType, rows: usize, cols: usize) -> Result<Self> {
+        if rows == 0 || cols == 0 || !cols.is_multiple_of(dtype.block_len()) {
+            bail!("is damaged: a {} tensor cannot have {rows} rows of {cols}.", dtype.name());
+        }
+        let bytes = (cols / dtype.block_len()).saturating_mul(dtype.block_bytes()).saturating_mul(rows);
+        if offset.saturating_add(bytes) > mapping.len() {
+            bail!("{}", cut_off(mapping.len()));
+        }
+        Ok(Self { dtype, rows, cols, mapping: mapping.clone(), offset, interleaved_head: None })
+    }
+
+    /// Undoes the order in which GGUF stores the rows of Llama's Q and K, so that all that comes after
+    /// sees the layout of the original checkpoint.
+    pub fn with_interleaved_heads(self, head_dim: usize) -> Self {
+        Self { interleaved_head: Some(head_dim), ..self }
+    }
+
+    /// A vector as a matrix one weight wide, so that its entries can be reordered as rows.
+    pub fn into_column(self) -> Self {
+        Self { rows: self.cols, cols: 1, ..self }
+    }
+
+    pub fn is_matrix(&self) -> bool {
+        self.rows > 1
+    }
+
+    pub fn row_bytes(&self) -> usize {
+        self.dtype.bytes(self.cols)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.rows * self.row_bytes()
+    }
+
+    /// All the bytes, in the order in which they are stored.
+    pub fn data(&self) -> &[u8] {
+        &self.mapping[self.offset..][..self.bytes()]
+    }
+
+    pub fn row(&self, row: usize) -> &[u8] {
+        let stored = self.interleaved_head.map_or(row, |dim| {
+            let within = row % dim;
+            row - within + within % (dim / 2) * 2 + within / (dim / 2)
+        });
+        &self.data()[stored * self.row_bytes()..][..self.row_bytes()]
+    }
+
+    pub fn to_f32(&self) -> Vec<f32> {
+        let mut values = vec![0.0; self.rows * self.cols];
+        for (row, out) in values.chunks_exact_mut(self.cols).enumerate() {
+            quant::dequantise(self.dtype, self.row(row), out);
+        }
+        values
+    }
+
+    /// The rows in runs of a multiple of `multiple`, small enough to stop between.
+    pub fn runs(&self, multiple: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (rows, step) = (self.rows, ((8 << 20) / self.row_bytes()).max(1).next_multiple_of(multiple));
+        (0..rows).step_by(step).map(move |start| start..rows.min(start + step))
+    }
+
+    /// Says that `rows` have been copied, so that only the copy stays resident.
+    pub fn evict(&self, rows: Range<usize>) {
+        self.mapping.evict(self.offset + rows.start * self.row_bytes()..self.offset + rows.end * self.row_bytes());
+    }
+}
+
+pub(super) fn cut_off(file_bytes: usize) -> String {
+    format!(
+        "is cut off: it ends after {}, before all that its header lists. Download it again.",
+        units::bytes(file_bytes as u64)
+    )
+}

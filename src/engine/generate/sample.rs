@@ -1,0 +1,197 @@
+//! Chooses a token from logits. The steps and their order are transformers': repeat penalty, temperature,
+//! top-k, top-p, min-p.
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::engine::backend::cpu::log_sum_exp;
+use crate::engine::protocol::{Request, Sampling};
+use crate::error::{Error, Result, bail};
+
+/// A token with its logit, and later its weight.
+type Candidate = (u32, f32);
+
+pub struct Sampler {
+    temperature: f32,
+    top_k: usize,
+    top_p: f32,
+    min_p: f32,
+    repeat_penalty: f32,
+    rng: ChaCha8Rng,
+    candidates: Vec<Candidate>,
+    /// The logits of the tokens seen so far, from before the penalty.
+    unpenalised: Vec<Candidate>,
+}
+
+impl Sampler {
+    pub fn new(request: &Request, model_defaults: Sampling) -> Result<Self> {
+        // Asking for temperature 0 is asking for plain greedy, so no default penalty comes with it.
+        let plain = request.sampling.temperature == Some(0.0);
+        let settings = if plain { request.sampling } else { request.sampling.or(model_defaults).or(request.fallback) };
+        if let Some(problem) = settings.problem() {
+            return Err(Error::new(problem));
+        }
+        Ok(Self {
+            temperature: settings.temperature.unwrap_or(1.0),
+            top_k: settings.top_k.filter(|&k| k > 0).unwrap_or(usize::MAX),
+            top_p: settings.top_p.unwrap_or(1.0),
+            min_p: settings.min_p.unwrap_or(0.0),
+            repeat_penalty: settings.repeat_penalty.unwrap_or(1.0),
+            rng: ChaCha8Rng::seed_from_u64(request.seed.unwrap_or_else(rand::random)),
+            candidates: Vec::new(),
+            unpenalised: Vec::new(),
+        })
+    }
+
+    /// The token, and its log-probability under the model itself, before any setting.
+    pub fn sample(&mut self, logits: &mut [f32], history: &[u32]) -> Result<(u32, f32)> {
+        let normaliser = normaliser(logits)?;
+        self.unpenalised.clear();
+        if self.repeat_penalty != 1.0 {
+            self.unpenalised.extend(history.iter().map(|&token| (token, logits[token as usize])));
+        }
+        for &(token, logit) in &self.unpenalised {
+            let penalised = if logit > 0.0 { logit / self.repeat_penalty } else { logit * self.repeat_penalty };
+            logits[token as usize] = penalised.clamp(f32::MIN, f32::MAX);
+        }
+        self.narrow(logits);
+        self.unpenalised.iter().for_each(|&(token, logit)| logits[token as usize] = logit);
+
+        let mut left = self.rng.random::<f64>() * total(&self.candidates);
+        let drawn = self.candidates.iter().find(|(_, weight)| {
+            left -= f64::from(*weight);
+            left < 0.0
+        });
+        let token = drawn.or(self.candidates.first()).map_or(0, |&(token, _)| token);
+        Ok((token, logits[token as usize] - normaliser))
+    }
+
+    /// Leaves in `candidates` the tokens that the settings allow, weighted so that the likeliest has 1.
+    fn narrow(&mut self, logits: &[f32]) {
+        let kept = &mut self.candidates;
+        top_k(logits, if self.temperature == 0.0 { 1 } else { self.top_k }, kept);
+        let top = kept.iter().fold(f32::MIN, |top, &(_, logit)| top.max(logit));
+        for (_, value) in kept.iter_mut() {
+            *value = if *value == top { 1.0 } else { ((*value - top) / self.temperature).exp() };
+        }
+        let sum = total(kept);
+        // Tokens below this cannot together make up what top-p leaves out, so they need not be sorted.
+        let negligible = (f64::from(1.0 - self.top_p) * sum / kept.len() as f64) as f32;
+        kept.retain(|&(_, weight)| weight > 0.0 && weight >= self.min_p.max(negligible).min(1.0));
+        if self.top_p < 1.0 {
+            kept.sort_unstable_by(likelier_first);
+            let mut wanted = f64::from(self.top_p) * sum;
+            let last = kept.iter().position(|(_, weight)| {
+                wanted -= f64::from(*weight);
+                wanted <= 0.0
+            });
+            kept.truncate(last.map_or(usize::MAX, |last| last + 1));
+        }
+    }
+}
+
+/// What to take off a logit to get a log-probability.
+pub fn normaliser(logits: &[f32]) -> Result<f32> {
+    match log_sum_exp(logits) {
+        value if value.is_finite() => Ok(value),
+        _ => bail!("The model's output is not a number, so its weights are probably damaged. Download it again."),
+    }
+}
+
+fn total(candidates: &[Candidate]) -> f64 {
+    candidates.iter().map(|&(_, weight)| f64::from(weight)).sum()
+}
+
+fn likelier_first(a: &Candidate, b: &Candidate) -> std::cmp::Ordering {
+    b.1.total_cmp(&a.1).then(a.0.cmp(&b.0))
+}
+
+/// The `k` highest logits. A rising floor lets most of the vocabulary be passed over a vector at a time.
+fn top_k(logits: &[f32], k: usize, kept: &mut Vec<Candidate>) {
+    const RUN: usize = 32;
+    kept.clear();
+    if k >= logits.len() {
+        return kept.extend((0..).zip(logits.iter().copied()));
+    }
+    let mut floor = f32::NEG_INFINITY;
+    for (first, run) in (0..).step_by(RUN).zip(logits.chunks(RUN)) {
+        if run.iter().fold(false, |any, &logit| any | (logit > floor)) {
+            kept.extend((first..).zip(run.iter().copied()).filter(|&(_, logit)| logit > floor));
+            if kept.len() >= 2 * k {
+                floor = kept.select_nth_unstable_by(k - 1, likelier_first).1.1;
+                kept.truncate(k);
+            }
+        }
+    }
+    kept.sort_unstable_by(likelier_first);
+    kept.truncate(k);
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::engine::testing::{fixture, request};
+
+    fn sampler(sampling: Sampling, model: Sampling, fallback: Sampling) -> Sampler {
+        Sampler::new(&Request { sampling, fallback, seed: Some(1), ..request("") }, model).unwrap()
+    }
+
+    #[test]
+    fn draws_follow_the_distribution_that_transformers_gives() {
+        let file: Value = serde_json::from_slice(&std::fs::read(fixture("sampling.json")).unwrap()).unwrap();
+        let list = |value: &Value| serde_json::from_value::<Vec<f32>>(value.clone()).unwrap();
+        let (logits, history) =
+            (list(&file["logits"]), serde_json::from_value::<Vec<u32>>(file["history"].clone()).unwrap());
+        let plain_normaliser = logits.iter().map(|logit| logit.exp()).sum::<f32>().ln();
+        for case in file["cases"].as_array().unwrap() {
+            let number = |key: &str| case[key].as_f64().map(|n| n as f32);
+            let settings = Sampling {
+                temperature: number("temperature"),
+                top_k: number("top_k").map(|k| k as usize),
+                top_p: number("top_p"),
+                min_p: number("min_p"),
+                repeat_penalty: number("repeat_penalty"),
+            };
+            let (mut sampler, mut counts) =
+                (sampler(settings, Sampling::default(), Sampling::default()), vec![0.0; logits.len()]);
+            const DRAWS: f32 = 20_000.0;
+            for _ in 0..DRAWS as usize {
+                let (token, logprob) = sampler.sample(&mut logits.clone(), &history).unwrap();
+                assert!((logprob - (logits[token as usize] - plain_normaliser)).abs() < 1e-4);
+                counts[token as usize] += 1.0;
+            }
+            let expected = list(&case["probabilities"]);
+            assert_eq!(sampler.candidates.len(), expected.iter().filter(|p| **p > 0.0).count(), "{settings:?}");
+            for (count, p) in counts.iter().zip(expected) {
+                let spread = if p > 0.0 { 5.0 * (DRAWS * p).sqrt() + 2.0 } else { 0.0 };
+                assert!((count - DRAWS * p).abs() <= spread, "{settings:?}: {count} draws at probability {p}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_user_wins_over_the_model_and_the_model_over_the_config() {
+        let user = Sampling { top_k: Some(1), ..Sampling::default() };
+        let model = Sampling { top_k: Some(2), top_p: Some(0.2), ..Sampling::default() };
+        let config = Sampling { top_k: Some(3), top_p: Some(0.3), min_p: Some(0.3), ..Sampling::default() };
+        let chosen = sampler(user, model, config);
+        assert_eq!((chosen.top_k, chosen.top_p, chosen.min_p), (1, 0.2, 0.3));
+    }
+
+    #[test]
+    fn temperature_zero_alone_is_greedy_with_no_penalty() {
+        let greedy = Sampling { temperature: Some(0.0), ..Sampling::default() };
+        let penalty = Sampling { repeat_penalty: Some(2.0), ..Sampling::default() };
+        let pick = |mut sampler: Sampler| sampler.sample(&mut [1.0, 3.0, 2.0, 3.0], &[1]).unwrap().0;
+        assert_eq!(pick(sampler(greedy, penalty, penalty)), 1);
+        assert_eq!(pick(sampler(greedy.or(penalty), penalty, penalty)), 3);
+    }
+
+    #[test]
+    fn logits_that_are_not_numbers_are_an_error() {
+        let none = Sampling::default();
+        assert!(sampler(none, none, none).sample(&mut [1.0, f32::NAN], &[]).is_err());
+    }
+}

@@ -1,0 +1,29 @@
+//! The log-probability of each token of a text.
+
+use super::Loaded;
+use super::runner::Logits;
+use super::sample::normaliser;
+use crate::engine::job::Job;
+use crate::engine::protocol::{Prompt, Score, Stage};
+use crate::error::{Result, bail};
+
+impl Loaded {
+    pub fn score(&mut self, text: String, job: &Job) -> Result<Score> {
+        let tokens = self.read(&Prompt::Raw(text), job)?;
+        if tokens.len() < 2 {
+            bail!("Scoring needs a text of at least two tokens, and this one has {}.", tokens.len());
+        }
+        let (inputs, mut targets) = (&tokens[..tokens.len() - 1], tokens[1..].iter());
+        let (mut logprobs, mut progress) = (Vec::new(), job.progress(Stage::Reading, inputs.len()));
+        self.runner.with_sequence(&[], false, |runner, sequence| {
+            for part in runner.passes(inputs, Logits::All) {
+                for (logits, &next) in runner.pass(sequence, part, Logits::All, &job.cancel)?.zip(&mut targets) {
+                    logprobs.push(logits[next as usize] - normaliser(logits)?);
+                }
+                progress.advance(part.len())?;
+            }
+            Ok(())
+        })?;
+        Ok(Score { tokens, logprobs })
+    }
+}

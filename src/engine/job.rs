@@ -1,0 +1,104 @@
+//! What a running command needs from its caller: a way to report, and a way to be stopped.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use super::protocol::{Event, Stage};
+use crate::error::{Error, Result};
+
+/// Counts cancels. A command is cancelled once the count differs from what it was when the command was sent.
+#[derive(Clone, Default)]
+pub struct Canceller(Arc<AtomicU64>);
+
+impl Canceller {
+    pub fn cancel_all(&self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn watch(&self) -> Cancel {
+        Cancel { count: self.0.clone(), start: self.0.load(Ordering::Relaxed) }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Cancel {
+    count: Arc<AtomicU64>,
+    start: u64,
+}
+
+impl Cancel {
+    pub fn is_set(&self) -> bool {
+        self.count.load(Ordering::Relaxed) != self.start
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.is_set() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}
+
+pub struct Job<'a> {
+    pub cancel: Cancel,
+    pub emit: &'a dyn Fn(Event),
+}
+
+impl Job<'_> {
+    pub fn notice(&self, text: String) {
+        (self.emit)(Event::Notice(text));
+    }
+
+    pub fn progress(&self, stage: Stage, total: usize) -> Progress<'_> {
+        (self.emit)(Event::Progress { stage, done: 0, total: total as u64 });
+        Progress { job: self, stage, done: 0, total: total as u64 }
+    }
+}
+
+/// One stage of a long job.
+pub struct Progress<'a> {
+    job: &'a Job<'a>,
+    stage: Stage,
+    done: u64,
+    total: u64,
+}
+
+impl Progress<'_> {
+    /// Counts `amount` as done, reports each new 200th of the total, and fails if the job is cancelled.
+    pub fn advance(&mut self, amount: usize) -> Result<()> {
+        let step = |done: u64| done * 200 / self.total.max(1);
+        let done = (self.done + amount as u64).min(self.total);
+        if step(done) != step(self.done) {
+            (self.job.emit)(Event::Progress { stage: self.stage, done, total: self.total });
+        }
+        self.done = done;
+        self.job.cancel.check()
+    }
+}
+
+/// Work that cannot be interrupted, on a thread of its own, so that a cancel need not wait for it.
+pub struct Aside<T>(mpsc::Receiver<Result<T>>);
+
+impl<T: Send + 'static> Aside<T> {
+    pub fn start(work: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
+        let (sender, receiver) = mpsc::channel();
+        std::thread::spawn(move || sender.send(guarded(work)));
+        Self(receiver)
+    }
+
+    pub fn wait(self, cancel: &Cancel) -> Result<T> {
+        loop {
+            match self.0.recv_timeout(Duration::from_millis(10)) {
+                Err(mpsc::RecvTimeoutError::Timeout) => cancel.check()?,
+                result => return result.map_err(|error| Error::new(error.to_string()))?,
+            }
+        }
+    }
+}
+
+/// Runs `work`, and turns a panic into an error.
+pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error::new(format!("The engine hit a bug: {}. Please report it.", cause.unwrap_or("no details"))))
+    })
+}

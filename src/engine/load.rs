@@ -1,0 +1,95 @@
+//! From a path to a model that can answer.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::backend::cpu::simd::{Simd, with_best};
+use super::backend::{candle, cpu};
+use super::budget;
+use super::format::{Checkpoint, Source, Tensor, requantise};
+use super::generate::{Loaded, Runner};
+use super::job::{Aside, Job};
+use super::model::{self, Model, Spec, Weights};
+use super::protocol::{Device, LoadOptions, ModelInfo, ModelSummary, Quantize, Stage};
+use super::text::Text;
+use crate::error::{InFile, Result, bail};
+use crate::{os, units};
+
+/// Checks from its headers that `path` is a model that can run, and sizes it.
+pub fn inspect(path: &Path, quantize: Quantize) -> Result<ModelSummary> {
+    let (checkpoint, spec) = Checkpoint::open(path, model::describe)?;
+    Ok(ModelSummary {
+        name: checkpoint.name(),
+        file_bytes: checkpoint.files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum(),
+        weight_bytes: weight_bytes(&checkpoint, &spec, quantize, Tensor::bytes)?,
+    })
+}
+
+/// `held` is the memory that a back end takes for a matrix that is not quantised on load.
+fn weight_bytes(checkpoint: &Checkpoint, spec: &Spec, quantize: Quantize, held: fn(&Tensor) -> usize) -> Result<u64> {
+    let target = requantise::target(checkpoint, quantize);
+    let bytes = |tensor: &Tensor| match target.filter(|&target| requantise::applies(target, tensor)) {
+        Some(target) => tensor.rows * target.dtype().bytes(tensor.cols),
+        None => held(tensor),
+    };
+    Ok(Weights::find(spec, &checkpoint.tensors).in_file(&checkpoint.path)?.matrices().map(bytes).sum::<usize>() as u64)
+}
+
+pub fn load(options: &LoadOptions, job: &Job) -> Result<Loaded> {
+    let (started, path) = (Instant::now(), &options.path);
+    let on_candle = match options.device {
+        Device::Auto | Device::Cpu => false,
+        Device::CandleCpu => true,
+        Device::Cuda => bail!("This build of sconce cannot run on CUDA. Use --device cpu."),
+        Device::Metal => bail!("This build of sconce cannot run on Metal. Use --device cpu."),
+    };
+    let (mut checkpoint, spec) = Checkpoint::open(path, model::describe)?;
+    let weight_bytes =
+        weight_bytes(&checkpoint, &spec, options.quantize, if on_candle { candle::held_bytes } else { Tensor::bytes })?;
+    let memory = os::memory();
+    if let Some(memory) = memory.filter(|memory| weight_bytes > memory.available_bytes) {
+        let (needed, free) = (units::bytes(weight_bytes), units::bytes(memory.available_bytes));
+        bail!(
+            "{}: its weights need {needed} of memory, and {free} is free. Close other programs, or use a smaller quantisation.",
+            path.display()
+        );
+    }
+    let page_bytes = cpu::page_bytes(&spec);
+    let budget = budget::settle(options, spec.trained_context, page_bytes, memory.map(|memory| memory.total_bytes))?;
+
+    let (text_path, template) = (path.clone(), options.template.clone());
+    let text = Aside::start(move || Text::load(&Source::open(&text_path)?, &text_path, template.as_deref()));
+
+    let threads = options.threads.unwrap_or_else(os::cores).max(1);
+    let (stored_format, target) = (checkpoint.format(), requantise::target(&checkpoint, options.quantize));
+    if let Some(target) = target {
+        requantise::apply(&mut checkpoint, target, &options.cache_dir, threads, job)?;
+    }
+    let tensors = Weights::find(&spec, &checkpoint.tensors).in_file(path)?;
+    let mut progress = job.progress(Stage::Loading, tensors.matrices().map(Tensor::bytes).sum());
+    let (model, backend, threads): (Box<dyn Model>, _, _) = if on_candle {
+        let model = candle::load(candle_core::Device::Cpu, &spec, &tensors, &mut progress)?;
+        (Box::new(model), "candle cpu".to_owned(), candle_core::utils::get_num_threads())
+    } else {
+        with_best!(simd => {
+            let model = cpu::load(simd, &spec, &tensors, threads, budget.pages, &mut progress)?;
+            (Box::new(model) as Box<dyn Model>, format!("cpu {}", simd.name()), threads)
+        })
+    };
+    let text = Arc::new(text.wait(&job.cancel)?);
+
+    budget.notice.into_iter().for_each(|notice| job.notice(notice));
+    let info = ModelInfo {
+        name: checkpoint.name(),
+        path: path.clone(),
+        format: target.map_or(stored_format, |target| target.dtype().name()).to_owned(),
+        quantised_from: target.map(|_| stored_format.to_owned()),
+        backend,
+        threads,
+        context: budget.context,
+        weight_bytes,
+        load_ms: started.elapsed().as_secs_f64() * 1e3,
+    };
+    Ok(Loaded { info, text, runner: Runner::new(model, spec.vocab, budget.pages, page_bytes) })
+}

@@ -1,0 +1,116 @@
+//! What the engine's tests share.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver};
+
+use proptest::test_runner::{Config, RngSeed};
+
+use super::Engine;
+use super::format::Checkpoint;
+use super::job::{Cancel, Job};
+use super::protocol::*;
+
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+pub fn checkpoint(path: &Path) -> Checkpoint {
+    Checkpoint::open(path, |_| Ok(())).unwrap().0
+}
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+/// A job that nobody watches.
+pub fn quiet() -> Job<'static> {
+    Job { cancel: Cancel::default(), emit: &|_| {} }
+}
+
+/// Loads a fixture as it is stored.
+pub fn options(model: &str) -> LoadOptions {
+    LoadOptions {
+        path: fixture(model),
+        device: Device::Cpu,
+        threads: Some(2),
+        context: None,
+        quantize: Quantize::None,
+        kv_budget_bytes: None,
+        template: None,
+        cache_dir: PathBuf::new(),
+    }
+}
+
+/// Sixteen greedy tokens after `text`.
+pub fn request(text: &str) -> Request {
+    Request {
+        prompt: Prompt::Raw(text.to_owned()),
+        sampling: Sampling { temperature: Some(0.0), ..Sampling::default() },
+        fallback: Sampling::default(),
+        max_tokens: Some(16),
+        seed: None,
+        stop: Vec::new(),
+    }
+}
+
+/// An engine that waits for each of its events to be taken, so that a test acts at an exact point.
+pub struct Driver {
+    pub engine: Engine,
+    pub events: Receiver<Event>,
+}
+
+impl Driver {
+    pub fn new() -> Self {
+        let (sender, events) = mpsc::sync_channel(0);
+        Self { engine: Engine::spawn(move |event| drop(sender.send(event))).unwrap(), events }
+    }
+
+    pub fn loaded(options: LoadOptions) -> Self {
+        let driver = Self::new();
+        let last = driver.run(Command::Load(options)).pop();
+        assert!(matches!(last, Some(Event::Loaded(_))), "{last:?}");
+        driver
+    }
+
+    /// The events up to and including the first that `wanted` accepts.
+    pub fn until(&self, wanted: impl Fn(&Event) -> bool) -> Vec<Event> {
+        let mut events = Vec::new();
+        while !events.last().is_some_and(&wanted) {
+            assert!(!events.last().is_some_and(Event::is_last), "{events:?}");
+            events.push(self.events.recv().unwrap());
+        }
+        events
+    }
+
+    pub fn run(&self, command: Command) -> Vec<Event> {
+        self.engine.send(command);
+        self.until(Event::is_last)
+    }
+
+    pub fn failure(&self, command: Command) -> String {
+        match self.run(command).pop() {
+            Some(Event::Failed(text)) => text,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    pub fn answer(&self, request: Request) -> (Answer, Vec<(u32, f32)>) {
+        finished(self.run(Command::Generate(request)))
+    }
+}
+
+/// The answer in `events`, with each token's id and log-probability.
+pub fn finished(mut events: Vec<Event>) -> (Answer, Vec<(u32, f32)>) {
+    let Some(Event::Done(answer)) = events.pop_if(|event| matches!(event, Event::Done(_))) else {
+        panic!("{events:?}")
+    };
+    let (mut streamed, mut tokens) = (String::new(), Vec::new());
+    for event in events {
+        if let Event::Token { id, text, logprob } = event {
+            streamed += &text;
+            tokens.push((id, logprob));
+        }
+    }
+    assert_eq!((&streamed, tokens.len()), (&answer.text, answer.completion_tokens));
+    (answer, tokens)
+}

@@ -1,0 +1,92 @@
+//! Text in and out of a model: its tokenizer, chat template and end tokens.
+
+mod decode;
+mod folder;
+mod gguf;
+mod template;
+#[cfg(test)]
+mod tests;
+mod tojson;
+mod vocabulary;
+
+use std::path::{Path, PathBuf};
+
+pub use decode::Decoder;
+use template::Template;
+use vocabulary::Vocabulary;
+
+use super::format::Source;
+use super::protocol::{Message, Prompt, Sampling, Tokenized};
+use crate::error::{InFile, Result, bail};
+use crate::text_file;
+
+/// What a container says about text.
+struct Parts {
+    tokenizer: tokenizers::Tokenizer,
+    template: Option<String>,
+    /// `bos_token` and the like, as a template sees them.
+    named_tokens: Vec<(&'static str, String)>,
+    end_tokens: Vec<u32>,
+    sampling: Sampling,
+}
+
+pub struct Text {
+    vocabulary: Vocabulary,
+    /// With the file to blame for its errors.
+    template: Option<(Template, PathBuf)>,
+    path: PathBuf,
+    end_tokens: Vec<u32>,
+    /// The defaults in the model's own files.
+    pub sampling: Sampling,
+}
+
+impl Text {
+    pub fn load(source: &Source, path: &Path, template_file: Option<&Path>) -> Result<Self> {
+        let Parts { tokenizer, template, named_tokens, end_tokens, sampling } = match source {
+            Source::Gguf(metadata) => gguf::parts(metadata).in_file(path)?,
+            Source::Folder(folder) => folder::parts(folder)?,
+        };
+        let template = match template_file {
+            Some(file) => Some((text_file::read(file, template::MAX_SOURCE_BYTES)?, file)),
+            None => template.map(|source| (source, path)),
+        };
+        Ok(Self {
+            vocabulary: Vocabulary::new(tokenizer).in_file(path)?,
+            template: template.map(|(source, file)| (Template::new(&source, named_tokens), file.to_owned())),
+            path: path.to_owned(),
+            end_tokens,
+            sampling: if sampling.problem().is_some() { Sampling::default() } else { sampling },
+        })
+    }
+
+    /// `bare` leaves the default special tokens off a raw prompt. A template writes its own.
+    pub fn tokenize(&self, prompt: &Prompt, bare: bool) -> Result<Tokenized> {
+        let messages = match prompt {
+            Prompt::Raw(text) => {
+                return Ok(Tokenized { tokens: self.vocabulary.encode(text, !bare)?, text: text.clone() });
+            }
+            Prompt::Chat(messages) => messages,
+        };
+        let Some((template, file)) = &self.template else {
+            bail!("{}: has no chat template. Give one with --template FILE, or use --raw.", self.path.display());
+        };
+        let defuse =
+            |message: &Message| Message { role: message.role, content: self.vocabulary.defuse(&message.content) };
+        let text = template.render(&messages.iter().map(defuse).collect::<Vec<_>>()).in_file(file)?;
+        Ok(Tokenized { tokens: self.vocabulary.encode(&text, false)?, text: vocabulary::restore(&text) })
+    }
+
+    /// The fewest tokens that `bytes` of text can be.
+    pub fn fewest_tokens(&self, bytes: usize) -> usize {
+        bytes / self.vocabulary.longest_token_bytes()
+    }
+
+    pub fn is_end(&self, token: u32) -> bool {
+        self.end_tokens.contains(&token)
+    }
+
+    /// `continues` is whether the tokens go on from earlier text, so that a space before them is real.
+    pub fn decoder(&self, continues: bool) -> Decoder<'_> {
+        Decoder::new(&self.vocabulary, continues)
+    }
+}

@@ -1,0 +1,114 @@
+//! Chat templates: Python's Jinja as transformers sets it up, run within limits.
+
+use std::io::Write;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
+use minijinja::{AutoEscape, Environment, ErrorKind, Value};
+
+use super::tojson::tojson;
+use crate::engine::protocol::{Message, Role};
+use crate::error::{Error, Result};
+
+/// Published templates are under 20 KB.
+pub const MAX_SOURCE_BYTES: u64 = 1 << 20;
+/// Output allowed beyond twice the messages' own text.
+const MAX_EXTRA_BYTES: usize = 4 << 20;
+const BASE_FUEL: u64 = 1_000_000;
+const FUEL_PER_MESSAGE: u64 = 10_000;
+
+pub struct Template {
+    source: String,
+    named_tokens: Vec<(&'static str, String)>,
+}
+
+impl Template {
+    pub fn new(source: &str, named_tokens: Vec<(&'static str, String)>) -> Self {
+        // Python's Jinja reads every kind of line ending as a line feed.
+        Self { source: without_generation_tags(&source.replace("\r\n", "\n")), named_tokens }
+    }
+
+    /// The prompt for the assistant's next turn.
+    pub fn render(&self, messages: &[Message]) -> Result<String> {
+        self.attempt(messages).or_else(|error| match messages {
+            // Some templates refuse a system role. Their models take its text at the top of the first message.
+            [system, first, rest @ ..] if system.role == Role::System && first.role == Role::User => {
+                let joined = Message { role: Role::User, content: format!("{}\n\n{}", system.content, first.content) };
+                self.attempt(&[&[joined], rest].concat()).map_err(|_| error)
+            }
+            _ => Err(error),
+        })
+    }
+
+    fn attempt(&self, messages: &[Message]) -> Result<String> {
+        let room = MAX_EXTRA_BYTES + 2 * messages.iter().map(|message| message.content.len()).sum::<usize>();
+        let mut out = Limited { bytes: Vec::new(), room };
+        let variables = [
+            ("messages", Value::from(Serde(messages))),
+            ("add_generation_prompt", true.into()),
+            ("tools", ().into()),
+            ("documents", ().into()),
+        ];
+        let tokens = self.named_tokens.iter().map(|(name, token)| (*name, Value::from(token.as_str())));
+        let context = Value::from_pairs(variables.into_iter().chain(tokens));
+        let rendered = environment(BASE_FUEL + FUEL_PER_MESSAGE * messages.len() as u64).and_then(|environment| {
+            environment
+                .template_from_named_str("template", &self.source)?
+                .render_captured_to(context, &mut out)
+                .map(drop)
+        });
+        rendered.map_err(|error| {
+            Error::new(match error.kind() {
+                ErrorKind::OutOfFuel => "the chat template runs too long, and was stopped.".to_owned(),
+                ErrorKind::WriteFailure => "the chat template writes too much, and was stopped.".to_owned(),
+                _ => format!("the chat template failed: {error}."),
+            })
+        })?;
+        Ok(String::from_utf8_lossy(&out.bytes).into_owned())
+    }
+}
+
+fn environment<'a>(fuel: u64) -> Result<Environment<'a>, minijinja::Error> {
+    let invalid = |text: String| minijinja::Error::new(ErrorKind::InvalidOperation, text);
+    let mut environment = Environment::new();
+    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
+    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    environment.set_fuel(Some(fuel));
+    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    environment.add_filter("tojson", tojson);
+    environment.add_function("raise_exception", move |text: String| Err::<Value, _>(invalid(text)));
+    environment.add_function("strftime_now", move |format: &str| {
+        jiff::fmt::strtime::format(format, &jiff::ZonedDateTime::now()).map_err(|error| invalid(error.to_string()))
+    });
+    Ok(environment)
+}
+
+/// `{% generation %}` only marks text for training. An `if` that always holds treats white space the same way.
+fn without_generation_tags(source: &str) -> String {
+    let replace = |part: &str| {
+        let tag =
+            part.split_once("%}").map(|(tag, _)| tag.trim_matches(|c: char| c.is_whitespace() || "-+".contains(c)));
+        match tag {
+            Some("generation") => part.replacen("generation", "if true", 1),
+            Some("endgeneration") => part.replacen("endgeneration", "endif", 1),
+            _ => part.to_owned(),
+        }
+    };
+    source.split("{%").map(replace).collect::<Vec<_>>().join("{%")
+}
+
+struct Limited {
+    bytes: Vec<u8>,
+    room: usize,
+}
+
+impl Write for Limited {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.room = self.room.checked_sub(bytes.len()).ok_or(std::io::ErrorKind::FileTooLarge)?;
+        self.bytes.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

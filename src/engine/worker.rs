@@ -1,0 +1,70 @@
+//! The engine thread, which owns the loaded model and its caches, and the handle that reaches it.
+
+use std::sync::mpsc::{self, Sender};
+
+use super::generate::Loaded;
+use super::job::{Cancel, Canceller, Job, guarded};
+use super::load::load;
+use super::protocol::{Command, Event};
+use crate::error::{Error, Result};
+
+/// A handle to the engine thread. Dropping it cancels whatever is running, without waiting.
+pub struct Engine {
+    commands: Sender<(Command, Cancel)>,
+    canceller: Canceller,
+}
+
+impl Engine {
+    /// Starts the thread, which calls `emit` with each event.
+    pub fn spawn(emit: impl Fn(Event) + Send + 'static) -> Result<Self> {
+        let (commands, queue) = mpsc::channel();
+        let serve = move || {
+            let mut loaded = None;
+            for (command, cancel) in queue {
+                match guarded(|| carry_out(command, &mut loaded, &Job { cancel, emit: &emit })) {
+                    Ok(event) => emit(event),
+                    Err(Error::Cancelled) => emit(Event::Cancelled),
+                    Err(Error::Message(text)) => emit(Event::Failed(text)),
+                }
+            }
+        };
+        // Templates recurse, and are strangers' programs.
+        let thread = std::thread::Builder::new().name("sconce-engine".to_owned()).stack_size(16 << 20).spawn(serve);
+        thread.map_err(|error| Error::new(format!("Could not start the engine: {error}.")))?;
+        Ok(Self { commands, canceller: Canceller::default() })
+    }
+
+    /// Never blocks.
+    pub fn send(&self, command: Command) {
+        if command == Command::Cancel {
+            self.canceller.cancel_all();
+        } else {
+            // The thread ends only after this handle is dropped.
+            let _ = self.commands.send((command, self.canceller.watch()));
+        }
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.canceller.cancel_all();
+    }
+}
+
+/// Returns the command's last event.
+fn carry_out(command: Command, loaded: &mut Option<Loaded>, job: &Job) -> Result<Event> {
+    let model = loaded.as_mut().ok_or_else(|| Error::new("No model is loaded."));
+    match command {
+        Command::Load(options) => {
+            job.cancel.check()?;
+            let model = loaded.insert(load(&options, job)?);
+            crate::os::trim_heap();
+            (job.emit)(Event::Cache(model.runner.usage(None)));
+            Ok(Event::Loaded(model.info.clone()))
+        }
+        Command::Generate(request) => model?.answer(&request, job).map(Event::Done),
+        Command::Score(text) => model?.score(text, job).map(Event::Scored),
+        Command::Measure(trial) => model?.measure(trial, job).map(Event::Measured),
+        Command::Cancel => Err(Error::Cancelled),
+    }
+}
