@@ -1,15 +1,13 @@
-use std::path::{Path, PathBuf};
+//! The user's settings, and where sconce keeps things.
 
-/// Where sconce keeps things.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Folders {
-    pub config_file: PathBuf,
-    pub models: PathBuf,
-    pub themes: PathBuf,
-    /// Can be deleted at any time.
-    pub cache: PathBuf,
-    /// Holds what is remembered between starts, and the log.
-    pub state: PathBuf,
-    /// The Hugging Face cache, shared with other tools.
-    pub hub: PathBuf,
-}
+mod document;
+mod first_start;
+mod folders;
+mod settings;
+
+pub use first_start::prepare;
+pub use folders::{Folders, expand_home, hugging_face_home, variable};
+pub use settings::{MAX_THREADS, Settings};
+
+/// The commented defaults: the only place where they are written down.
+const DEFAULTS: &str = include_str!("../../config.toml");

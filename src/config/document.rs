@@ -1,0 +1,150 @@
+//! Reads TOML as people type it, into a flat list of settings that know their lines.
+
+use std::ops::RangeInclusive;
+
+use clap::ValueEnum;
+use toml::de::{DeTable, DeValue};
+
+/// Each repair parses the file again, so their number is bounded.
+const MAX_REPAIRS: usize = 64;
+
+pub struct Problem {
+    pub line: usize,
+    pub cause: String,
+}
+
+pub struct Entry {
+    /// With its section, in lower case and with `_` for `-`: `sampling.top_k`.
+    pub key: String,
+    pub line: usize,
+    value: Value,
+}
+
+enum Value {
+    Text(String),
+    /// A number or a boolean, in the spelling that Rust parses.
+    Plain(String),
+    /// The name of a type that no setting has.
+    Other(&'static str),
+}
+
+/// The entries in the order of their lines.
+pub fn parse(text: &str) -> Result<Vec<Entry>, Problem> {
+    let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let mut repairs = 0;
+    loop {
+        let error = match DeTable::parse(&text) {
+            Ok(table) => {
+                let mut entries = Vec::new();
+                flatten(table.get_ref(), "", &text, &mut entries);
+                entries.sort_by_key(|entry| entry.line);
+                return Ok(entries);
+            }
+            Err(error) => error,
+        };
+        let offset = error.span().map_or(0, |span| span.start);
+        match quote_bare_word(&text, offset) {
+            Some(repaired) if repairs < MAX_REPAIRS => text = repaired,
+            _ => return Err(Problem { line: line_at(&text, offset), cause: format!("{}.", error.message()) }),
+        }
+        repairs += 1;
+    }
+}
+
+/// `mouse = True` and `device = cpu` are not TOML, but can mean only one thing.
+fn quote_bare_word(text: &str, offset: usize) -> Option<String> {
+    let (before, rest) = text.split_at_checked(offset)?;
+    let length = rest.find(|c: char| !(c.is_ascii_alphanumeric() || "-_".contains(c))).unwrap_or(rest.len());
+    let (word, after) = rest.split_at(length);
+    let ends_line = after.trim_start_matches([' ', '\t']).chars().next().is_none_or(|c| "\n#".contains(c));
+    let is_value = before.trim_end_matches([' ', '\t']).ends_with('=') && word.starts_with(char::is_alphabetic);
+    (is_value && ends_line).then(|| format!("{before}\"{word}\"{after}"))
+}
+
+fn flatten(table: &DeTable, section: &str, text: &str, entries: &mut Vec<Entry>) {
+    for (name, value) in table {
+        let key = format!("{section}{}", name.get_ref().to_lowercase().replace('-', "_"));
+        let value = match value.get_ref() {
+            DeValue::Table(inner) => {
+                flatten(inner, &format!("{key}."), text, entries);
+                continue;
+            }
+            DeValue::String(string) => Value::Text(string.to_string()),
+            DeValue::Integer(n) => Value::Plain(
+                i64::from_str_radix(n.as_str(), n.radix()).map_or_else(|_| n.to_string(), |n| n.to_string()),
+            ),
+            DeValue::Float(x) => Value::Plain(x.as_str().to_owned()),
+            DeValue::Boolean(flag) => Value::Plain(flag.to_string()),
+            DeValue::Array(_) => Value::Other("a list"),
+            DeValue::Datetime(_) => Value::Other("a date"),
+        };
+        entries.push(Entry { key, line: line_at(text, name.span().start), value });
+    }
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+}
+
+impl Entry {
+    pub fn problem(&self, cause: String) -> Problem {
+        Problem { line: self.line, cause }
+    }
+
+    pub fn text(&self) -> Result<String, Problem> {
+        match &self.value {
+            Value::Text(text) => Ok(text.clone()),
+            _ => Err(self.must_be("text in quotes")),
+        }
+    }
+
+    pub fn flag(&self) -> Result<bool, Problem> {
+        self.word().parse().map_err(|_| self.must_be("true or false"))
+    }
+
+    pub fn number(&self) -> Result<f32, Problem> {
+        self.word().parse().map_err(|_| self.must_be("a number"))
+    }
+
+    pub fn count(&self) -> Result<usize, Problem> {
+        self.whole().ok_or_else(|| self.must_be("a whole number, 0 or more"))
+    }
+
+    pub fn count_or_auto(&self, range: RangeInclusive<usize>) -> Result<Option<usize>, Problem> {
+        match self.whole().filter(|n| range.contains(n)) {
+            None if self.word() != "auto" => {
+                Err(self.must_be(&format!("\"auto\" or a whole number from {} to {}", range.start(), range.end())))
+            }
+            count => Ok(count),
+        }
+    }
+
+    pub fn choice<T: ValueEnum>(&self) -> Result<T, Problem> {
+        T::from_str(&self.word().replace('_', "-"), true).map_err(|_| {
+            let choices = T::value_variants().iter().filter_map(T::to_possible_value);
+            let names: Vec<_> = choices.map(|choice| choice.get_name().to_owned()).collect();
+            self.must_be(&format!("one of {}", names.join(", ")))
+        })
+    }
+
+    fn whole(&self) -> Option<usize> {
+        let word = self.word();
+        word.strip_suffix(".0").unwrap_or(&word).parse().ok()
+    }
+
+    fn word(&self) -> String {
+        match &self.value {
+            Value::Text(text) | Value::Plain(text) => text.trim().to_lowercase(),
+            Value::Other(_) => String::new(),
+        }
+    }
+
+    fn must_be(&self, wanted: &str) -> Problem {
+        let found = match &self.value {
+            Value::Text(text) => format!("{text:?}"),
+            Value::Plain(text) => text.clone(),
+            Value::Other(kind) => (*kind).to_owned(),
+        };
+        self.problem(format!("{} must be {wanted}, not {found}.", self.key))
+    }
+}

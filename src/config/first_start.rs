@@ -1,0 +1,21 @@
+//! Leaves a models folder and a config file where a new user will look for them.
+
+use std::fs;
+use std::io::Write;
+
+use super::{DEFAULTS, Folders};
+
+/// Best effort: the chat works without either, in a read-only home too.
+pub fn prepare(folders: &Folders) {
+    let _ = fs::create_dir_all(&folders.models);
+    let _ = folders.config_file.parent().map(fs::create_dir_all);
+    if let Ok(mut file) = fs::File::create_new(&folders.config_file) {
+        let _ = file.write_all(commented_out().as_bytes());
+    }
+}
+
+/// Settings are commented out so that a later release's defaults reach those who never chose a value.
+fn commented_out() -> String {
+    let is_setting = |line: &str| line.starts_with(char::is_alphabetic) && !line.starts_with("version");
+    DEFAULTS.lines().map(|line| format!("{}{line}\n", if is_setting(line) { "# " } else { "" })).collect()
+}

@@ -1,0 +1,145 @@
+//! The settings: the compiled-in defaults with the user's file laid over them.
+
+use std::path::Path;
+
+use super::DEFAULTS;
+use super::document::{self, Entry, Problem};
+use crate::engine::protocol::{Device, Quantize, Sampling};
+use crate::error::{Error, Result};
+use crate::text_file;
+
+pub const MAX_THREADS: usize = 1024;
+const MAX_COUNT: usize = u32::MAX as usize;
+const MAX_FILE_BYTES: u64 = 1 << 20;
+const VERSION: usize = 1;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    pub theme: String,
+    pub mouse: bool,
+    pub system: String,
+    pub device: Device,
+    pub threads: Option<usize>,
+    pub context: Option<usize>,
+    pub quantize: Quantize,
+    pub kv_budget_bytes: Option<u64>,
+    pub sampling: Sampling,
+    pub max_tokens: Option<usize>,
+}
+
+impl Settings {
+    pub fn defaults() -> Result<Self> {
+        let mut settings = Self::default();
+        settings.apply(DEFAULTS).map_err(|problem| Error::new(locate(Path::new("built-in config"), &problem)))?;
+        Ok(settings)
+    }
+
+    /// The settings, and a warning for each unknown key. No file is no error.
+    pub fn load(path: &Path) -> Result<(Self, Vec<String>)> {
+        let mut settings = Self::defaults()?;
+        if path.symlink_metadata().is_err() {
+            return Ok((settings, Vec::new()));
+        }
+        let text = text_file::read(path, MAX_FILE_BYTES)?;
+        let warnings = settings.apply(&text).map_err(|problem| Error::new(locate(path, &problem)))?;
+        Ok((settings, warnings.iter().map(|warning| locate(path, warning)).collect()))
+    }
+
+    fn apply(&mut self, text: &str) -> Result<Vec<Problem>, Problem> {
+        let entries = document::parse(text)?;
+        // First, because a newer file may give other meanings to the keys above it.
+        entries.iter().filter(|entry| entry.key == "version").try_for_each(check_version)?;
+        let mut known: Vec<&Entry> = Vec::new();
+        let mut warnings = Vec::new();
+        for entry in &entries {
+            if let Some(first) = known.iter().find(|first| first.key == entry.key) {
+                return Err(entry.problem(format!("{} is already set on line {}.", entry.key, first.line)));
+            }
+            if self.set(entry)? {
+                known.push(entry);
+            } else {
+                warnings.push(unknown(entry));
+            }
+        }
+        Ok(warnings)
+    }
+
+    /// Whether the entry is a known setting.
+    fn set(&mut self, entry: &Entry) -> Result<bool, Problem> {
+        match entry.key.as_str() {
+            "version" => {}
+            "theme" => self.theme = entry.text()?.trim().to_owned(),
+            "mouse" => self.mouse = entry.flag()?,
+            "system" => self.system = entry.text()?,
+            "engine.device" => self.device = entry.choice()?,
+            "engine.threads" => self.threads = entry.count_or_auto(1..=MAX_THREADS)?,
+            "engine.context" => self.context = entry.count_or_auto(1..=MAX_COUNT)?,
+            "engine.quantize" => self.quantize = entry.choice()?,
+            "engine.kv_budget_mb" => {
+                self.kv_budget_bytes = entry.count_or_auto(1..=MAX_COUNT)?.map(|mib| (mib as u64) << 20);
+            }
+            "sampling.temperature" => self.sampling.temperature = Some(entry.number()?),
+            "sampling.top_k" => self.sampling.top_k = Some(entry.count()?),
+            "sampling.top_p" => self.sampling.top_p = Some(entry.number()?),
+            "sampling.min_p" => self.sampling.min_p = Some(entry.number()?),
+            "sampling.repeat_penalty" => self.sampling.repeat_penalty = Some(entry.number()?),
+            "sampling.max_tokens" => self.max_tokens = entry.count_or_auto(0..=MAX_COUNT)?,
+            _ => return Ok(false),
+        }
+        self.sampling.problem().map_or(Ok(true), |cause| Err(entry.problem(cause)))
+    }
+}
+
+fn check_version(entry: &Entry) -> Result<(), Problem> {
+    match entry.count()? {
+        VERSION => Ok(()),
+        0 => Err(entry.problem(format!("version must be {VERSION}, not 0."))),
+        newer => Err(entry.problem(format!(
+            "version {newer} was written for a newer sconce; this one reads version {VERSION}. Update sconce."
+        ))),
+    }
+}
+
+fn unknown(entry: &Entry) -> Problem {
+    let name = entry.key.rsplit('.').next();
+    let defaults = document::parse(DEFAULTS).unwrap_or_default();
+    let namesake = defaults.iter().find(|known| known.key.rsplit('.').next() == name);
+    let hint = match namesake.map(|known| known.key.split_once('.')) {
+        Some(Some((section, _))) => format!(" It belongs under [{section}]."),
+        Some(None) => " It belongs above the first section.".to_owned(),
+        None => String::new(),
+    };
+    entry.problem(format!("unknown setting {} is ignored.{hint}", entry.key))
+}
+
+fn locate(path: &Path, problem: &Problem) -> String {
+    format!("{}, line {}: {}", path.display(), problem.line, problem.cause)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_built_in_file_supplies_the_defaults_and_has_no_unknown_key() {
+        let mut settings = Settings::default();
+        assert!(settings.apply(DEFAULTS).is_ok_and(|warnings| warnings.is_empty()));
+        let Sampling { temperature, top_k, top_p, min_p, repeat_penalty } = settings.sampling;
+        assert_eq!([temperature, top_p, min_p, repeat_penalty], [0.7, 0.95, 0.05, 1.0].map(Some));
+        assert_eq!((top_k, settings.mouse, settings.threads, settings.max_tokens), (Some(40), true, None, None));
+    }
+
+    #[test]
+    fn other_spellings_of_keys_and_values_mean_the_same() {
+        let plain = "mouse = false\n[engine]\ndevice = 'candle-cpu'\nthreads = 3\nkv_budget_mb = 1024\nquantize = 'q4'";
+        let typed = "Mouse = False # no\r\n[ENGINE]\r\ndevice = Candle_CPU\r\nthreads = '3'\r\nKV-budget-MB = 1_024.0\r\n\
+                     context = AUTO\r\nquantize = Q4";
+        let [plain, typed] = [plain, typed].map(|text| {
+            let mut settings = Settings::defaults().unwrap();
+            assert!(settings.apply(text).is_ok_and(|warnings| warnings.is_empty()), "{text}");
+            settings
+        });
+        assert_eq!(plain, typed);
+        assert_eq!((typed.mouse, typed.device, typed.kv_budget_bytes), (false, Device::CandleCpu, Some(1 << 30)));
+    }
+}
