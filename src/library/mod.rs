@@ -1,19 +1,26 @@
-use crate::config::Folders;
-use crate::engine::protocol::Quantize;
-use crate::error::Result;
+//! Finds, chooses and downloads models.
+
+mod blob;
+mod cache;
+mod choose;
+mod download;
+mod find;
+mod hub;
+mod last_used;
+mod scan;
+mod transfer;
+
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
+
+pub use choose::default_model;
+pub use download::download;
+pub use find::{Found, find};
+pub use last_used::remember;
 
 pub const STARTER: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 /// The published size of the starter's files, for the offer that is shown before any request is made.
-pub const STARTER_BYTES: u64 = 725_784_000;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Found {
-    Local(PathBuf),
-    /// A repository that has to be downloaded first.
-    Remote(String),
-}
+pub const STARTER_BYTES: u64 = 725_784_865;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DefaultModel {
@@ -23,11 +30,12 @@ pub struct DefaultModel {
     pub notices: Vec<String>,
 }
 
-/// Resolves a path, a repository id, or a whole or partial name. Makes no request.
-pub fn find(name: &str, folders: &Folders) -> Result<Found> { todo!() }
-/// The last model used, else the largest in the models folder that fits, else the starter if it is downloaded.
-pub fn default_model(folders: &Folders, quantize: Quantize) -> DefaultModel { todo!() }
-/// Records `path` as the last model used. Best effort.
-pub fn remember(folders: &Folders, path: &Path) { todo!() }
-/// Downloads `repo` and returns its folder. Blocks; reports `(done, total)` bytes; returns `Error::Cancelled` within 100 ms of `cancel`.
-pub fn download(repo: &str, folders: &Folders, cancel: &AtomicBool, progress: &mut dyn FnMut(u64, u64)) -> Result<PathBuf> { todo!() }
+/// Replaces the file in one step, so that a reader sees the old contents or the new.
+fn write_atomically(path: &Path, contents: &[u8]) -> std::io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    // Opened by hand because a temporary file is private, and the hub cache may be shared between users.
+    let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+    file.write_all(contents)?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
+}

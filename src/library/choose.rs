@@ -1,0 +1,72 @@
+//! Chooses a model when none is named.
+
+use std::path::{Path, PathBuf};
+
+use super::{DefaultModel, STARTER, cache, find, last_used, scan};
+use crate::config::Folders;
+use crate::engine::{self, protocol::Quantize};
+use crate::error::Result;
+use crate::{os, units};
+
+/// A folder full of unusable files must not bury the chat in notices.
+const MAX_NOTICES: usize = 8;
+
+/// The last model used, else the largest in the models folder that fits, else the starter if it is downloaded.
+pub fn default_model(folders: &Folders, quantize: Quantize) -> DefaultModel {
+    let weigh = |path: &Path| -> Result<u64> {
+        find::check_exists(path)?;
+        Ok(engine::inspect(path, quantize)?.weight_bytes)
+    };
+    let mut notices = Vec::new();
+    let last = last_used::recall(folders);
+    match last.as_deref().map(weigh) {
+        Some(Ok(_)) => return DefaultModel { path: last, notices },
+        Some(Err(reason)) => notices.push(format!("Passed over the last model used. {reason}")),
+        None => {}
+    }
+    let mut usable = Vec::new();
+    for path in scan::candidates(&folders.models).into_iter().map(|candidate| candidate.path) {
+        match weigh(&path) {
+            Ok(weight_bytes) => usable.push((path, weight_bytes)),
+            Err(_) if last.as_ref() == Some(&path) => {}
+            Err(reason) => notices.push(format!("Passed over {reason}")),
+        }
+    }
+    let available_bytes = os::memory().map_or(u64::MAX, |memory| memory.available_bytes);
+    let path = largest_that_fits(usable, available_bytes, &mut notices)
+        .or_else(|| cache::Repo::new(&folders.hub, STARTER).complete_snapshot());
+    if notices.len() > MAX_NOTICES {
+        let more = notices.split_off(MAX_NOTICES - 1).len();
+        notices.push(format!("Passed over {more} more in {}.", folders.models.display()));
+    }
+    DefaultModel { path, notices }
+}
+
+fn largest_that_fits(
+    mut models: Vec<(PathBuf, u64)>,
+    available_bytes: u64,
+    notices: &mut Vec<String>,
+) -> Option<PathBuf> {
+    models.sort_by_key(|&(_, weight_bytes)| std::cmp::Reverse(weight_bytes));
+    for (path, weight_bytes) in models {
+        // Headroom for the KV cache of a conversation, and for the program itself.
+        let needed_bytes = weight_bytes.saturating_add(weight_bytes / 8 + (256 << 20));
+        if needed_bytes <= available_bytes {
+            return Some(path);
+        }
+        let [needed, available] = [needed_bytes, available_bytes].map(units::bytes);
+        notices.push(format!("Passed over {}: it needs ~{needed} of memory, and {available} is free.", path.display()));
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_model_that_would_leave_no_headroom_is_passed_over() {
+        let models = [("small", 1 << 30), ("tight", 4 << 30), ("middle", 3 << 30)].map(|(name, n)| (name.into(), n));
+        let mut notices = Vec::new();
+        assert_eq!(super::largest_that_fits(models.into(), (4 << 30) + 1, &mut notices), Some("middle".into()));
+        assert_eq!(notices, ["Passed over tight: it needs ~4.8 GiB of memory, and 4.0 GiB is free."]);
+    }
+}

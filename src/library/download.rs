@@ -1,0 +1,112 @@
+//! Downloads the files of a repository that a model needs, and no others.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+
+use super::cache::{self, Repo};
+use super::hub::{self, Entry, Hub};
+use super::transfer::Fault;
+use super::{blob, scan};
+use crate::config::Folders;
+use crate::error::{Error, InFile, Result, bail};
+use crate::{engine, text_file};
+
+const CONFIG: &str = "config.json";
+const SMALL_FILES: [&str; 7] = [
+    CONFIG,
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    cache::INDEX,
+];
+
+/// Downloads `repo` and returns its folder. Blocks; reports `(done, total)` bytes; returns `Error::Cancelled`
+/// within 100 ms of `cancel`.
+pub fn download(
+    repo: &str,
+    folders: &Folders,
+    cancel: &AtomicBool,
+    progress: &mut dyn FnMut(u64, u64),
+) -> Result<PathBuf> {
+    if !cache::is_repo_id(repo) {
+        bail!("\"{repo}\" is not the name of a Hugging Face repository, which looks like owner/name.");
+    }
+    let local = format!(
+        "To use a model that is already on this machine, run `sconce -m PATH`, or put it in {}.",
+        folders.models.display()
+    );
+    if hub::is_offline() {
+        bail!("{repo} is not downloaded, and HF_HUB_OFFLINE is set. {local}");
+    }
+    let hub = Hub::new(repo, cancel);
+    snapshot(&hub, &Repo::new(&folders.hub, repo), progress).map_err(|fault| match fault {
+        Fault::Fatal(error) => error,
+        Fault::Unreachable(cause) => Error::new(format!(
+            "Could not reach {} to download {repo}: {cause}. Check the network. {local}",
+            hub.endpoint
+        )),
+        Fault::Dropped(cause) => {
+            Error::new(format!("Could not finish downloading {repo}: {cause}. Try again to resume it. {local}"))
+        }
+    })
+}
+
+fn snapshot(hub: &Hub, repo: &Repo, progress: &mut dyn FnMut(u64, u64)) -> Result<PathBuf, Fault> {
+    let name = Path::new(hub.repo);
+    let unsafe_name =
+        |text: &str| Error::new(format!("{}: the server sent {text:?}, which is no valid name.", hub.repo));
+    let commit = hub.latest_commit()?;
+    if !cache::is_hash(&commit) {
+        return Err(unsafe_name(&commit).into());
+    }
+    let files = needed(hub.entries(&commit)?).in_file(name)?;
+    let total = files.iter().map(Entry::bytes).fold(0, u64::saturating_add);
+    let mut done = 0;
+    for file in &files {
+        // Checked file by file: a gated repository masks its hashes, and its refusal is the better message.
+        if !cache::is_plain_name(&file.path) {
+            return Err(unsafe_name(&file.path).into());
+        }
+        if !cache::is_hash(file.hash()) {
+            return Err(unsafe_name(file.hash()).into());
+        }
+        blob::fetch(hub, repo, &commit, file, &mut |bytes| progress(done + bytes, total))?;
+        done += file.bytes();
+        progress(done, total);
+        if file.path == CONFIG {
+            engine::check_config(&text_file::read(&repo.blob(file.hash()), 16 << 20)?).in_file(name)?;
+        }
+    }
+    // The config is linked last, so the snapshot is no model until everything else is in place.
+    for file in files.iter().rev() {
+        repo.link(&commit, &file.path, file.hash())?;
+    }
+    let snapshot = repo.snapshot(&commit);
+    if !cache::is_complete(&snapshot) {
+        return Err(Error::new(format!("{}: the repository lacks some of its weight files.", hub.repo)).into());
+    }
+    repo.set_main(&commit)?;
+    Ok(snapshot)
+}
+
+/// The config first and the weights last, so that a model that cannot run costs one small file.
+fn needed(mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
+    let is_weights = |entry: &Entry| entry.path.starts_with("model") && entry.path.ends_with(".safetensors");
+    entries.retain(|entry| entry.kind == "file");
+    if !entries.iter().any(is_weights) {
+        if entries.iter().any(|entry| scan::has_extension(entry.path.as_ref(), "gguf")) {
+            bail!("has GGUF files and no safetensors weights. Download one of them, and run `sconce -m FILE`.");
+        }
+        bail!("has no safetensors weights (model*.safetensors), the only kind that sconce downloads.");
+    }
+    for required in [CONFIG, "tokenizer.json"] {
+        if entries.iter().all(|entry| entry.path != required) {
+            bail!("has no {required}, which sconce needs.");
+        }
+    }
+    entries.retain(|entry| is_weights(entry) || SMALL_FILES.contains(&entry.path.as_str()));
+    entries.sort_by_key(|entry| (entry.path != CONFIG, is_weights(entry)));
+    Ok(entries)
+}

@@ -1,0 +1,105 @@
+//! Turns what the user typed for a model into a path or a repository.
+
+use std::path::{Path, PathBuf};
+
+use super::cache;
+use super::scan::{self, Candidate, has_extension};
+use crate::config::{Folders, expand_home};
+use crate::engine::{self, protocol::Quantize};
+use crate::error::{InFile, Result, bail};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Found {
+    Local(PathBuf),
+    /// A repository that has to be downloaded first.
+    Remote(String),
+}
+
+/// Resolves a path, a repository id, or a whole or partial name. Makes no request.
+pub fn find(name: &str, folders: &Folders) -> Result<Found> {
+    if name.trim().is_empty() {
+        bail!("The model's name is empty. Give a file, a folder, a name or a Hugging Face repository.");
+    }
+    let path = expand_home(Path::new(name));
+    if path.symlink_metadata().is_ok() {
+        return local(&path);
+    }
+    let mut known = scan::candidates(&folders.models);
+    known.extend(cache::candidates(&folders.hub));
+    match matching(name, &known).as_slice() {
+        [only] => local(&only.path),
+        [] if looks_like_a_path(name) => match path.metadata() {
+            Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => Err(cause).in_file(&path),
+            _ => bail!("{}: no such file or folder.", path.display()),
+        },
+        [] if cache::is_repo_id(name) => Ok(Found::Remote(name.to_owned())),
+        [] => bail!(
+            "No model matches \"{name}\" in {} or the Hugging Face cache. Give a file, a folder or a repository \
+             such as {}.",
+            folders.models.display(),
+            super::STARTER
+        ),
+        several => {
+            let list: String = several.iter().map(|c| format!("\n  {} ({})", c.name, c.path.display())).collect();
+            bail!("\"{name}\" matches {} models. Give more of the name, or the path:{list}", several.len())
+        }
+    }
+}
+
+/// Fails, with the reason, if nothing is at the end of `path`.
+pub fn check_exists(path: &Path) -> Result<()> {
+    match (path.metadata(), path.read_link()) {
+        (Ok(_), _) => Ok(()),
+        (Err(_), Ok(target)) => bail!("{}: a dangling link to {}, which is missing.", path.display(), target.display()),
+        (Err(cause), Err(_)) => Err(cause).in_file(path),
+    }
+}
+
+fn local(path: &Path) -> Result<Found> {
+    check_exists(path)?;
+    let path = std::path::absolute(path).in_file(path)?;
+    let is_part = has_extension(&path, "safetensors") || path.ends_with("config.json") || path.ends_with(cache::INDEX);
+    let folder = path.parent().filter(|_| is_part && path.is_file());
+    Ok(Found::Local(folder.unwrap_or(&path).to_owned()))
+}
+
+/// The candidates that match in the strictest way that any does.
+fn matching<'a>(typed: &str, known: &'a [Candidate]) -> Vec<&'a Candidate> {
+    let wanted = typed.to_lowercase();
+    let rank = |candidate: &Candidate| {
+        let name = candidate.name.to_lowercase();
+        let ends_with_wanted = |name: &str| name == wanted || name.ends_with(&format!("/{wanted}"));
+        let ways = [
+            candidate.name == typed,
+            name == wanted,
+            ends_with_wanted(&name),
+            name.strip_suffix(".gguf").is_some_and(ends_with_wanted),
+            name.starts_with(&format!("{wanted}/")),
+            // `owner/base` is a repository of its own, not a part of `owner/base-instruct`.
+            !cache::is_repo_id(typed) && !typed.starts_with(['.', '/', '~']) && name.contains(&wanted),
+        ];
+        ways.iter().position(|&matches| matches)
+    };
+    let Some(best) = known.iter().filter_map(rank).min() else { return Vec::new() };
+    let mut matches: Vec<_> = known.iter().filter(|candidate| rank(candidate) == Some(best)).collect();
+    let mut seen = std::collections::HashSet::new();
+    matches.retain(|candidate| candidate.path.canonicalize().map_or(true, |real| seen.insert(real)));
+    if matches.len() > 1 {
+        // A projector or a half-downloaded copy beside a model does not make its name ambiguous.
+        let is_usable = |candidate: &&Candidate| engine::inspect(&candidate.path, Quantize::None).is_ok();
+        let usable: Vec<_> = matches.iter().copied().filter(is_usable).collect();
+        if !usable.is_empty() {
+            return usable;
+        }
+    }
+    matches
+}
+
+fn looks_like_a_path(name: &str) -> bool {
+    let path = Path::new(name);
+    let in_a_local_folder = name.split_once('/').is_some_and(|(first, _)| Path::new(first).is_dir());
+    name.starts_with(['.', '~'])
+        || (name.contains(['/', '\\']) && !cache::is_repo_id(name))
+        || ["gguf", "safetensors", "json", "bin"].iter().any(|extension| has_extension(path, extension))
+        || in_a_local_folder
+}

@@ -1,0 +1,123 @@
+//! One HTTP request. Sockets block on a side thread, so the caller can give up at any moment.
+
+use std::io::{ErrorKind, Read};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::time::{Duration, Instant};
+
+use ureq::http::response::Parts;
+use ureq::typestate::WithoutBody;
+
+use crate::error::{Error, Result};
+
+const POLL: Duration = Duration::from_millis(20);
+const CHUNK_BYTES: usize = 128 << 10;
+
+pub enum Fault {
+    /// No connection was made.
+    Unreachable(String),
+    /// The connection broke or stalled, or the server is in trouble: worth another try.
+    Dropped(String),
+    /// Another try would end the same way.
+    Fatal(Error),
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+impl From<ureq::Error> for Fault {
+    fn from(error: ureq::Error) -> Self {
+        use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+        use ureq::{Error, Timeout};
+        match error {
+            Error::Timeout(Timeout::Resolve | Timeout::Connect) => Self::Unreachable("no answer".into()),
+            Error::Timeout(_) => Self::Dropped("the connection stalled".into()),
+            Error::Io(cause) => match cause.kind() {
+                BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof => {
+                    Self::Dropped("the connection dropped".into())
+                }
+                _ => Self::Unreachable(cause.to_string()),
+            },
+            other => Self::Unreachable(other.to_string()),
+        }
+    }
+}
+
+/// A response whose body is still arriving. Dropping it ends the side thread at its next read.
+pub struct Transfer<'a> {
+    pub head: Parts,
+    chunks: Receiver<Result<Vec<u8>, Fault>>,
+    cancel: &'a AtomicBool,
+}
+
+impl<'a> Transfer<'a> {
+    pub fn start(request: ureq::RequestBuilder<WithoutBody>, cancel: &'a AtomicBool) -> Result<Self, Fault> {
+        let (head, body) = aside(cancel, move || request.call())??.into_parts();
+        let (sender, chunks) = mpsc::sync_channel(16);
+        spawn(move || pump(body.into_reader(), &sender))?;
+        Ok(Self { head, chunks, cancel })
+    }
+
+    /// `None` at the end of the body.
+    pub fn next_chunk(&self) -> Result<Option<Vec<u8>>, Fault> {
+        receive(&self.chunks, self.cancel)?.transpose()
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.head.headers.get(name)?.to_str().ok()
+    }
+}
+
+fn pump(mut body: impl Read, sender: &SyncSender<Result<Vec<u8>, Fault>>) {
+    let mut buffer = vec![0; CHUNK_BYTES];
+    loop {
+        let chunk = match body.read(&mut buffer) {
+            Ok(0) => return,
+            Ok(n) => Ok(buffer[..n].to_vec()),
+            Err(cause) if cause.kind() == ErrorKind::Interrupted => continue,
+            Err(cause) => Err(ureq::Error::from(cause).into()),
+        };
+        let failed = chunk.is_err();
+        if sender.send(chunk).is_err() || failed {
+            return;
+        }
+    }
+}
+
+/// Does blocking work on a side thread, which is left behind on a cancel.
+pub fn aside<T: Send + 'static>(cancel: &AtomicBool, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    let (sender, receiver) = mpsc::channel();
+    spawn(move || drop(sender.send(work())))?;
+    receive(&receiver, cancel)?.ok_or_else(|| Error::new("The download stopped unexpectedly."))
+}
+
+pub fn pause(duration: Duration, cancel: &AtomicBool) -> Result<()> {
+    let start = Instant::now();
+    while start.elapsed() < duration {
+        check(cancel)?;
+        std::thread::sleep(POLL);
+    }
+    Ok(())
+}
+
+pub fn check(cancel: &AtomicBool) -> Result<()> {
+    if cancel.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+}
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
+    let thread = std::thread::Builder::new().name("download".into()).spawn(work);
+    thread.map(drop).map_err(|cause| Error::new(format!("Could not start the download: {cause}.")))
+}
+
+fn receive<T>(receiver: &Receiver<T>, cancel: &AtomicBool) -> Result<Option<T>> {
+    loop {
+        check(cancel)?;
+        match receiver.recv_timeout(POLL) {
+            Err(RecvTimeoutError::Timeout) => {}
+            received => return Ok(received.ok()),
+        }
+    }
+}
