@@ -1,1 +1,82 @@
-pub fn main() -> std::process::ExitCode { todo!() }
+//! The command line: a file for each subcommand, and what they share.
+
+mod answer;
+mod batch;
+mod batch_request;
+mod bench;
+mod chat;
+mod failure;
+mod input;
+mod interrupt;
+mod lines;
+mod locate;
+mod options;
+mod output;
+mod progress;
+mod run;
+mod runner;
+mod score;
+mod setup;
+mod tokenize;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use failure::{Failure, Outcome};
+use options::Options;
+use setup::Setup;
+
+const EXAMPLES: &str = "\
+Examples:
+  sconce                                 chat with the last model used
+  sconce -m ~/models/llama.gguf          chat with a file
+  sconce run \"Why is the sky blue?\"      print one answer
+  git diff | sconce run \"Sum this up.\"   add piped text to the prompt";
+
+/// A full-screen terminal chat for language models that run on your own machine.
+#[derive(Parser)]
+#[command(name = "sconce", version, after_help = EXAMPLES, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Score(score::Args),
+    Tokenize(tokenize::Args),
+    Bench(bench::Args),
+}
+
+/// Runs the program with the arguments of this process.
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return Failure::Usage(error).report(std::env::args_os().any(|argument| argument == "--json")),
+    };
+    let json = match &cli.command {
+        Some(Command::Run(run)) => cli.options.json || run.is_batch(),
+        Some(_) => cli.options.json,
+        None => false,
+    };
+    dispatch(cli).map_or_else(|failure| failure.report(json), |()| ExitCode::SUCCESS)
+}
+
+fn dispatch(Cli { command, options }: Cli) -> Outcome {
+    if let Some(problem) = options.answering.problem() {
+        return Err(Failure::usage(problem));
+    }
+    let Some(command) = command else { return chat::start(options) };
+    let setup = Setup::load(options)?;
+    interrupt::watch();
+    match command {
+        Command::Run(args) => run::start(args, setup),
+        Command::Score(_) => score::start(&setup),
+        Command::Tokenize(args) => tokenize::start(&args, &setup),
+        Command::Bench(args) => bench::start(&args, setup),
+    }
+}

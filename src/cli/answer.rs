@@ -1,0 +1,98 @@
+//! Streams one answer, as text or as JSON events.
+
+use std::io::{self, IsTerminal};
+
+use super::failure::Outcome;
+use super::output::{self, Line};
+use super::runner::{Runner, stopped};
+use crate::engine::protocol::{Answer, Command, Event, ModelInfo, Request, StopReason};
+use crate::units;
+
+pub fn as_json(runner: &Runner, request: Request, model: &ModelInfo, swap_ms: f64) -> Outcome {
+    let last = runner.stream(Command::Generate(request), |event| match event {
+        Event::Token { id, text, logprob } => output::json(&Line::Token { id: *id, text, logprob: *logprob }),
+        Event::Notice(text) => output::json(&Line::Notice { text }),
+        _ => Ok(()),
+    })?;
+    let Event::Done(answer) = last else { return Err(stopped()) };
+    output::json(&Line::Done {
+        text: &answer.text,
+        stop: answer.stop,
+        model: &model.name,
+        adapters: &[],
+        prompt_tokens: answer.prefill.prompt_tokens,
+        cached_tokens: answer.prefill.cached_tokens,
+        completion_tokens: answer.completion_tokens,
+        swap_ms,
+        first_token_ms: answer.prefill.first_token_ms.unwrap_or(0.0),
+        prefill_tok_s: answer.prefill.prefill_tok_s.unwrap_or(0.0),
+        decode_tok_s: answer.decode_tok_s.unwrap_or(0.0),
+        drafted: 0,
+        accepted: 0,
+        format: &model.format,
+        quantised_from: model.quantised_from.as_deref(),
+        device: &model.backend,
+    })
+}
+
+pub fn as_text(runner: &Runner, request: Request) -> Outcome {
+    let mut page = Page::default();
+    let last = runner.stream(Command::Generate(request), |event| match event {
+        Event::Token { text, .. } => page.write(text),
+        Event::Notice(text) => page.end_line().map(|()| output::note(text)),
+        _ => Ok(()),
+    });
+    page.end_line()?;
+    let Event::Done(answer) = last? else { return Err(stopped()) };
+    output::note(&summary(&answer));
+    Ok(())
+}
+
+/// The answer's text on stdout.
+#[derive(Default)]
+struct Page {
+    /// A carriage return waits for the next token: with a line feed it is a line ending, not a control to show.
+    held_return: bool,
+    mid_line: bool,
+}
+
+impl Page {
+    fn write(&mut self, text: &str) -> Outcome {
+        let Some(last) = text.chars().last() else { return Ok(()) };
+        let before = if self.held_return { "\r" } else { "" };
+        (self.held_return, self.mid_line) = (last == '\r', last != '\n');
+        output::text(&format!("{before}{}", text.strip_suffix('\r').unwrap_or(text)))
+    }
+
+    /// Gives a note a line of its own on a terminal. A pipe gets nothing that the model did not write.
+    fn end_line(&mut self) -> Outcome {
+        let Self { held_return, mid_line } = std::mem::take(self);
+        if held_return {
+            output::text("\r")?;
+        }
+        if mid_line && io::stdout().is_terminal() {
+            output::text("\n")?;
+        } else if mid_line && io::stderr().is_terminal() {
+            output::note("");
+        }
+        Ok(())
+    }
+}
+
+fn summary(answer: &Answer) -> String {
+    let figure = |value: Option<f64>, unit| value.map_or_else(|| "n/a".to_owned(), |x| format!("{x:.1} {unit}"));
+    let stop = match answer.stop {
+        StopReason::End => "end of answer",
+        StopReason::Length => "length limit",
+        StopReason::Stop => "stop string",
+        StopReason::Cancelled => "cancelled",
+    };
+    format!(
+        "prompt tokens {} · answer tokens {} · first token {} · prefill {} · decode {} · stopped: {stop}",
+        units::count(answer.prefill.prompt_tokens),
+        units::count(answer.completion_tokens),
+        figure(answer.prefill.first_token_ms, "ms"),
+        figure(answer.prefill.prefill_tok_s, "tok/s"),
+        figure(answer.decode_tok_s, "tok/s"),
+    )
+}

@@ -1,0 +1,102 @@
+//! `sconce run --batch`: requests answered as they arrive, by one warm engine.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Instant;
+
+use super::failure::{Failure, Outcome};
+use super::lines::Lines;
+use super::output::{self, Line};
+use super::runner::Runner;
+use super::setup::Setup;
+use super::{answer, batch_request, interrupt, locate};
+use crate::engine::protocol::ModelInfo;
+use crate::error::{Error, InFile, Result};
+use crate::library;
+
+pub fn start(file: &Path, setup: &Setup) -> Outcome {
+    let from_stdin = file == Path::new("-");
+    if !from_stdin && file.metadata().in_file(file)?.is_dir() {
+        return Err(Error::new(format!("{}: a folder, not a file of requests.", file.display())).into());
+    }
+    let lines = read_aside((!from_stdin).then(|| file.to_owned()))?;
+    let mut batch = Batch { setup, runner: Runner::start()?, paths: HashMap::new(), loaded: None };
+    // With no -m, every request may name its own model, and the default one may never be needed.
+    if setup.options.loading.model.is_some() {
+        batch.switch_to(None)?;
+    }
+    for number in 1_u64.. {
+        let Some(line) = interrupt::receive(&lines).map_err(|_| Failure::Interrupted)? else { break };
+        let outcome = match line.in_file(file)? {
+            Ok(text) if text.is_empty() => continue,
+            Ok(text) => batch.answer(&text),
+            Err(cause) => Err(Error::new(cause).into()),
+        };
+        match outcome {
+            Err(Failure::Error(error)) => output::json(&Line::Error { text: &format!("line {number}: {error}") })?,
+            other => other?,
+        }
+    }
+    Ok(())
+}
+
+/// Reads one line ahead on a side thread, so that Ctrl+C is heard while the writer is silent.
+fn read_aside(file: Option<PathBuf>) -> Result<Receiver<io::Result<Result<String, String>>>> {
+    let (sender, receiver) = mpsc::sync_channel(0);
+    interrupt::spawn(move || {
+        let read = || {
+            let source: Box<dyn Read> = match file {
+                Some(path) => Box::new(File::open(path)?),
+                None => Box::new(io::stdin()),
+            };
+            let mut lines = Lines::new(BufReader::new(source))?;
+            while lines.next()?.is_some_and(|line| sender.send(Ok(line)).is_ok()) {}
+            Ok(())
+        };
+        if let Err(cause) = read() {
+            let _ = sender.send(Err(cause));
+        }
+    })?;
+    Ok(receiver)
+}
+
+struct Batch<'a> {
+    setup: &'a Setup,
+    runner: Runner,
+    /// What each name has resolved to. `None` is the command line's model.
+    paths: HashMap<Option<String>, PathBuf>,
+    loaded: Option<(PathBuf, ModelInfo)>,
+}
+
+impl Batch<'_> {
+    fn answer(&mut self, line: &str) -> Outcome {
+        let (name, request) = batch_request::parse(line, self.setup)?;
+        let (model, swap_ms) = self.switch_to(name)?;
+        answer::as_json(&self.runner, request, &model, swap_ms)
+    }
+
+    /// The model, and the milliseconds spent loading it.
+    fn switch_to(&mut self, name: Option<String>) -> Outcome<(ModelInfo, f64)> {
+        let path = match (self.paths.get(&name), &name) {
+            (Some(path), _) => path.clone(),
+            (None, Some(name)) => locate::named(name, self.setup)?,
+            (None, None) => locate::chosen(self.setup)?,
+        };
+        let (model, swap_ms) = match &self.loaded {
+            Some((loaded, model)) if *loaded == path => (model.clone(), 0.0),
+            _ => {
+                let start = Instant::now();
+                (self.runner.load(self.setup.load_options(path.clone()))?, start.elapsed().as_secs_f64() * 1e3)
+            }
+        };
+        if name.is_none() && !self.paths.contains_key(&name) {
+            library::remember(&self.setup.folders, &path);
+        }
+        self.paths.insert(name, path.clone());
+        self.loaded = Some((path, model.clone()));
+        Ok((model, swap_ms))
+    }
+}

@@ -1,0 +1,121 @@
+//! One line of a batch, checked field by field so that an error can name the field.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::options::{Answering, Stop, stop_text};
+use super::setup::Setup;
+use crate::engine::protocol::{Message, Request, Role};
+use crate::error::{Error, Result, bail};
+
+const COUNT: &str = "a whole number, 0 or more";
+const MESSAGES: &str = r#"a list of {"role": "system" | "user" | "assistant", "content": text}"#;
+
+/// The model that the line names, and its request with the command line's options as defaults.
+pub fn parse(line: &str, setup: &Setup) -> Result<(Option<String>, Request)> {
+    let mut fields = match serde_json::from_str(line) {
+        Ok(Value::Object(map)) => Fields { map, known: Vec::new() },
+        Ok(_) => bail!(r#"a request is a JSON object, such as {{"prompt": "Hello"}}."#),
+        Err(cause) => bail!("not valid JSON: {}.", cause.to_string().replace("at line 1 column", "at column")),
+    };
+    let text: Option<String> = fields.take("prompt", "text")?;
+    let list: Option<Value> = fields.take("messages", MESSAGES)?;
+    let model = fields.take("model", "text")?;
+    let system: Option<String> = fields.take("system", "text")?;
+    let raw: Option<bool> = fields.take("raw", "true or false")?;
+    let defaults = &setup.options.answering;
+    // A default gives way to what the request asks for itself; only a request at odds with itself is an error.
+    let wants_template = list.is_some() || system.as_ref().is_some_and(|system| !system.is_empty());
+    let raw = raw.unwrap_or(defaults.raw && !wants_template);
+    let given = Answering {
+        raw,
+        system: system.clone().or_else(|| defaults.system.clone().filter(|_| !raw)),
+        max_tokens: fields.take("max_tokens", COUNT)?.or(defaults.max_tokens),
+        temperature: fields.take("temperature", "a number")?.or(defaults.temperature),
+        top_p: fields.take("top_p", "a number")?.or(defaults.top_p),
+        top_k: fields.take("top_k", COUNT)?.or(defaults.top_k),
+        min_p: fields.take("min_p", "a number")?.or(defaults.min_p),
+        repeat_penalty: fields.take("repeat_penalty", "a number")?.or(defaults.repeat_penalty),
+        seed: fields.take("seed", COUNT)?.or(defaults.seed),
+        stop: fields.stop()?.unwrap_or_else(|| defaults.stop.clone()),
+    };
+    for name in ["adapters", "images"] {
+        if fields.take::<Vec<Value>>(name, "a list")?.is_some_and(|list| !list.is_empty()) {
+            bail!("{name} are not supported yet. Leave the field out, or give [].");
+        }
+    }
+    fields.finish()?;
+    if let Some(problem) = given.problem() {
+        bail!("{problem}");
+    }
+    let prompt = match (text, list) {
+        (Some(_), Some(_)) => bail!("give prompt or messages, not both."),
+        (None, None) => bail!("a request needs prompt or messages."),
+        (None, Some(_)) if raw => bail!("messages need the chat template, which raw turns off. Give a prompt."),
+        (Some(text), None) => setup.prompt(&given, text),
+        (None, Some(list)) => {
+            let messages = messages(list)?;
+            if system.is_some() && messages.iter().any(|message| message.role == Role::System) {
+                bail!("give system or a system message, not both.");
+            }
+            setup.conversation(&given, messages)
+        }
+    };
+    Ok((model, setup.request(&given, prompt.map_err(Error::new)?)))
+}
+
+pub fn messages(list: Value) -> Result<Vec<Message>> {
+    let Value::Array(items) = list else { bail!("messages must be {MESSAGES}.") };
+    let message = |item| {
+        let Value::Object(map) = item else { bail!("must be an object with role and content.") };
+        let mut fields = Fields { map, known: Vec::new() };
+        let (role, content) = (fields.take("role", "system, user or assistant")?, fields.take("content", "text")?);
+        fields.finish()?;
+        let (Some(role), Some(content)) = (role, content) else { bail!("needs both role and content.") };
+        Ok(Message { role, content })
+    };
+    let numbered = |(item, number)| message(item).map_err(|cause| Error::new(format!("message {number}: {cause}")));
+    items.into_iter().zip(1_usize..).map(numbered).collect()
+}
+
+/// The fields of an object that have not been taken yet.
+struct Fields {
+    map: Map<String, Value>,
+    known: Vec<&'static str>,
+}
+
+impl Fields {
+    /// `null` is the same as leaving the field out.
+    fn take<T: DeserializeOwned>(&mut self, name: &'static str, wanted: &str) -> Result<Option<T>> {
+        self.known.push(name);
+        let mut value = self.map.shift_remove(name).unwrap_or_default();
+        // Data frames write a column of counts with gaps as `20.0`.
+        if value.is_f64()
+            && let Some(whole) = value.as_f64().filter(|x| x.fract() == 0.0 && (0.0..9e15).contains(x))
+        {
+            value = Value::from(whole as u64);
+        }
+        serde::Deserialize::deserialize(&value)
+            .map_err(|_| Error::new(format!("{name} must be {wanted}, not {}.", shorten(&value.to_string()))))
+    }
+
+    fn stop(&mut self) -> Result<Option<Stop>> {
+        if let Some(one @ Value::String(_)) = self.map.get_mut("stop") {
+            *one = Value::Array(vec![one.take()]);
+        }
+        let Some(texts) = self.take::<Vec<String>>("stop", "text or a list of texts")? else { return Ok(None) };
+        let texts = texts.iter().map(|text| stop_text(text)).collect::<Result<_, _>>().map_err(Error::new)?;
+        Ok(Some(Stop { texts }))
+    }
+
+    fn finish(self) -> Result<()> {
+        match self.map.keys().next() {
+            Some(name) => bail!("unknown field \"{}\". The fields are {}.", shorten(name), self.known.join(", ")),
+            None => Ok(()),
+        }
+    }
+}
+
+fn shorten(text: &str) -> String {
+    text.char_indices().nth(40).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}

@@ -1,0 +1,35 @@
+//! `sconce` with no subcommand. Nothing slow happens here: the first frame is waiting.
+
+use std::path::PathBuf;
+
+use super::failure::{Failure, Outcome};
+use super::options::Options;
+use super::setup::Setup;
+use crate::config::{self, Folders, Settings};
+use crate::engine::protocol::Prompt;
+use crate::runtime::{self, Launch};
+
+pub fn start(options: Options) -> Outcome {
+    if options.json {
+        return Err(Failure::usage("the chat has no JSON form. Use `sconce run --json`."));
+    }
+    let folders = Folders::from_environment()?;
+    let (settings, notices) = match Settings::load(&folders.config_file) {
+        Ok(loaded) => loaded,
+        Err(error) => (Settings::defaults()?, vec![format!("{error} The default settings are in use.")]),
+    };
+    config::prepare(&folders);
+    let setup = Setup { folders, settings, options };
+    let given = &setup.options.answering;
+    let prompt = if given.raw { Prompt::Raw(String::new()) } else { Prompt::Chat(Vec::new()) };
+    Ok(runtime::run(Launch {
+        load: setup.load_options(PathBuf::new()),
+        request: setup.request(given, prompt),
+        system: setup.system(given).filter(|_| !given.raw),
+        model: setup.options.loading.model,
+        folders: setup.folders,
+        theme: setup.settings.theme,
+        mouse: setup.settings.mouse,
+        notices,
+    })?)
+}

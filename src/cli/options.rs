@@ -1,0 +1,110 @@
+//! The options that the chat and the subcommands share. They may stand before or after the subcommand.
+
+use std::path::PathBuf;
+
+use clap::builder::{NonEmptyStringValueParser, RangedU64ValueParser};
+
+use crate::config::MAX_THREADS;
+use crate::engine::protocol::{Device, Quantize, Sampling};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Print JSON, one object a line (subcommands only)
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(flatten)]
+    pub loading: Loading,
+    #[command(flatten)]
+    pub answering: Answering,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Loading")]
+pub struct Loading {
+    /// A GGUF file, a Hugging Face folder or repository, or part of a model's name [default: the last one used]
+    #[arg(short, long, global = true, value_parser = NonEmptyStringValueParser::new())]
+    pub model: Option<String>,
+    /// What computes the model
+    #[arg(long, global = true, ignore_case = true)]
+    pub device: Option<Device>,
+    /// CPU threads [default: one for each physical core]
+    #[arg(long, global = true, value_name = "N", value_parser = count(1, MAX_THREADS as u64))]
+    pub threads: Option<usize>,
+    /// The most tokens in a prompt and its answer [default: what the model was trained for]
+    #[arg(long, global = true, value_name = "N", value_parser = count(1, MAX_TOKENS))]
+    pub context: Option<usize>,
+    /// What to do with F32, F16 and BF16 weights on load
+    #[arg(long, global = true, ignore_case = true, value_name = "TYPE")]
+    pub quantize: Option<Quantize>,
+    /// A Jinja chat template to use in place of the model's
+    #[arg(long, global = true, value_name = "FILE")]
+    pub template: Option<PathBuf>,
+}
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Answering")]
+pub struct Answering {
+    /// The system prompt
+    #[arg(long, global = true, value_name = "TEXT", allow_hyphen_values = true)]
+    pub system: Option<String>,
+    /// Continue the text as it is, with no chat template
+    #[arg(long, global = true)]
+    pub raw: bool,
+    /// The longest answer, in tokens
+    #[arg(long, global = true, value_name = "N", allow_negative_numbers = true)]
+    pub max_tokens: Option<usize>,
+    /// How freely to choose tokens; 0 always takes the likeliest
+    #[arg(long, global = true, value_name = "X", allow_negative_numbers = true)]
+    pub temperature: Option<f32>,
+    /// Choose among the likeliest tokens whose probabilities add up to X; 1 is off
+    #[arg(long, global = true, value_name = "X", allow_negative_numbers = true)]
+    pub top_p: Option<f32>,
+    /// Choose among the N likeliest tokens; 0 is off
+    #[arg(long, global = true, value_name = "N", allow_negative_numbers = true)]
+    pub top_k: Option<usize>,
+    /// Leave out tokens less likely than X times the likeliest; 0 is off
+    #[arg(long, global = true, value_name = "X", allow_negative_numbers = true)]
+    pub min_p: Option<f32>,
+    /// Above 1 discourages tokens that have already appeared
+    #[arg(long, global = true, value_name = "X", allow_negative_numbers = true)]
+    pub repeat_penalty: Option<f32>,
+    /// Makes sampling repeatable
+    #[arg(long, global = true, value_name = "N", allow_negative_numbers = true)]
+    pub seed: Option<u64>,
+    #[command(flatten)]
+    pub stop: Stop,
+}
+
+// Not global, because clap lets a global list after the subcommand replace the one before it.
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Answering")]
+pub struct Stop {
+    /// End the answer where this text appears; can be repeated
+    #[arg(long = "stop", value_name = "TEXT", allow_hyphen_values = true, value_parser = stop_text)]
+    pub texts: Vec<String>,
+}
+
+pub const MAX_TOKENS: u64 = u32::MAX as u64;
+
+pub fn count(least: u64, most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(least..=most)
+}
+
+pub fn stop_text(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() { Err("a stop string cannot be empty.") } else { Ok(text.to_owned()) }
+}
+
+impl Answering {
+    pub fn sampling(&self) -> Sampling {
+        let Self { temperature, top_k, top_p, min_p, repeat_penalty, .. } = *self;
+        Sampling { temperature, top_k, top_p, min_p, repeat_penalty }
+    }
+
+    /// What is wrong with these options together, as a sentence.
+    pub fn problem(&self) -> Option<String> {
+        if self.raw && self.system.as_ref().is_some_and(|system| !system.is_empty()) {
+            return Some("a system prompt needs the chat template, which raw turns off. Use one or the other.".into());
+        }
+        self.sampling().problem()
+    }
+}

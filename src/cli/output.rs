@@ -1,0 +1,83 @@
+//! Results on stdout and notes on stderr, neither of which can give orders to a terminal.
+
+use std::fmt::Write as _;
+use std::io::{self, IsTerminal, Write};
+
+use serde::Serialize;
+
+use super::failure::{Failure, Outcome};
+use crate::engine::protocol::StopReason;
+use crate::printable;
+
+/// An event of `run --json` and `run --batch`.
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+pub enum Line<'a> {
+    Token {
+        id: u32,
+        text: &'a str,
+        logprob: f32,
+    },
+    Notice {
+        text: &'a str,
+    },
+    Done {
+        text: &'a str,
+        stop: StopReason,
+        model: &'a str,
+        adapters: &'a [String],
+        prompt_tokens: usize,
+        cached_tokens: usize,
+        completion_tokens: usize,
+        swap_ms: f64,
+        first_token_ms: f64,
+        prefill_tok_s: f64,
+        decode_tok_s: f64,
+        drafted: usize,
+        accepted: usize,
+        format: &'a str,
+        quantised_from: Option<&'a str>,
+        device: &'a str,
+    },
+    Error {
+        text: &'a str,
+    },
+}
+
+/// Exact in a pipe or a file; with control characters made visible on a terminal.
+pub fn text(text: &str) -> Outcome {
+    if io::stdout().is_terminal() { write(&printable::text(text)) } else { write(text) }
+}
+
+/// One line of JSON. DEL, C1 controls and line separators are legal in it, but are escaped all the same.
+pub fn json(value: &impl Serialize) -> Outcome {
+    let json = serde_json::to_string(value).map_err(|cause| Failure::Output(cause.into()))?;
+    let mut line = String::with_capacity(json.len() + 1);
+    for c in json.chars() {
+        if printable::char(c) == c {
+            line.push(c);
+        } else {
+            let _ = write!(line, "\\u{:04x}", u32::from(c));
+        }
+    }
+    line.push('\n');
+    write(&line)
+}
+
+/// A line on stderr. A closed stderr is no reason to stop.
+pub fn note(text: &str) {
+    let _ = io::stderr().write_all(format!("{}\n", printable::text(text)).as_bytes());
+}
+
+fn write(text: &str) -> Outcome {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(Failure::Output)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_character_that_is_escaped_fits_four_hex_digits() {
+        assert!(('\u{10000}'..=char::MAX).all(|c| crate::printable::char(c) == c));
+    }
+}

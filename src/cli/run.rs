@@ -1,0 +1,68 @@
+//! `sconce run`: one answer.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use super::failure::{Failure, Outcome};
+use super::options::Stop;
+use super::runner::Runner;
+use super::setup::Setup;
+use super::{answer, batch, input, locate};
+use crate::error::Error;
+use crate::library;
+
+const EXAMPLES: &str = "\
+Examples:
+  sconce run \"Why is the sky blue?\"
+  git diff | sconce run \"Write a commit message for this.\"
+  sconce run --raw --temperature 0 --max-tokens 20 --json \"Once upon a time\"
+  echo '{\"prompt\": \"Hello\", \"max_tokens\": 20}' | sconce run --batch -";
+
+/// Stream one answer to stdout, or answer a batch of requests
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// What to answer. Piped stdin is the prompt, or is appended to it
+    prompt: Option<String>,
+    /// Answer JSON requests, one a line, as they arrive; - is stdin
+    #[arg(long, value_name = "FILE", conflicts_with = "prompt")]
+    batch: Option<PathBuf>,
+    #[command(flatten)]
+    stop: Stop,
+}
+
+impl Args {
+    pub fn is_batch(&self) -> bool {
+        self.batch.is_some()
+    }
+}
+
+pub fn start(args: Args, mut setup: Setup) -> Outcome {
+    setup.options.answering.stop.texts.extend(args.stop.texts);
+    if let Some(file) = &args.batch {
+        return batch::start(file, &setup);
+    }
+    let given = &setup.options.answering;
+    let prompt = setup.prompt(given, prompt_text(args.prompt, given.raw)?);
+    let prompt = prompt.map_err(|cause| Error::new(format!("{cause} Give it as an argument, or pipe it in.")))?;
+    let request = setup.request(given, prompt);
+    let path = locate::chosen(&setup)?;
+    let runner = Runner::start()?;
+    let model = runner.load(setup.load_options(path.clone()))?;
+    library::remember(&setup.folders, &path);
+    if setup.options.json { answer::as_json(&runner, request, &model, 0.0) } else { answer::as_text(&runner, request) }
+}
+
+fn prompt_text(argument: Option<String>, raw: bool) -> Outcome<String> {
+    if io::stdin().is_terminal() {
+        return argument.ok_or_else(|| Failure::usage("run needs a prompt: give it as an argument, or pipe it in."));
+    }
+    let argument = argument.unwrap_or_default();
+    if raw {
+        return Ok(argument + &input::exact()?);
+    }
+    let piped = input::text()?;
+    let piped = piped.trim_end_matches(['\r', '\n']);
+    let gap = if argument.is_empty() || piped.is_empty() { "" } else { "\n\n" };
+    Ok(format!("{argument}{gap}{piped}"))
+}

@@ -1,0 +1,78 @@
+//! Lays the command line over the config.
+
+use std::path::PathBuf;
+
+use super::options::{Answering, Options};
+use super::output;
+use crate::config::{Folders, Settings, expand_home};
+use crate::engine::protocol::{LoadOptions, Message, Prompt, Request, Role};
+use crate::error::Result;
+
+pub struct Setup {
+    pub folders: Folders,
+    pub settings: Settings,
+    pub options: Options,
+}
+
+impl Setup {
+    /// For a subcommand, where a broken config is an error: a script should not run on settings it did not choose.
+    pub fn load(options: Options) -> Result<Self> {
+        let folders = Folders::from_environment()?;
+        let (settings, warnings) = Settings::load(&folders.config_file)?;
+        warnings.iter().for_each(|warning| output::note(warning));
+        Ok(Self { folders, settings, options })
+    }
+
+    pub fn load_options(&self, path: PathBuf) -> LoadOptions {
+        let (given, settings) = (&self.options.loading, &self.settings);
+        LoadOptions {
+            path,
+            device: given.device.unwrap_or(settings.device),
+            threads: given.threads.or(settings.threads),
+            context: given.context.or(settings.context),
+            quantize: given.quantize.unwrap_or(settings.quantize),
+            kv_budget_bytes: settings.kv_budget_bytes,
+            template: given.template.as_deref().map(expand_home),
+            cache_dir: self.folders.cache.clone(),
+        }
+    }
+
+    pub fn request(&self, given: &Answering, prompt: Prompt) -> Request {
+        Request {
+            prompt,
+            sampling: given.sampling(),
+            fallback: self.settings.sampling,
+            max_tokens: given.max_tokens.or(self.settings.max_tokens),
+            seed: given.seed,
+            stop: given.stop.texts.clone(),
+        }
+    }
+
+    /// An empty system prompt is none, which is how the command line turns off the config's.
+    pub fn system(&self, given: &Answering) -> Option<String> {
+        Some(given.system.as_ref().unwrap_or(&self.settings.system)).filter(|text| !text.is_empty()).cloned()
+    }
+
+    pub fn prompt(&self, given: &Answering, text: String) -> Result<Prompt, &'static str> {
+        if text.is_empty() || (!given.raw && text.trim().is_empty()) {
+            return Err("The prompt is empty.");
+        }
+        if given.raw {
+            return Ok(Prompt::Raw(text));
+        }
+        self.conversation(given, vec![Message { role: Role::User, content: text }])
+    }
+
+    /// Puts the system prompt in front of messages that have none.
+    pub fn conversation(&self, given: &Answering, mut messages: Vec<Message>) -> Result<Prompt, &'static str> {
+        if messages.is_empty() {
+            return Err("The list of messages is empty.");
+        }
+        if let Some(content) = self.system(given)
+            && messages.iter().all(|message| message.role != Role::System)
+        {
+            messages.insert(0, Message { role: Role::System, content });
+        }
+        Ok(Prompt::Chat(messages))
+    }
+}
