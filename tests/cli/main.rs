@@ -1,0 +1,15 @@
+//! The command line, through the real binary.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod batch;
+mod config;
+mod download;
+mod home;
+#[path = "../support/hub.rs"]
+mod hub;
+mod library;
+mod run;
+mod terminal;
+mod tools;
+mod usage;
