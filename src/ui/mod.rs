@@ -1,1 +1,51 @@
+//! Draws the state of the chat into a buffer. No I/O happens here.
 
+mod activity;
+mod chart;
+mod completions;
+mod header;
+mod help;
+mod hints;
+mod input;
+mod line;
+mod queue;
+mod rail;
+mod readings;
+mod status;
+#[cfg(test)]
+mod tests;
+mod transcript;
+mod welcome;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+
+use crate::app::App;
+use crate::theme::Theme;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Frame {
+    pub cells: Buffer,
+    /// `None` hides it.
+    pub cursor: Option<Position>,
+}
+
+pub fn draw(app: &App, theme: &Theme) -> Frame {
+    let layout = app.layout();
+    let mut cells = Buffer::empty(Rect::from((Position::ORIGIN, app.size)));
+    cells.set_style(cells.area, ratatui::style::Style { bg: theme.text.bg, ..Default::default() });
+    header::draw(app, theme, layout.header, &mut cells);
+    let unused = transcript::draw(app, theme, layout.transcript, &mut cells);
+    if !app.transcript.has_messages() {
+        welcome::draw(app, theme, unused, &mut cells);
+    }
+    activity::draw(app, theme, &layout, &mut cells);
+    queue::draw(app, theme, layout.queue, &mut cells);
+    let cursor = input::draw(app, theme, &layout, &mut cells);
+    rail::draw(app, theme, layout.rail, &mut cells);
+    status::draw(app, theme, layout.status, &mut cells);
+    hints::draw(app, theme, layout.hints, &mut cells);
+    completions::draw(app, theme, &layout, &mut cells);
+    help::draw(app, theme, &layout, &mut cells);
+    Frame { cells, cursor: cursor.filter(|_| app.help.is_none()) }
+}

@@ -1,0 +1,90 @@
+//! Where each part of the screen goes. Scrolling and editing need this as much as drawing does.
+
+use ratatui::layout::{Margin, Rect};
+
+use super::{App, help};
+
+const RAIL_FROM_COLUMNS: u16 = 100;
+const RAIL_COLUMNS: u16 = 34;
+const QUEUE_ROWS: usize = 3;
+
+/// A part for which there is no room is empty.
+#[derive(Debug)]
+pub struct Layout {
+    pub header: Rect,
+    pub transcript: Rect,
+    /// Progress, or the sign that there is more below.
+    pub activity: Rect,
+    pub queue: Rect,
+    /// With its border, if there is room for one.
+    pub input: Rect,
+    pub draft: Rect,
+    /// Stands in for the rail on a narrow screen.
+    pub status: Rect,
+    pub hints: Rect,
+    pub rail: Rect,
+    /// With its border.
+    pub help: Rect,
+}
+
+impl Layout {
+    pub fn of(app: &App) -> Self {
+        let screen = Rect::from((Default::default(), app.size));
+        let rows_from = |height: u16, rows: u16| if screen.height >= height { rows } else { 0 };
+        let mut rest = screen;
+        let hints = padded(take_bottom(&mut rest, rows_from(4, 1)));
+        let above_hints = rest;
+        let header = padded(Rect { height: rows_from(6, 1), ..rest });
+        (rest.y, rest.height) = (header.height, rest.height - header.height);
+
+        let rail_columns = if screen.width >= RAIL_FROM_COLUMNS && screen.height >= 14 { RAIL_COLUMNS } else { 0 };
+        rest.width -= rail_columns;
+        let rail = Rect { x: rest.right(), width: rail_columns, ..rest };
+        let status = padded(take_bottom(&mut rest, rows_from(10, u16::from(rail.is_empty()))));
+
+        let border = if screen.width >= 12 && screen.height >= 8 { Margin::new(2, 1) } else { Margin::new(0, 0) };
+        let draft_rows = app.draft.text().height(wrap_width(rest.width - 2 * border.horizontal));
+        let draft_rows = draft_rows.min(usize::from(screen.height / 3).max(1)) as u16;
+        let input = take_bottom(&mut rest, draft_rows + 2 * border.vertical);
+        let queue = padded(take_bottom(&mut rest, rows_from(12, app.queue.len().min(QUEUE_ROWS) as u16)));
+        let activity = padded(take_bottom(&mut rest, rows_from(5, 1)));
+
+        let help_width = help::WIDTH as u16 + 4;
+        let behind_help =
+            Rect { width: if rest.width >= help_width { rest.width } else { screen.width }, ..above_hints };
+        // A sliver of the chat on either side would only be clutter.
+        let help_width = if behind_help.width < help_width + 12 { behind_help.width } else { help_width };
+        let help_rows = help::rows(help_width.saturating_sub(4).into()).len();
+        let help = centred(behind_help, help_width, help_rows as u16 + 2);
+        let (transcript, draft) = (padded(rest), input.inner(border));
+        Self { header, transcript, activity, queue, input, draft, status, hints, rail, help }
+    }
+
+    pub fn draft_width(&self) -> usize {
+        wrap_width(self.draft.width)
+    }
+
+    pub fn help_text(&self) -> Rect {
+        self.help.inner(Margin::new(2, 1))
+    }
+}
+
+/// Leaves a column for the cursor after the last character.
+fn wrap_width(columns: u16) -> usize {
+    usize::from(columns.saturating_sub(1)).max(1)
+}
+
+fn take_bottom(area: &mut Rect, rows: u16) -> Rect {
+    let height = rows.min(area.height);
+    area.height -= height;
+    Rect { y: area.bottom(), height, ..*area }
+}
+
+fn padded(area: Rect) -> Rect {
+    if area.width >= 12 { Rect { x: area.x + 1, width: area.width - 2, ..area } } else { area }
+}
+
+fn centred(area: Rect, width: u16, height: u16) -> Rect {
+    let height = height.min(area.height);
+    Rect::new(area.x + (area.width - width) / 2, area.y + (area.height - height) / 2, width, height)
+}

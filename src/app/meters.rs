@@ -1,0 +1,82 @@
+//! The measurements that the rail shows.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use crate::engine::protocol::{Answer, CacheUsage, Prefill};
+use crate::monitor::Sample;
+
+/// A point of the graph covers at least this long, which evens out the jitter between single tokens.
+const POINT: Duration = Duration::from_millis(100);
+const POINTS_KEPT: usize = 256;
+
+#[derive(Debug, Default)]
+pub struct Meters {
+    /// Decoding speeds in tok/s, oldest first. The time between answers is left out.
+    pub speeds: VecDeque<f64>,
+    /// Over the running or latest answer.
+    pub decode_tok_s: Option<f64>,
+    pub prefill: Option<Prefill>,
+    pub cache: Option<CacheUsage>,
+    pub machine: Sample,
+    answer: Option<Stretch>,
+    point: Option<Stretch>,
+}
+
+/// The tokens that followed the one at `start`.
+#[derive(Clone, Copy, Debug)]
+struct Stretch {
+    start: Instant,
+    end: Instant,
+    tokens: u32,
+}
+
+impl Stretch {
+    fn starting(at: Instant) -> Self {
+        Self { start: at, end: at, tokens: 0 }
+    }
+
+    fn extended(stretch: Option<Self>, at: Instant) -> Self {
+        stretch.map_or(Self::starting(at), |old| Self { end: at, tokens: old.tokens + 1, ..old })
+    }
+
+    fn tok_s(self) -> Option<f64> {
+        (self.end > self.start).then(|| f64::from(self.tokens) / (self.end - self.start).as_secs_f64())
+    }
+}
+
+impl Meters {
+    /// Forgets what was measured of the last model.
+    pub fn change_model(&mut self) {
+        *self = Self { machine: std::mem::take(&mut self.machine), ..Self::default() };
+    }
+
+    pub fn start_answer(&mut self) {
+        (self.answer, self.point, self.decode_tok_s, self.prefill) = (None, None, None, None);
+    }
+
+    /// `at` is when the engine gave the token, however much later it is seen here.
+    pub fn token(&mut self, at: Instant) {
+        let (answer, point) = (Stretch::extended(self.answer, at), Stretch::extended(self.point, at));
+        (self.answer, self.point) = (Some(answer), Some(point));
+        if point.end - point.start >= POINT {
+            self.plot(point);
+            (self.point, self.decode_tok_s) = (Some(Stretch::starting(at)), answer.tok_s());
+        }
+    }
+
+    pub fn finish_answer(&mut self, answer: &Answer) {
+        // An answer shorter than one point still leaves its mark.
+        if let Some(whole) = self.answer.take().filter(|whole| whole.end - whole.start < POINT) {
+            self.plot(whole);
+        }
+        (self.decode_tok_s, self.prefill) = (answer.decode_tok_s, Some(answer.prefill));
+    }
+
+    fn plot(&mut self, stretch: Stretch) {
+        self.speeds.extend(stretch.tok_s());
+        if self.speeds.len() > POINTS_KEPT {
+            self.speeds.pop_front();
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! A chat to drive from tests, with the test standing in for the engine and the library.
+
+use std::ops::Deref;
+use std::time::{Duration, Instant};
+
+use crossterm::event::{KeyCode, KeyEvent};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use ratatui::buffer::CellWidth;
+use ratatui::layout::Size;
+
+use super::{App, Effect, Event, Settings, action};
+use crate::engine::protocol::{self, *};
+use crate::library::{DefaultModel, Found};
+use crate::theme::Theme;
+
+pub fn quick(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+pub fn awkward_text() -> impl Strategy<Value = String> {
+    const PIECES: &[&str] = &[
+        "a",
+        "word",
+        "unbreakable",
+        " ",
+        " ",
+        "\n",
+        "\r",
+        "\t",
+        "日",
+        "👨‍👩‍👧",
+        "⚠",
+        "\u{fe0f}",
+        "\u{301}",
+        "\u{200d}",
+        "🇫",
+        "\x1b[2J",
+        "\u{202e}",
+        "\u{200b}",
+        "ﾞ",
+        "/",
+    ];
+    prop::collection::vec(prop::sample::select(PIECES), 0..24).prop_map(|pieces| pieces.concat())
+}
+
+pub fn model() -> ModelInfo {
+    ModelInfo {
+        name: "SmolLM2-360M-Instruct".into(),
+        path: "models/smol.gguf".into(),
+        format: "Q8_0".into(),
+        quantised_from: None,
+        backend: "cpu avx2".into(),
+        threads: 2,
+        context: 8192,
+        weight_bytes: 369 << 20,
+        load_ms: 80.0,
+    }
+}
+
+pub fn answer(text: &str, stop: StopReason) -> Answer {
+    let prefill =
+        Prefill { prompt_tokens: 221, cached_tokens: 212, first_token_ms: Some(21.0), prefill_tok_s: Some(402.0) };
+    Answer { text: text.into(), stop, prefill, completion_tokens: 38, decode_tok_s: Some(61.4) }
+}
+
+pub struct Chat {
+    pub app: App,
+    /// All that the app has asked for.
+    pub effects: Vec<Effect>,
+    pub now: Instant,
+}
+
+impl Deref for Chat {
+    type Target = App;
+
+    fn deref(&self) -> &App {
+        &self.app
+    }
+}
+
+impl Chat {
+    pub fn starting() -> Self {
+        let load = LoadOptions {
+            path: "".into(),
+            device: Device::Auto,
+            threads: None,
+            context: None,
+            quantize: Quantize::Auto,
+            kv_budget_bytes: None,
+            template: None,
+            cache_dir: "cache".into(),
+        };
+        let (sampling, prompt) = (Sampling::default(), Prompt::Chat(Vec::new()));
+        let request = Request { prompt, sampling, fallback: sampling, max_tokens: None, seed: None, stop: Vec::new() };
+        let settings = Settings { load, request, system: None, models_folder: "/home/ada/sconce/models".into() };
+        let (app, effects) = App::new(settings, Size::new(80, 24), None, Vec::new());
+        Self { app, effects, now: Instant::now() }
+    }
+
+    pub fn offering() -> Self {
+        let mut chat = Self::starting();
+        chat.event(Event::DefaultFound(DefaultModel { path: None, notices: Vec::new() }));
+        chat
+    }
+
+    pub fn loading() -> Self {
+        let mut chat = Self::starting();
+        chat.event(Event::Found(Ok(Found::Local(model().path))));
+        chat
+    }
+
+    pub fn ready() -> Self {
+        let mut chat = Self::loading();
+        chat.engine(protocol::Event::Loaded(model()));
+        chat
+    }
+
+    pub fn event(&mut self, event: Event) -> &mut Self {
+        self.effects.extend(self.app.update(event));
+        self
+    }
+
+    pub fn engine(&mut self, event: protocol::Event) -> &mut Self {
+        self.event(Event::Engine(event, self.now))
+    }
+
+    /// Presses a key by the name that the help gives it.
+    pub fn press(&mut self, name: &str) -> &mut Self {
+        let key = action::bindings().flat_map(|binding| binding.keys).find(|key| key.to_string() == name).unwrap();
+        self.event(Event::Key(KeyEvent::new(key.1, key.0)))
+    }
+
+    pub fn write(&mut self, text: &str) -> &mut Self {
+        text.chars().fold(self, |chat, c| chat.event(Event::Key(KeyCode::Char(c).into())))
+    }
+
+    pub fn send(&mut self, text: &str) -> &mut Self {
+        self.event(Event::Paste(text.into())).press("Enter")
+    }
+
+    pub fn token(&mut self, text: &str, after_ms: u64) -> &mut Self {
+        self.now += Duration::from_millis(after_ms);
+        self.engine(protocol::Event::Token { id: 0, text: text.into(), logprob: 0.0 })
+    }
+
+    pub fn done(&mut self, text: &str, stop: StopReason) -> &mut Self {
+        self.engine(protocol::Event::Done(answer(text, stop)))
+    }
+
+    pub fn reply(&mut self, text: &str) -> &mut Self {
+        self.token(text, 20).done(text, StopReason::End)
+    }
+
+    pub fn fail(&mut self, cause: &str) -> &mut Self {
+        self.engine(protocol::Event::Failed(cause.into()))
+    }
+
+    pub fn resize(&mut self, columns: u16, rows: u16) -> &mut Self {
+        self.app.resize(Size::new(columns, rows));
+        self
+    }
+
+    /// Each prompt so far, with `|` between its messages.
+    pub fn prompts(&self) -> Vec<String> {
+        let prompt = |effect: &Effect| match effect {
+            Effect::Engine(Command::Generate(Request { prompt: Prompt::Raw(text), .. })) => Some(text.clone()),
+            Effect::Engine(Command::Generate(Request { prompt: Prompt::Chat(messages), .. })) => {
+                Some(messages.iter().map(|message| message.content.as_str()).collect::<Vec<_>>().join("|"))
+            }
+            _ => None,
+        };
+        self.effects.iter().filter_map(prompt).collect()
+    }
+
+    pub fn screen(&self) -> String {
+        let cells = crate::ui::draw(&self.app, &Theme::default()).cells;
+        let row = |y| {
+            let (mut text, mut x) = (String::new(), 0);
+            while x < cells.area.width {
+                text.push_str(cells[(x, y)].symbol());
+                x += cells[(x, y)].cell_width().max(1);
+            }
+            text.trim_end().to_owned()
+        };
+        (0..cells.area.height).map(row).collect::<Vec<_>>().join("\n")
+    }
+
+    #[track_caller]
+    pub fn shows(&mut self, text: &str) -> &mut Self {
+        assert!(self.screen().contains(text), "no {text:?} in\n{}", self.screen());
+        self
+    }
+
+    #[track_caller]
+    pub fn lacks(&mut self, text: &str) -> &mut Self {
+        assert!(!self.screen().contains(text), "{text:?} in\n{}", self.screen());
+        self
+    }
+}

@@ -1,0 +1,89 @@
+use crate::app::testing::{Chat, model};
+use crate::app::{Effect, Event};
+use crate::engine::protocol::Event::{Cancelled, Loaded};
+use crate::engine::protocol::{Command, ModelInfo, StopReason};
+use crate::error::Error;
+use crate::library::{DefaultModel, Found, STARTER};
+
+fn loads(chat: &Chat) -> Vec<&str> {
+    let paths = chat.effects.iter().filter_map(|effect| match effect {
+        Effect::Engine(Command::Load(options)) => options.path.to_str(),
+        _ => None,
+    });
+    paths.collect()
+}
+
+#[test]
+fn the_default_model_is_loaded_with_its_notices_and_remembered_only_once_it_works() {
+    let mut chat = Chat::starting();
+    let default = DefaultModel { path: Some("a.gguf".into()), notices: vec!["b.gguf is cut off.".into()] };
+    chat.event(Event::DefaultFound(default)).shows("b.gguf is cut off.").shows("Loading a");
+    assert_eq!((loads(&chat), chat.effects.len()), (vec!["a.gguf"], 2));
+    assert_eq!(chat.engine(Loaded(model())).effects.last(), Some(&Effect::Remember("a.gguf".into())));
+}
+
+#[test]
+fn nothing_is_downloaded_until_enter_and_the_message_then_waits_for_the_model() {
+    let mut chat = Chat::starting();
+    chat.send("hello").event(Event::DefaultFound(DefaultModel { path: None, notices: Vec::new() }));
+    assert_eq!((chat.draft.as_str(), &chat.effects[..]), ("hello", &[Effect::FindDefault][..]));
+    assert_eq!(chat.press("Enter").effects.last(), Some(&Effect::Download(STARTER.into())));
+    chat.shows("queued  hello").event(Event::Downloaded(Ok("starter".into()))).engine(Loaded(model()));
+    assert_eq!((loads(&chat), chat.prompts()), (vec!["starter"], vec!["hello".into()]));
+}
+
+#[test]
+fn a_cancelled_or_failed_download_goes_back_to_the_offer() {
+    let mut chat = Chat::offering();
+    let progress = Event::Downloading { done: 3 << 20, total: 9 << 20, at: chat.now };
+    assert_eq!(chat.send("hello").event(progress).press("Esc").effects.last(), Some(&Effect::CancelDownload));
+    chat.event(Event::Downloaded(Err(Error::Cancelled))).shows("resumes at 3 MiB of 9 MiB").press("Enter");
+    chat.event(Event::Downloaded(Err(Error::new("No network.")))).shows("No network.").shows("Enter to download");
+    assert_eq!(chat.draft.as_str(), "hello");
+}
+
+#[test]
+fn a_failed_load_keeps_the_message_and_says_how_to_go_on() {
+    let mut chat = Chat::loading();
+    chat.send("hello")
+        .fail("a.gguf: cut off.")
+        .shows("a.gguf: cut off.")
+        .press("Enter")
+        .shows("Choose one with /model");
+    assert_eq!((chat.draft.as_str(), chat.prompts().len()), ("hello", 0));
+}
+
+#[test]
+fn enter_takes_up_a_cancelled_load_again() {
+    let mut chat = Chat::loading();
+    assert_eq!(chat.press("Esc").effects.last(), Some(&Effect::Engine(Command::Cancel)));
+    chat.engine(Cancelled).shows("Press Enter to load smol").press("Enter");
+    assert_eq!(loads(&chat).len(), 2);
+}
+
+#[test]
+fn changing_the_model_stops_the_answer_and_keeps_the_chat() {
+    let mut chat = Chat::ready();
+    chat.send("one").token("a", 1).send("/model other").send("two").done("a", StopReason::Cancelled);
+    assert_eq!(chat.effects.last(), Some(&Effect::Find("other".into())));
+    chat.event(Event::Found(Ok(Found::Local("other".into()))));
+    chat.engine(Loaded(ModelInfo { name: "Other".into(), ..model() })).shows("Other Q8_0");
+    assert_eq!(chat.prompts(), ["one", "one|a|two"]);
+}
+
+#[test]
+fn a_message_for_a_model_that_fails_does_not_go_to_the_one_before() {
+    let mut chat = Chat::ready();
+    chat.send("/model other").send("hello").event(Event::Found(Err(Error::new("No such model."))));
+    assert_eq!((chat.draft.as_str(), chat.prompts().len()), ("hello", 0));
+    assert_eq!(chat.press("Enter").prompts(), ["hello"]);
+}
+
+#[test]
+fn quantising_on_load_is_always_in_the_header_and_explained_once() {
+    let quantised = Loaded(ModelInfo { quantised_from: Some("BF16".into()), ..model() });
+    let mut chat = Chat::loading();
+    chat.engine(quantised.clone()).shows("--quantize").press("Ctrl+N").send("/model again");
+    chat.event(Event::Found(Ok(Found::Local("again".into())))).engine(quantised);
+    chat.shows("Q8_0 (from BF16)").lacks("--quantize");
+}

@@ -1,0 +1,4 @@
+mod answering;
+mod keys;
+mod loading;
+mod scrolling;

@@ -1,0 +1,121 @@
+//! Takes all waiting messages, then draws once.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use super::jobs::Jobs;
+use super::screen::Screen;
+use super::{Exit, Message, signals, terminal};
+use crate::app::{App, Effect, Event};
+use crate::theme::Theme;
+use crate::ui;
+
+/// The engine needs the cores more than the eye needs more frames.
+const STREAM_FRAME: Duration = Duration::from_millis(33);
+const INPUT_FRAME: Duration = Duration::from_millis(8);
+/// So that a flood of messages cannot put off drawing for ever.
+const MESSAGES_PER_FRAME: usize = 4096;
+
+pub struct EventLoop {
+    app: App,
+    theme: Theme,
+    screen: Screen,
+    terminal: terminal::Guard,
+    jobs: Jobs,
+    drawn_at: Instant,
+    /// `None` while nothing has happened since the last frame.
+    draw_at: Option<Instant>,
+    /// The process has been continued, and takes the terminal back as soon as it is in the foreground.
+    resuming: bool,
+}
+
+impl EventLoop {
+    pub fn new(app: App, theme: Theme, screen: Screen, terminal: terminal::Guard, jobs: Jobs) -> Self {
+        Self { app, theme, screen, terminal, jobs, drawn_at: Instant::now(), draw_at: None, resuming: false }
+    }
+
+    /// The terminal has been restored when this returns.
+    pub fn run(mut self, first: Vec<Effect>, messages: &Receiver<Message>) -> Exit {
+        let mut flow = self.carry_out(first);
+        loop {
+            match flow {
+                Break(exit) => return exit,
+                Continue(()) => flow = self.turn(messages),
+            }
+        }
+    }
+
+    fn turn(&mut self, messages: &Receiver<Message>) -> ControlFlow<Exit> {
+        let first = match self.draw_at {
+            Some(due) => messages.recv_timeout(due.saturating_duration_since(Instant::now())).ok(),
+            None => Some(messages.recv().unwrap_or(Message::Exit(Exit::TerminalClosed))),
+        };
+        for message in first.into_iter().chain(messages.try_iter().take(MESSAGES_PER_FRAME)) {
+            self.handle(message)?;
+        }
+        if self.draw_at.is_some_and(|due| due <= Instant::now()) {
+            (self.drawn_at, self.draw_at) = (Instant::now(), None);
+            if self.draw().is_err() {
+                return Break(Exit::TerminalClosed);
+            }
+        }
+        Continue(())
+    }
+
+    fn handle(&mut self, message: Message) -> ControlFlow<Exit> {
+        let is_input = matches!(message, Message::App(Event::Key(_) | Event::Paste(_) | Event::Wheel(_)));
+        let due = self.drawn_at + if is_input { INPUT_FRAME } else { STREAM_FRAME };
+        self.draw_at = Some(self.draw_at.map_or(due, |earlier| earlier.min(due)));
+        match message {
+            Message::App(event) => {
+                let effects = self.app.update(event);
+                return self.carry_out(effects);
+            }
+            Message::Resized => self.start_afresh(),
+            Message::Suspend => {
+                terminal::restore();
+                signals::stop_process();
+            }
+            Message::Resume => self.resuming = true,
+            Message::Exit(exit) => return Break(exit),
+        }
+        Continue(())
+    }
+
+    fn carry_out(&mut self, effects: Vec<Effect>) -> ControlFlow<Exit> {
+        for effect in effects {
+            match effect {
+                Effect::Engine(command) => self.jobs.command(command),
+                Effect::FindDefault => self.jobs.find_default(self.app.settings.load.quantize),
+                Effect::Find(name) => self.jobs.find(name),
+                Effect::Download(repo) => self.jobs.download(repo),
+                Effect::CancelDownload => self.jobs.cancel_download(),
+                Effect::Remember(path) => self.jobs.remember(path),
+                Effect::Redraw => self.start_afresh(),
+                Effect::Suspend => {
+                    // First, because the shell takes the terminal as soon as the rest of the job has stopped.
+                    terminal::restore();
+                    signals::suspend_job();
+                }
+                Effect::Quit => return Break(Exit::Quit),
+            }
+        }
+        Continue(())
+    }
+
+    /// Assumes nothing about the terminal's size or contents.
+    fn start_afresh(&mut self) {
+        self.screen = Screen::default();
+        self.app.resize(terminal::size());
+    }
+
+    fn draw(&mut self) -> std::io::Result<()> {
+        if self.resuming && signals::is_in_foreground() {
+            self.resuming = false;
+            self.terminal.enter_again()?;
+            self.start_afresh();
+        }
+        terminal::write(&self.screen.changes(ui::draw(&self.app, &self.theme)))
+    }
+}

@@ -1,0 +1,147 @@
+//! Turns a frame into the bytes that take the terminal to it from the frame before.
+//!
+//! ratatui's own back end writes to the terminal on every draw, spells the 16 colours as 256, and
+//! trusts the terminal to agree on the width of an emoji.
+
+use std::fmt::Write;
+
+use ratatui::buffer::{Cell, CellWidth};
+use ratatui::style::{Color, Modifier};
+
+use crate::ui::Frame;
+
+/// Starts a synchronised update and hides the cursor.
+const BEGIN: &str = "\x1b[?2026h\x1b[?25l";
+const END: &str = "\x1b[?2026l";
+
+#[derive(Default)]
+pub struct Screen {
+    shown: Frame,
+}
+
+impl Screen {
+    /// Empty if `frame` is already shown.
+    pub fn changes(&mut self, frame: Frame) -> String {
+        if frame == self.shown {
+            return String::new();
+        }
+        let mut out = String::from(BEGIN);
+        if frame.cells.area != self.shown.cells.area {
+            out.push_str("\x1b[m\x1b[2J");
+            self.shown.cells = ratatui::buffer::Buffer::empty(frame.cells.area);
+        }
+        let width = usize::from(frame.cells.area.width).max(1);
+        for (y, (old, new)) in self.shown.cells.content.chunks(width).zip(frame.cells.content.chunks(width)).enumerate()
+        {
+            paint_row(old, new, y, &mut out);
+        }
+        if let Some(cursor) = frame.cursor {
+            move_to(cursor.x.into(), cursor.y.into(), &mut out);
+            out.push_str("\x1b[?25h");
+        }
+        self.shown = frame;
+        out + END
+    }
+}
+
+fn paint_row(old: &[Cell], new: &[Cell], y: usize, out: &mut String) {
+    let differs = |&x: &usize| old[x] != new[x];
+    let (Some(first), Some(last)) = ((0..new.len()).find(differs), (0..new.len()).rfind(differs)) else { return };
+    // A cluster that the terminal draws wider than it should spills over its neighbours, old or new.
+    let is_doubtful = |cell: &Cell| cell.cell_width() > 1 || cell.symbol().chars().nth(1).is_some();
+    let (mut x, last) = if old.iter().chain(new).any(is_doubtful) { (0, new.len() - 1) } else { (first, last) };
+    let mut style = None;
+    move_to(x, y, out);
+    while x <= last {
+        let cell = &new[x];
+        if style.replace(cell.style()) != Some(cell.style()) {
+            set_style(cell, out);
+        }
+        let width = usize::from(cell.cell_width()).max(1);
+        if is_doubtful(cell) {
+            // Blanks first and a move after, in case the terminal gives it another width.
+            out.push_str(&" ".repeat(width));
+            move_to(x, y, out);
+            out.push_str(cell.symbol());
+            move_to(x + width, y, out);
+        } else {
+            out.push_str(cell.symbol());
+        }
+        x += width;
+    }
+    out.push_str("\x1b[m");
+}
+
+fn move_to(x: usize, y: usize, out: &mut String) {
+    let _ = write!(out, "\x1b[{};{}H", y + 1, x + 1);
+}
+
+fn set_style(cell: &Cell, out: &mut String) {
+    use Modifier as M;
+    out.push_str("\x1b[0");
+    for (modifier, code) in
+        [(M::BOLD, ";1"), (M::DIM, ";2"), (M::ITALIC, ";3"), (M::UNDERLINED, ";4"), (M::REVERSED, ";7")]
+    {
+        if cell.modifier.contains(modifier) {
+            out.push_str(code);
+        }
+    }
+    set_colour(cell.fg, 30, out);
+    set_colour(cell.bg, 40, out);
+    out.push('m');
+}
+
+/// `base` is 30 for the foreground and 40 for the background.
+fn set_colour(colour: Color, base: u8, out: &mut String) {
+    use Color::*;
+    let normal = [Black, Red, Green, Yellow, Blue, Magenta, Cyan, Gray];
+    let bright = [DarkGray, LightRed, LightGreen, LightYellow, LightBlue, LightMagenta, LightCyan, White];
+    let mut named = normal.into_iter().zip(base..).chain(bright.into_iter().zip(base + 60..));
+    let _ = match colour {
+        Indexed(index) => write!(out, ";{};5;{index}", base + 8),
+        Rgb(red, green, blue) => write!(out, ";{};2;{red};{green};{blue}", base + 8),
+        _ => named.find(|(name, _)| *name == colour).map_or(Ok(()), |(_, code)| write!(out, ";{code}")),
+    };
+}
+
+#[cfg(test)]
+mod tests {
+    use std::num::NonZeroU16;
+
+    use ratatui::buffer::Buffer;
+    use ratatui::layout::Rect;
+    use ratatui::style::Style;
+
+    use super::*;
+
+    fn frame(text: &str, style: Style) -> Frame {
+        let mut cells = Buffer::empty(Rect::new(0, 0, 12, 1));
+        cells.set_string(0, 0, text, style);
+        Frame { cells, cursor: None }
+    }
+
+    #[test]
+    fn a_frame_that_is_already_shown_writes_nothing() {
+        let mut screen = Screen::default();
+        assert!(screen.changes(frame("one two", Style::new())).contains("one two"));
+        assert_eq!(screen.changes(frame("one two", Style::new())), "");
+        assert!(!screen.changes(frame("one three", Style::new())).contains("one"));
+    }
+
+    #[test]
+    fn named_colours_use_the_codes_that_every_terminal_has() {
+        let style = Style::new().fg(Color::Cyan).bg(Color::LightRed).add_modifier(Modifier::BOLD);
+        assert!(Screen::default().changes(frame("x", style)).contains("\x1b[0;1;36;101mx"));
+    }
+
+    #[test]
+    fn text_keeps_its_column_whatever_width_the_terminal_gives_an_emoji() {
+        let mut terminal = vt100::Parser::new(NonZeroU16::MIN, NonZeroU16::new(12).unwrap(), 0);
+        let mut screen = Screen::default();
+        for text in ["abcd|", "⚠️ab|", "日本|", "a日b|", "👨‍👩‍👧ab|", "abcd|"] {
+            terminal.process(screen.changes(frame(text, Style::new())).as_bytes());
+            assert_eq!(terminal.screen().cell(0, 4).unwrap().contents(), "|", "{text}");
+        }
+        assert_eq!(terminal.screen().contents().trim_end(), "abcd|");
+    }
+}

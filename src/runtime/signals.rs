@@ -1,0 +1,113 @@
+//! Signals and job control.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use libc::{SIGBUS, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP, SIGWINCH, c_int};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::{emulate_default_handler, raise};
+
+use super::{Exit, Message, Sender, terminal};
+
+/// How long a request to end waits for the drawing thread, which a stalled terminal can block.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// crossterm keeps its own copy behind a lock, which a signal handler must not take.
+static TERMINAL_SETTINGS: OnceLock<libc::termios> = OnceLock::new();
+
+pub(super) fn listen(sender: Sender) -> std::io::Result<()> {
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGTSTP, SIGCONT, SIGWINCH])?;
+    super::spawn("signals", move || {
+        for signal in &mut signals {
+            let message = match signal {
+                SIGWINCH => Message::Resized,
+                SIGTSTP => Message::Suspend,
+                SIGCONT => Message::Resume,
+                _ => Message::Exit(Exit::Signal(signal)),
+            };
+            let is_fatal = matches!(message, Message::Exit(_));
+            let _ = sender.send(message);
+            if is_fatal {
+                std::thread::sleep(GRACE);
+                restore_terminal_settings();
+                pass_on(Exit::Signal(signal));
+            }
+        }
+    })
+}
+
+/// Dies of the signal that ended the chat, so that the parent process learns the true cause.
+pub(super) fn pass_on(exit: Exit) {
+    let _ = match exit {
+        Exit::Quit => Ok(()),
+        Exit::Signal(signal) => emulate_default_handler(signal),
+        Exit::TerminalClosed => emulate_default_handler(SIGHUP),
+    };
+}
+
+/// Does what Ctrl+Z does outside raw mode: a script that started the chat is suspended with it.
+pub(super) fn suspend_job() {
+    // SAFETY: `kill` takes no pointers; 0 is this process's own group.
+    unsafe { libc::kill(0, SIGTSTP) };
+}
+
+/// Returns when the process is continued.
+pub(super) fn stop_process() {
+    let _ = raise(SIGSTOP);
+}
+
+pub(super) fn is_in_foreground() -> bool {
+    // SAFETY: neither call takes a pointer.
+    let (foreground, own) = unsafe { (libc::tcgetpgrp(libc::STDIN_FILENO), libc::getpgrp()) };
+    // A terminal that controls no job has no foreground.
+    foreground <= 0 || foreground == own
+}
+
+pub(super) fn save_terminal_settings() {
+    let mut settings = MaybeUninit::zeroed();
+    // SAFETY: `settings` is writable, and is read only after the call has filled it.
+    unsafe {
+        if libc::tcgetattr(libc::STDIN_FILENO, settings.as_mut_ptr()) == 0 {
+            let _ = TERMINAL_SETTINGS.set(settings.assume_init());
+        }
+    }
+}
+
+fn restore_terminal_settings() {
+    if let Some(settings) = TERMINAL_SETTINGS.get() {
+        // SAFETY: `settings` is a valid `termios` that is never freed.
+        unsafe { libc::tcsetattr(libc::STDIN_FILENO, libc::TCSANOW, settings) };
+    }
+}
+
+/// Turns the crash that comes of reading a mapped file past its new end into a message and exit status 1.
+/// Escape codes are written only if the chat has the terminal.
+pub fn guard_mapped_files() {
+    // SAFETY: the handler uses only atomics and async-signal-safe calls, and never returns.
+    unsafe { libc::signal(SIGBUS, on_bus_error as extern "C" fn(c_int) as libc::sighandler_t) };
+}
+
+extern "C" fn on_bus_error(_: c_int) {
+    const MESSAGE: &str = "sconce: a model file was cut short while it was being read. \
+        Let whatever is writing it finish, or download it again.\n";
+    static REPORTED: AtomicBool = AtomicBool::new(false);
+    // Every thread of the engine can fault at once. One reports, and the others wait for the exit.
+    while REPORTED.swap(true, Ordering::SeqCst) {
+        // SAFETY: `pause` has no preconditions.
+        unsafe { libc::pause() };
+    }
+    let write = |descriptor, text: &str| {
+        // SAFETY: the pointer and the length are those of `text`.
+        unsafe { libc::write(descriptor, text.as_ptr().cast(), text.len()) };
+    };
+    if terminal::release() {
+        write(libc::STDOUT_FILENO, terminal::LEAVE);
+        restore_terminal_settings();
+    }
+    write(libc::STDERR_FILENO, MESSAGE);
+    // SAFETY: `_exit` has no preconditions, and runs no destructors.
+    unsafe { libc::_exit(1) }
+}

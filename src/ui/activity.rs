@@ -1,0 +1,92 @@
+//! The row above the input: the progress of a long job, and the sign that there is more below.
+
+use std::path::Path;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::chart;
+use super::line::Line;
+use crate::app::action::Action;
+use crate::app::layout::Layout;
+use crate::app::{App, Job, Progress};
+use crate::engine::protocol::Stage;
+use crate::theme::Theme;
+use crate::units;
+
+const BAR_COLUMNS: std::ops::Range<usize> = 10..40;
+
+pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) {
+    let mut area = layout.activity;
+    if app.transcript.has_more_below(layout.transcript) {
+        let sign = Line::new(" ↓ more below ", theme.accent).and(Action::Bottom.key(), theme.muted);
+        sign.draw_right(area, cells);
+        area.width = area.width.saturating_sub(sign.width() as u16);
+    }
+    let bytes = |Progress { done, total }| format!("{} / {}", units::bytes(done), units::bytes(total));
+    let (verb, subject, progress, details) = match &app.job {
+        None => return,
+        Some(_) if app.stopping => ("Stopping", String::new(), None, Vec::new()),
+        Some(Job::Finding) => ("Looking for a model", String::new(), None, Vec::new()),
+        Some(Job::Downloading(download)) => {
+            let mut details = Vec::from_iter(download.progress.map(bytes));
+            if let (Some(progress), Some(speed @ 1.0..)) = (download.progress, download.bytes_per_s) {
+                details.push(format!("{}/s", units::bytes(speed as u64)));
+                details.push(time_left(progress.total.saturating_sub(progress.done) as f64 / speed));
+            }
+            ("Downloading", download.repo.rsplit('/').next().unwrap_or_default().into(), download.progress, details)
+        }
+        Some(Job::Loading { path, stage, progress }) => {
+            let verb = if *stage == Stage::Quantising { "Quantising" } else { "Loading" };
+            (verb, model_name(path), *progress, Vec::from_iter(progress.map(bytes)))
+        }
+        Some(Job::Answering(turn)) if turn.tokens > 0 => return,
+        Some(Job::Answering(turn)) => {
+            let tokens = |Progress { done, total }| {
+                format!("{} / {} tokens", units::count(done as usize), units::count(total as usize))
+            };
+            ("Reading the prompt", String::new(), turn.reading, Vec::from_iter(turn.reading.map(tokens)))
+        }
+    };
+    let verb = Line::new(verb, theme.accent);
+    let named = if subject.is_empty() { verb.clone() } else { verb.clone().and(format!(" {subject}"), theme.text) };
+    match progress.filter(|progress| progress.total > 0) {
+        Some(progress) => draw_bar([named, verb], progress, &details, theme, area, cells),
+        None => named.and("…", theme.muted).draw(area, cells),
+    }
+}
+
+/// The bar keeps its length as the figures beside it change, and the name gives way to both.
+fn draw_bar(
+    [named, verb]: [Line; 2],
+    progress: Progress,
+    details: &[String],
+    theme: &Theme,
+    area: Rect,
+    cells: &mut Buffer,
+) {
+    const DETAIL_COLUMNS: usize = 28;
+    let width = usize::from(area.width);
+    let label = if named.width() + BAR_COLUMNS.start + DETAIL_COLUMNS <= width { named } else { verb };
+    let room = width.saturating_sub(label.width() + DETAIL_COLUMNS);
+    let columns = (room / 2).clamp(BAR_COLUMNS.start, BAR_COLUMNS.end);
+    let share = chart::share(progress.done, progress.total);
+    let bar = chart::bar(&[(share, '━', theme.accent)], ('─', theme.border), columns);
+    let start = label.and(" ", theme.text).then(bar).and(format!(" {:>3}%", (share * 100.0) as u32), theme.text);
+    let details = details.iter().map(|detail| Line::new(detail, theme.muted));
+    Line::fitting([start].into_iter().chain(details), &Line::new("  ", theme.text), width).draw(area, cells);
+}
+
+fn time_left(seconds: f64) -> String {
+    if seconds < 90.0 { format!("~{seconds:.0} s left") } else { format!("~{:.0} min left", seconds / 60.0) }
+}
+
+/// A name for a model that has not been opened yet. In the Hugging Face cache, its own folder is a hash.
+pub fn model_name(path: &Path) -> String {
+    let repo = path.iter().filter_map(|part| part.to_str()?.strip_prefix("models--")?.split_once("--")).next_back();
+    let own = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
+    match (own.strip_suffix(".gguf"), repo) {
+        (Some(name), _) | (None, Some((_, name))) => name.into(),
+        (None, None) => own.into(),
+    }
+}

@@ -1,0 +1,80 @@
+//! One row of styled text. All text reaches the screen through here, so none of it can be obeyed.
+
+use std::borrow::Cow;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::widgets::{Block, BorderType, Clear, Widget};
+
+use crate::app::text;
+use crate::theme::Theme;
+
+#[derive(Clone, Debug, Default)]
+pub struct Line<'a>(Vec<(Cow<'a, str>, Style)>);
+
+impl<'a> Line<'a> {
+    pub fn new(text: impl Into<Cow<'a, str>>, style: Style) -> Self {
+        Self::default().and(text, style)
+    }
+
+    pub fn and(mut self, text: impl Into<Cow<'a, str>>, style: Style) -> Self {
+        self.0.push((text.into(), style));
+        self
+    }
+
+    pub fn then(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self
+    }
+
+    /// As many of `parts` as fit in `width`, and always the first, with `gap` between them.
+    pub fn fitting(parts: impl IntoIterator<Item = Self>, gap: &Self, width: usize) -> Self {
+        let add = |line: Self, part: Self| {
+            if line.width() + gap.width() + part.width() <= width { line.then(gap.clone()).then(part) } else { line }
+        };
+        parts.into_iter().reduce(add).unwrap_or_default()
+    }
+
+    pub fn width(&self) -> usize {
+        self.0.iter().map(|(text, _)| text::width(text)).sum()
+    }
+
+    /// Draws in the first row of `area`. What does not fit gives way to an ellipsis.
+    pub fn draw(&self, area: Rect, cells: &mut Buffer) {
+        let area = area.intersection(cells.area);
+        if area.is_empty() {
+            return;
+        }
+        let (mut x, mut last_x) = (area.x, area.x);
+        for (text, style) in &self.0 {
+            for glyph in text::glyphs(text).filter(|glyph| glyph.width > 0) {
+                if glyph.width <= usize::from(area.right() - x) {
+                    (last_x, x) = (x, cells.set_stringn(x, area.y, &glyph.shown, glyph.width, *style).0);
+                } else if !glyph.shown.trim().is_empty() {
+                    return cells.set_string(if x < area.right() { x } else { last_x }, area.y, "…", *style);
+                }
+            }
+        }
+    }
+
+    pub fn draw_right(&self, area: Rect, cells: &mut Buffer) {
+        self.draw(indent(area, usize::from(area.width).saturating_sub(self.width())), cells);
+    }
+
+    pub fn draw_centred(&self, area: Rect, cells: &mut Buffer) {
+        self.draw(indent(area, usize::from(area.width).saturating_sub(self.width()) / 2), cells);
+    }
+}
+
+pub fn indent(area: Rect, columns: usize) -> Rect {
+    let columns = columns.min(area.width.into()) as u16;
+    Rect { x: area.x + columns, width: area.width - columns, ..area }
+}
+
+/// Clears `area` and draws a rounded border around it.
+pub fn panel(theme: &Theme, area: Rect, cells: &mut Buffer) {
+    Clear.render(area, cells);
+    let background = Style { bg: theme.text.bg, ..Style::default() };
+    Block::bordered().border_type(BorderType::Rounded).style(background).border_style(theme.border).render(area, cells);
+}

@@ -1,0 +1,155 @@
+//! The instruments beside the chat.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use super::line::{self, Line};
+use super::{chart, readings};
+use crate::app::App;
+use crate::app::figures::{self, or_unavailable};
+use crate::monitor::Gpus;
+use crate::theme::Theme;
+use crate::units;
+
+const GRAPH_ROWS: usize = 4;
+
+/// A label at the left and a figure at the right.
+struct Row {
+    left: Line<'static>,
+    right: Line<'static>,
+    is_heading: bool,
+}
+
+struct Rail<'a> {
+    app: &'a App,
+    theme: &'a Theme,
+    width: usize,
+    rows: Vec<Row>,
+}
+
+pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
+    if area.is_empty() {
+        return;
+    }
+    area.rows().for_each(|row| Line::new(" │", theme.border).draw(row, cells));
+    let area = line::indent(Rect { width: area.width - 1, ..area }, 3);
+    let height = usize::from(area.height);
+    let build = |graph_rows| {
+        let mut rail = Rail { app, theme, width: area.width.into(), rows: Vec::new() };
+        rail.speed(graph_rows);
+        rail.cache();
+        rail.gpus();
+        rail.memory();
+        rail.processor();
+        rail.rows
+    };
+    // When room is short the graph shrinks, then the gaps go, then the details from the bottom up.
+    let mut rows = build((height + GRAPH_ROWS).saturating_sub(build(GRAPH_ROWS).len()).clamp(1, GRAPH_ROWS));
+    while rows.len() > height {
+        let gap = rows.iter().position(|row| row.left.width() == 0);
+        let Some(index) = gap.or_else(|| rows.iter().rposition(|row| !row.is_heading)) else { break };
+        rows.remove(index);
+    }
+    for (row, area) in rows.iter().zip(area.rows()) {
+        row.left.draw(area, cells);
+        row.right.draw_right(area, cells);
+    }
+}
+
+impl Rail<'_> {
+    fn speed(&mut self, graph_rows: usize) {
+        let meters = &self.app.meters;
+        self.heading("Speed", readings::speed(self.app));
+        let shown = meters.speeds.iter().skip(meters.speeds.len().saturating_sub(2 * self.width));
+        let peak = shown.clone().copied().fold(0.0, f64::max);
+        let shares: Vec<_> = shown.map(|speed| speed / peak).collect();
+        for (row, dots) in chart::braille(&shares, self.width, graph_rows).into_iter().enumerate() {
+            // The part of the graph that has no points yet shows its floor.
+            let empty = if row + 1 == graph_rows { dots.len() - dots.trim_start().len() } else { 0 };
+            let floor = Line::new("⣀".repeat(empty), self.theme.border);
+            self.row(floor.and(dots[empty..].to_owned(), self.theme.accent), Line::default());
+        }
+        self.detail("peak", (peak > 0.0).then(|| figures::speed(peak)));
+        self.detail("first token", meters.prefill.and_then(|prefill| prefill.first_token_ms).map(figures::duration));
+        self.detail("read", meters.prefill.and_then(|prefill| prefill.prefill_tok_s).map(figures::speed));
+    }
+
+    fn cache(&mut self) {
+        let (meters, theme) = (&self.app.meters, self.theme);
+        self.heading("KV cache", or_unavailable(readings::cache(self.app).map(|tokens| tokens + " tok")));
+        let cache = meters.cache.unwrap_or_default();
+        let kept_tokens = cache.held_tokens.saturating_sub(cache.active_tokens);
+        let share = |tokens: usize| chart::share(tokens as u64, cache.budget_tokens as u64);
+        let parts = [(share(cache.active_tokens), '█', theme.gauge), (share(kept_tokens), '▓', theme.kept)];
+        self.bar(&parts, meters.cache.map(|_| share(cache.held_tokens)));
+        let legend = |symbol, style, label, tokens| {
+            let count = or_unavailable(meters.cache.map(|_| units::count(tokens)));
+            (Line::new(symbol, style).and(label, theme.muted), Line::new(count, theme.text))
+        };
+        for (left, right) in [
+            legend("█", theme.gauge, " active", cache.active_tokens),
+            legend("▓", theme.kept, " kept for reuse", kept_tokens),
+        ] {
+            self.row(left, right);
+        }
+        let reused = meters.prefill.map(|last| chart::share(last.cached_tokens as u64, last.prompt_tokens as u64));
+        self.detail("prompt reused", reused.map(chart::percent));
+    }
+
+    fn gpus(&mut self) {
+        let gpus = match &self.app.meters.machine.gpus {
+            Gpus::Found(gpus) if !gpus.is_empty() => gpus,
+            _ => return self.heading("VRAM", readings::vram(self.app)),
+        };
+        for (index, gpu) in gpus.iter().enumerate() {
+            let label = if gpus.len() == 1 { "VRAM".into() } else { format!("VRAM {index}") };
+            let (used, total) = gpu.vram_bytes.unzip();
+            self.gauge(&label, used, total);
+            self.detail("GPU busy", gpu.busy.map(|busy| chart::percent(busy.into())));
+        }
+    }
+
+    fn memory(&mut self) {
+        let meters = &self.app.meters;
+        self.gauge("RAM", meters.machine.resident_bytes, meters.machine.total_bytes);
+        let size = |label, bytes: Option<u64>| {
+            Line::new(label, self.theme.muted).and(or_unavailable(bytes.map(units::bytes)), self.theme.text)
+        };
+        let weights = size("weights ", self.app.model.as_ref().map(|model| model.weight_bytes));
+        self.row(weights, size("kv ", meters.cache.map(|cache| cache.committed_bytes)));
+    }
+
+    fn processor(&mut self) {
+        self.heading("CPU", readings::cpu(self.app));
+        let cores = chart::columns(&self.app.meters.machine.cores, self.width - 10);
+        if let Some(row) = self.rows.last_mut() {
+            row.left = std::mem::take(&mut row.left).and(format!("  {cores}"), self.theme.gauge);
+        }
+    }
+
+    fn gauge(&mut self, label: &str, used_bytes: Option<u64>, total_bytes: Option<u64>) {
+        self.heading(label, readings::memory(used_bytes, total_bytes));
+        let share = used_bytes.zip(total_bytes).map(|(used, total)| chart::share(used, total));
+        self.bar(&[(share.unwrap_or(0.0), '█', self.theme.gauge)], share);
+    }
+
+    fn bar(&mut self, parts: &[(f64, char, Style)], total: Option<f64>) {
+        let bar = chart::bar(parts, ('░', self.theme.border), self.width - 5);
+        self.row(bar, Line::new(or_unavailable(total.map(chart::percent)), self.theme.muted));
+    }
+
+    fn heading(&mut self, label: &str, figure: String) {
+        self.row(Line::default(), Line::default());
+        let (left, right) = (Line::new(label.to_owned(), self.theme.key), Line::new(figure, self.theme.text));
+        self.rows.push(Row { left, right, is_heading: true });
+    }
+
+    fn detail(&mut self, label: &'static str, figure: Option<String>) {
+        self.row(Line::new(label, self.theme.muted), Line::new(or_unavailable(figure), self.theme.text));
+    }
+
+    fn row(&mut self, left: Line<'static>, right: Line<'static>) {
+        self.rows.push(Row { left, right, is_heading: false });
+    }
+}

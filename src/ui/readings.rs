@@ -1,0 +1,42 @@
+//! The figures that the rail and the status line share.
+
+use crate::app::App;
+use crate::app::figures::{self, UNAVAILABLE, or_unavailable};
+use crate::monitor::Gpus;
+use crate::units;
+
+pub const NO_GPU: &str = "no GPU found";
+
+pub fn speed(app: &App) -> String {
+    or_unavailable(app.meters.decode_tok_s.map(figures::speed))
+}
+
+pub fn cache(app: &App) -> Option<String> {
+    let cache = app.meters.cache?;
+    Some(format!("{} / {}", units::count(cache.held_tokens), units::count(cache.budget_tokens)))
+}
+
+pub fn memory(used_bytes: Option<u64>, total_bytes: Option<u64>) -> String {
+    match [used_bytes, total_bytes].map(|bytes| bytes.map(units::bytes)) {
+        [None, None] => UNAVAILABLE.into(),
+        sizes => sizes.map(or_unavailable).join(" / "),
+    }
+}
+
+/// All GPUs together.
+pub fn vram(app: &App) -> String {
+    match &app.meters.machine.gpus {
+        Gpus::Unknown => UNAVAILABLE.into(),
+        Gpus::Found(gpus) if gpus.is_empty() => NO_GPU.into(),
+        Gpus::Found(gpus) => {
+            let used = gpus.iter().map(|gpu| Some(gpu.vram_bytes?.0)).sum();
+            memory(used, gpus.iter().map(|gpu| Some(gpu.vram_bytes?.1)).sum())
+        }
+    }
+}
+
+pub fn cpu(app: &App) -> String {
+    let cores = &app.meters.machine.cores;
+    let mean = (!cores.is_empty()).then(|| cores.iter().sum::<f32>() / cores.len() as f32);
+    or_unavailable(mean.map(|mean| super::chart::percent(mean.into())))
+}

@@ -1,0 +1,180 @@
+use std::time::Duration;
+
+use crossterm::event::KeyEvent;
+use proptest::prelude::*;
+
+use crate::app::testing::{Chat, answer, awkward_text, model, quick};
+use crate::app::{Event, action};
+use crate::engine::protocol::Event::{Cache, Loaded, Notice, Prefilled, Progress};
+use crate::engine::protocol::{CacheUsage, ModelInfo, Stage, StopReason};
+use crate::monitor::{Gpu, Gpus, Sample};
+use crate::theme::Theme;
+
+const ANSWER: &str = "A sconce is a light fixed to a wall. The first ones held candles or torches, often with a \
+    polished plate behind the flame to throw its light into the room.\n\nThe word comes from the Latin for \
+    \"hidden\", after the screen that kept the wind off a lantern.";
+
+fn sample(gpus: Vec<Gpu>) -> Event {
+    let (resident_bytes, total_bytes) = (Some(452 << 20), Some(16 << 30));
+    Event::Sample(Sample { resident_bytes, total_bytes, cores: vec![0.9, 1.0, 0.3, 0.1], gpus: Gpus::Found(gpus) })
+}
+
+fn snapshots(name: &str, chat: &mut Chat) {
+    chat.event(sample(Vec::new()));
+    for (columns, rows) in [(80, 24), (120, 32)] {
+        insta::assert_snapshot!(format!("{name}_{columns}x{rows}"), chat.resize(columns, rows).screen());
+    }
+}
+
+fn streaming() -> Chat {
+    let mut chat = Chat::ready();
+    chat.send("What is a sconce?").engine(Prefilled(answer("", StopReason::End).prefill));
+    let usage = CacheUsage { active_tokens: 1204, held_tokens: 3000, budget_tokens: 16384, committed_bytes: 47 << 20 };
+    for (index, word) in ANSWER.split_inclusive(' ').enumerate() {
+        chat.token(word, 40 + index as u64 % 7 * 9);
+    }
+    chat.engine(Cache(usage));
+    chat
+}
+
+#[test]
+fn the_offer_names_the_starter_its_size_and_the_models_folder() {
+    snapshots("offer", &mut Chat::offering());
+}
+
+#[test]
+fn a_download_shows_its_progress_and_speed() {
+    let mut chat = Chat::offering();
+    let progress = |mib: u64, at| Event::Downloading { done: mib << 20, total: 692 << 20, at };
+    let start = chat.now;
+    chat.send("Hello").event(progress(0, start)).event(progress(232, start));
+    chat.event(progress(240, start + Duration::from_secs(1)));
+    snapshots("downloading", &mut chat);
+}
+
+#[test]
+fn a_load_shows_its_stage() {
+    snapshots(
+        "loading",
+        Chat::loading().engine(Progress { stage: Stage::Quantising, done: 500 << 20, total: 690 << 20 }),
+    );
+}
+
+#[test]
+fn a_ready_model_says_that_it_was_quantised() {
+    snapshots("ready", Chat::loading().engine(Loaded(ModelInfo { quantised_from: Some("BF16".into()), ..model() })));
+}
+
+#[test]
+fn reading_a_long_prompt_shows_its_progress() {
+    snapshots("reading", Chat::ready().send(ANSWER).engine(Progress { stage: Stage::Reading, done: 512, total: 2100 }));
+}
+
+#[test]
+fn an_answer_streams_above_the_queue_and_the_draft() {
+    snapshots(
+        "streaming",
+        streaming().send("Who made the first?").write("And in 日本?").press("Ctrl+J").write("Be brief."),
+    );
+}
+
+#[test]
+fn a_finished_answer_has_its_figures() {
+    snapshots("finished", streaming().done(ANSWER, StopReason::End));
+}
+
+#[test]
+fn an_error_stands_above_the_message_that_came_back() {
+    snapshots(
+        "error",
+        Chat::ready().send("A long story").fail("The prompt has 9,000 tokens, but the context holds 8,192."),
+    );
+}
+
+#[test]
+fn the_help_lists_the_keys() {
+    snapshots("help", Chat::ready().press("F1"));
+}
+
+#[test]
+fn a_slash_lists_the_commands() {
+    snapshots("commands", Chat::ready().write("/"));
+}
+
+#[test]
+fn the_rail_folds_under_100_columns_and_keeps_its_headings_when_short() {
+    let mut chat = streaming();
+    chat.resize(99, 30).lacks("KV cache").shows("KV 3,000 / 16,384");
+    chat.resize(100, 14).shows("KV cache").shows("VRAM").shows("CPU");
+}
+
+#[test]
+fn a_gpu_shows_the_values_that_it_reports() {
+    let gpus =
+        vec![Gpu { vram_bytes: Some((6 << 30, 24 << 30)), busy: None }, Gpu { vram_bytes: None, busy: Some(0.4) }];
+    let mut chat = Chat::ready();
+    chat.shows("VRAM n/a").event(sample(gpus[..1].to_vec())).shows("VRAM 6.0 GiB / 24.0 GiB");
+    insta::assert_snapshot!("two_gpus", chat.resize(100, 32).event(sample(gpus)).screen());
+}
+
+#[test]
+fn control_characters_from_any_source_are_shown() {
+    let mut chat = Chat::loading();
+    chat.engine(Loaded(ModelInfo { name: "name\x1b[2J".into(), ..model() })).engine(Notice("notice\x07".into()));
+    chat.send("user\x1b]0;")
+        .token("answer\u{9b}\u{202e}\x08", 1)
+        .send("queued\x00")
+        .event(Event::Paste("draft\x7f".into()));
+    for text in ["name␛[2J", "notice␇", "user␛]0;", "answer��␈", "queued␀", "draft␡"] {
+        chat.shows(text);
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Event(Event),
+    Token(String),
+    Finish(StopReason),
+    Fail(String),
+    Resize(u16, u16),
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let keys: Vec<_> =
+        action::bindings().flat_map(|binding| binding.keys).map(|key| KeyEvent::new(key.1, key.0)).collect();
+    prop_oneof![
+        8 => prop::sample::select(keys).prop_map(|key| Step::Event(Event::Key(key))),
+        2 => Just(Step::Event(Event::Key(crossterm::event::KeyCode::Enter.into()))),
+        3 => awkward_text().prop_map(|text| Step::Event(Event::Paste(text))),
+        1 => (-9..9isize).prop_map(|rows| Step::Event(Event::Wheel(rows))),
+        2 => awkward_text().prop_map(Step::Token),
+        1 => prop::sample::select(&[StopReason::Length, StopReason::Cancelled][..]).prop_map(Step::Finish),
+        1 => awkward_text().prop_map(Step::Fail),
+        1 => (1..16u16, 1..16u16).prop_map(|(columns, rows)| Step::Resize(columns, rows)),
+        1 => (1..140u16, 1..40u16).prop_map(|(columns, rows)| Step::Resize(columns, rows)),
+    ]
+}
+
+proptest! {
+    #![proptest_config(quick(200))]
+
+    #[test]
+    fn whatever_happens_at_any_size_the_frame_is_printable_and_holds_the_cursor(
+        start in prop::sample::select(&[Chat::ready, Chat::ready, Chat::loading, Chat::offering][..]),
+        steps in prop::collection::vec(step(), 1..60),
+    ) {
+        let mut chat = start();
+        for step in steps {
+            match step {
+                Step::Event(event) => chat.event(event),
+                Step::Token(text) => chat.token(&text, 60),
+                Step::Finish(stop) => chat.done("", stop),
+                Step::Fail(cause) => chat.fail(&cause),
+                Step::Resize(columns, rows) => chat.resize(columns, rows),
+            };
+            let frame = super::draw(&chat, &Theme::default());
+            prop_assert!(frame.cursor.map_or(chat.help.is_some(), |cursor| frame.cells.area.contains(cursor)));
+            prop_assert!(frame.cells.content.iter().all(|cell| !cell.symbol().contains(char::is_control)));
+        }
+    }
+}
