@@ -66,7 +66,11 @@ def real_model(name: str) -> Json:
     prompt = templater.apply_chat_template(MESSAGES, add_generation_prompt=True, tokenize=False)
     return {
         "cases": [text_case(model, tokenizer, text) for text in TEXTS],
-        "chat": {"messages": MESSAGES, "text": prompt, "tokens": tokenizer.encode(prompt, add_special_tokens=False).ids},
+        "chat": {
+            "messages": MESSAGES,
+            "text": prompt,
+            "tokens": tokenizer.encode(prompt, add_special_tokens=False).ids,
+        },
     }
 
 

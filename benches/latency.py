@@ -1,0 +1,121 @@
+"""Measures how long sconce keeps a user waiting, and the memory that it takes. Needs Linux.
+
+python3 benches/latency.py --sconce target/release/sconce MODEL ...
+"""
+
+import argparse
+import fcntl
+import json
+import os
+import pty
+import random
+import signal
+import statistics
+import struct
+import subprocess
+import tempfile
+import termios
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+RUNS = 9
+
+
+def first_frame_ms(command: list[str]) -> float:
+    """From starting the process to the hint line, which is the last thing that a frame draws."""
+    screen, terminal = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("HHHH", 32, 120, 0, 0))
+    started = time.perf_counter()
+    chat = subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal, start_new_session=True)
+    os.close(terminal)
+    drawn = b""
+    while b"F1" not in drawn:
+        drawn += os.read(screen, 1 << 16)
+    elapsed = time.perf_counter() - started
+    chat.terminate()
+    os.close(screen)
+    chat.wait()
+    return elapsed * 1e3
+
+
+def warm_engine(command: list[str]) -> subprocess.Popen[str]:
+    engine = subprocess.Popen(
+        [*command, "run", "--batch", "-", "--raw", "--temperature", "0"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    )
+    ask(engine, "Warm", 1)
+    stop_reason(engine)
+    return engine
+
+
+def ask(engine: subprocess.Popen[str], prompt: str, most: int) -> None:
+    print(json.dumps({"prompt": prompt, "max_tokens": most}), file=engine.stdin, flush=True)
+
+
+def stop_reason(engine: subprocess.Popen[str]) -> str:
+    return str(next(event["stop"] for event in map(json.loads, engine.stdout or []) if event["event"] == "done"))
+
+
+def start_ms(command: list[str]) -> float:
+    started = time.perf_counter()
+    with warm_engine(command):
+        return (time.perf_counter() - started) * 1e3
+
+
+def cancel_ms(command: list[str], prompt: str) -> float:
+    """From Ctrl+C, at a random moment of the work, to the `done` event."""
+    with warm_engine(command) as engine:
+        ask(engine, prompt, 4000)
+        time.sleep(random.uniform(0.2, 1.0))
+        started = time.perf_counter()
+        engine.send_signal(signal.SIGINT)
+        if (reason := stop_reason(engine)) != "cancelled":
+            raise SystemExit(f"The answer stopped by itself ({reason}) before the cancel.")
+        return (time.perf_counter() - started) * 1e3
+
+
+def peak_mb(command: list[str]) -> float:
+    """After reading 512 tokens and writing 64."""
+    with warm_engine(command) as engine:
+        ask(engine, " lamp" * 500 + " 1, 2, 3, 4,", 64)
+        stop_reason(engine)
+        status = Path(f"/proc/{engine.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
+def spread(measure: Callable[..., float], *arguments: object) -> str:
+    values = [measure(*arguments) for _ in range(RUNS)]
+    return f"{statistics.median(values):.0f} ({max(values):.0f})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("models", nargs="+")
+    parser.add_argument("--sconce", required=True)
+    parser.add_argument("--device", default="cpu")
+    args = parser.parse_args()
+    print(f"Median (worst) of {RUNS} runs, in milliseconds.\n")
+    print("| model | first frame | first start | later starts | cancel in prefill | cancel in decode | peak MB |")
+    print("| --- | --- | --- | --- | --- | --- | --- |")
+    for model in args.models:
+        with tempfile.TemporaryDirectory() as home:
+            os.environ["SCONCE_HOME"] = home
+            command = [args.sconce, "-m", model, "--device", args.device, "--threads", "2"]
+            first_start = f"{start_ms(command):.0f}"
+            cells = [
+                spread(first_frame_ms, command),
+                first_start,
+                spread(start_ms, command),
+                spread(cancel_ms, command, " lamp" * 4000),
+                spread(cancel_ms, command, "1, 2, 3, 4, 5,"),
+                f"{peak_mb(command):.0f}",
+            ]
+        print("|", " | ".join([Path(model).name, *cells]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
