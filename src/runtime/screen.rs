@@ -48,7 +48,6 @@ fn paint_row(old: &[Cell], new: &[Cell], y: usize, out: &mut String) {
     let differs = |&x: &usize| old[x] != new[x];
     let (Some(first), Some(last)) = ((0..new.len()).find(differs), (0..new.len()).rfind(differs)) else { return };
     // A cluster that the terminal draws wider than it should spills over its neighbours, old or new.
-    let is_doubtful = |cell: &Cell| cell.cell_width() > 1 || cell.symbol().chars().nth(1).is_some();
     let (mut x, last) = if old.iter().chain(new).any(is_doubtful) { (0, new.len() - 1) } else { (first, last) };
     let mut style = None;
     move_to(x, y, out);
@@ -70,6 +69,13 @@ fn paint_row(old: &[Cell], new: &[Cell], y: usize, out: &mut String) {
         x += width;
     }
     out.push_str("\x1b[m");
+}
+
+/// Terminals agree on the width of European letters, punctuation, lines and braille, and of little else.
+fn is_doubtful(cell: &Cell) -> bool {
+    let mut chars = cell.symbol().chars();
+    let is_plain = matches!(chars.next(), Some(..'\u{530}' | '\u{2010}'..'\u{2600}' | '\u{2800}'..'\u{2900}'));
+    !is_plain || chars.next().is_some() || cell.cell_width() != 1
 }
 
 fn move_to(x: usize, y: usize, out: &mut String) {
@@ -138,7 +144,7 @@ mod tests {
     fn text_keeps_its_column_whatever_width_the_terminal_gives_an_emoji() {
         let mut terminal = vt100::Parser::new(NonZeroU16::MIN, NonZeroU16::new(12).unwrap(), 0);
         let mut screen = Screen::default();
-        for text in ["abcd|", "⚠️ab|", "日本|", "a日b|", "👨‍👩‍👧ab|", "abcd|"] {
+        for text in ["abcd|", "⚠️ab|", "日本|", "a日b|", "\u{fffd}abc|", "👨‍👩‍👧ab|", "abcd|"] {
             terminal.process(screen.changes(frame(text, Style::new())).as_bytes());
             assert_eq!(terminal.screen().cell(0, 4).unwrap().contents(), "|", "{text}");
         }
