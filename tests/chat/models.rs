@@ -1,0 +1,59 @@
+use crate::home::{Home, fixture};
+use crate::hub::{Hub, Mishap};
+use crate::terminal::{ESC, Terminal};
+
+const OFFER: &str = "Press Enter to download HuggingFaceTB/SmolLM2-360M-Instruct";
+const WEIGHTS: &str = "model.safetensors";
+
+fn start(home: &Home, hub: &Hub, arguments: &[&str]) -> Terminal {
+    let mut command = home.sconce(arguments);
+    command.env("HF_ENDPOINT", hub.endpoint());
+    Terminal::start(command)
+}
+
+#[test]
+fn the_offer_downloads_on_enter_resumes_after_esc_and_answers_what_was_typed() {
+    let (home, hub) = (Home::new(), Hub::serve(fixture("llama")));
+    hub.plan(WEIGHTS, [Mishap::Stall(200_000)]);
+    let mut terminal = start(&home, &hub, &[]);
+    terminal.wait_for(OFFER).wait_for("692 MiB");
+    assert!(hub.state().requests.is_empty());
+
+    terminal.send("hello").wait_for("queued  hello").wait_for("Downloading");
+    terminal.wait_until("progress", |terminal| terminal.numbers_before(" KiB / ").iter().any(|&kib| kib >= 195));
+    terminal.write(ESC).wait_for(OFFER).wait_for("It resumes at").wait_for_draft("hello");
+    terminal.write("\r").wait_for_answers(1);
+    assert!(hub.ranges(WEIGHTS)[1].is_some());
+}
+
+#[test]
+fn a_repository_that_is_named_is_downloaded_without_an_offer() {
+    let (home, hub) = (Home::new(), Hub::serve(fixture("llama")));
+    start(&home, &hub, &["-m", "someone/tiny"]).wait_for("tiny is ready");
+}
+
+#[test]
+fn without_a_network_the_chat_says_how_to_use_a_local_file() {
+    let home = Home::new();
+    let mut terminal = Terminal::start(home.sconce(&[]));
+    terminal.wait_for(OFFER).send("hello").wait_for("Could not reach").wait_for(OFFER).wait_for("/model PATH");
+    terminal.wait_for_draft("hello");
+}
+
+#[test]
+fn a_missing_or_cut_off_file_keeps_the_chat_open_for_another() {
+    let home = Home::new();
+    home.write("half.gguf", &std::fs::read(fixture("llama.gguf")).unwrap()[..60_000]);
+    let mut terminal = Terminal::start(home.sconce(&["-m", "gone.gguf"]));
+    terminal.wait_for("gone.gguf: no such file").send("/model half.gguf").wait_for("half.gguf: ");
+    terminal.send("hello").wait_for("Choose one with /model").wait_for_draft("hello").write("\x03");
+    terminal.send(&format!("/model {}", fixture("llama.gguf"))).send("hello").wait_for_answers(1);
+}
+
+#[test]
+fn the_next_start_opens_the_model_used_last() {
+    let home = Home::new();
+    let mut first = home.chat();
+    first.wait_for("Q8_0 (from ").wait_for("--quantize").write("\x04").wait_for_exit();
+    Terminal::start(home.sconce(&[])).wait_for("llama is ready");
+}
