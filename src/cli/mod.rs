@@ -73,6 +73,7 @@ fn dispatch(Cli { command, options }: Cli) -> Outcome {
     let Some(command) = command else { return chat::start(options) };
     let setup = Setup::load(options)?;
     interrupt::watch();
+    crate::runtime::guard_mapped_files();
     match command {
         Command::Run(args) => run::start(args, setup),
         Command::Score(_) => score::start(&setup),
