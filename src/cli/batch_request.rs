@@ -16,7 +16,10 @@ pub fn parse(line: &str, setup: &Setup) -> Result<(Option<String>, Request)> {
     let mut fields = match serde_json::from_str(line) {
         Ok(Value::Object(map)) => Fields { map, known: Vec::new() },
         Ok(_) => bail!(r#"a request is a JSON object, such as {{"prompt": "Hello"}}."#),
-        Err(cause) => bail!("not valid JSON: {}.", cause.to_string().replace("at line 1 column", "at column")),
+        Err(cause) => bail!(
+            "not valid JSON: {}. A batch has one object on each line.",
+            cause.to_string().replace("at line 1 column", "at column")
+        ),
     };
     let text: Option<String> = fields.take("prompt", "text")?;
     let list: Option<Value> = fields.take("messages", MESSAGES)?;
@@ -67,7 +70,10 @@ pub fn parse(line: &str, setup: &Setup) -> Result<(Option<String>, Request)> {
 pub fn messages(list: Value) -> Result<Vec<Message>> {
     let Value::Array(items) = list else { bail!("messages must be {MESSAGES}.") };
     let message = |item| {
-        let Value::Object(map) = item else { bail!("must be an object with role and content.") };
+        let Value::Object(mut map) = item else { bail!("must be an object with role and content.") };
+        if let Some(Value::String(role)) = map.get_mut("role") {
+            *role = role.trim().to_lowercase();
+        }
         let mut fields = Fields { map, known: Vec::new() };
         let (role, content) = (fields.take("role", "system, user or assistant")?, fields.take("content", "text")?);
         fields.finish()?;

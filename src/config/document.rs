@@ -43,12 +43,22 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, Problem> {
             Err(error) => error,
         };
         let offset = error.span().map_or(0, |span| span.start);
-        match quote_bare_word(&text, offset) {
+        match replace_hard_spaces(&text, offset).or_else(|| quote_bare_word(&text, offset)) {
             Some(repaired) if repairs < MAX_REPAIRS => text = repaired,
             _ => return Err(Problem { line: line_at(&text, offset), cause: format!("{}.", error.message()) }),
         }
         repairs += 1;
     }
+}
+
+/// Lines pasted from a web page have no-break spaces, which no message could point at. Those in quotes are kept.
+fn replace_hard_spaces(text: &str, offset: usize) -> Option<String> {
+    let start = text.get(..offset)?.rfind('\n').map_or(0, |newline| newline + 1);
+    let line = text[start..].lines().next()?;
+    let (open, close) = line.find(['"', '\'']).zip(line.rfind(['"', '\''])).unwrap_or_default();
+    let plain = |part: &str| part.replace(['\u{a0}', '\u{202f}'], " ");
+    let repaired = plain(&line[..open]) + &line[open..close] + &plain(&line[close..]);
+    (repaired != line).then(|| format!("{}{repaired}{}", &text[..start], &text[start + line.len()..]))
 }
 
 /// `mouse = True` and `device = cpu` are not TOML, but can mean only one thing.

@@ -130,6 +130,13 @@ mod tests {
     }
 
     #[test]
+    fn no_break_spaces_are_spaces_except_in_quotes() {
+        let mut settings = Settings::default();
+        assert!(settings.apply("\u{a0}system\u{a0}=\u{a0}'a\u{a0}b'\u{a0}\nmouse =\u{a0}True").is_ok());
+        assert_eq!((settings.system.as_str(), settings.mouse), ("a\u{a0}b", true));
+    }
+
+    #[test]
     fn other_spellings_of_keys_and_values_mean_the_same() {
         let plain = "mouse = false\n[engine]\ndevice = 'candle-cpu'\nthreads = 3\nkv_budget_mb = 1024\nquantize = 'q4'";
         let typed = "Mouse = False # no\r\n[ENGINE]\r\ndevice = Candle_CPU\r\nthreads = '3'\r\nKV-budget-MB = 1_024.0\r\n\

@@ -74,7 +74,7 @@ fn files_saved_on_windows_give_the_same_answers_and_line_numbers() {
 
 #[test]
 fn the_command_line_gives_defaults_that_a_request_overrides_for_itself() {
-    let system = |text| json!([{"role": "system", "content": text}, {"role": "user", "content": "a"}]);
+    let system = |text| json!([{"role": "System ", "content": text}, {"role": "user", "content": "a"}]);
     let requests = [
         json!({"prompt": "a", "max_tokens": 2.0}),
         json!({"messages": system("Be brief.")}),
