@@ -1,7 +1,7 @@
 //! Weights as the kernels read them: the file's bytes, transposed so that one vector spans eight rows.
 //!
 //! A matrix is a run of *strips* of 16 rows. A strip holds, for each block along the row, two *panels* of
-//! eight rows. In a panel, each piece of the block (a scale, or four bytes of quants) stands eight times
+//! eight rows. In a panel, each piece of the block (a scale, or a lane's worth of quants) stands eight times
 //! side by side. So a dot product needs no sum across lanes, a thread reads one straight stream, and the
 //! size is the file's.
 
@@ -42,7 +42,7 @@ fn fields(dtype: DType) -> &'static [(Range<usize>, usize)] {
         DType::Q4_0 => &[(0..2, 2), (2..18, 4)],
         DType::Q4_1 => &[(0..4, 2), (4..20, 4)],
         DType::Q5_0 => &[(0..2, 2), (2..22, 4)],
-        DType::Q8_0 => &[(0..2, 2), (2..34, 4)],
+        DType::Q8_0 => &[(0..34, 2)],
         DType::Q4_K => &[(0..4, 2), (4..16, 1), (16..144, 4)],
         DType::Q6_K => &[(0..192, 4), (192..208, 1), (208..210, 2)],
     }
@@ -115,8 +115,6 @@ impl Store {
                 let moved = u32::from_le_bytes([block[2], block[3], block[4], block[5]]);
                 let bits = (0..32).fold(0, |bits, i| bits | (((moved >> fifth_bit(i)) & 1) << i));
                 block[2..6].copy_from_slice(&u32::to_le_bytes(bits));
-            } else if dtype == DType::Q8_0 {
-                block[2..34].iter_mut().for_each(|q| *q ^= 0x80);
             }
             quant::dequantise(dtype, &block[..dtype.block_bytes()], out);
         }
@@ -140,9 +138,6 @@ fn pack_strip(dtype: DType, rows: &[&[u8]; STRIP], strip: &mut [u8]) {
             for bits in panel[2 * LANES..6 * LANES].as_chunks_mut::<4>().0 {
                 *bits = (0..4).fold(0, |moved, i| moved | (FIFTH_BITS[usize::from(bits[i])] << (2 * i))).to_le_bytes();
             }
-        } else if dtype == DType::Q8_0 {
-            // The byte multiply wants its weights unsigned.
-            panel[2 * LANES..].iter_mut().for_each(|q| *q ^= 0x80);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Matrix products over a batch: prepares the input once, then shares out the strips among threads.
 
 use super::MAX_ROWS;
-use super::kernels::activations::{self, BLOCK, Block, CHUNK, Input};
+use super::kernels::activations::{self, BLOCK, Block, CHUNK, Input, Precision, WideBlock};
 use super::kernels::{self, Sums, rows};
 use super::matrix::{Matrix, STRIP, Store};
 use super::pool::{Disjoint, Pool};
@@ -47,15 +47,18 @@ struct Inputs {
     normed: Arena,
     /// `[MAX_ROWS, the widest input]` of [`Block`]
     blocks: Arena,
+    /// The same of [`WideBlock`]
+    wide_blocks: Arena,
 }
 
 impl<S: Simd> Projector<S> {
     pub fn new(simd: S, pool: Pool, store: Store, spec: &model::Spec) -> Result<Self> {
-        let widest = spec.width.max(spec.ffn_width).max(spec.query_width());
+        let blocks = activations::blocks_needed(MAX_ROWS, spec.width.max(spec.ffn_width).max(spec.query_width()));
         let inputs = Inputs {
             norm_eps: spec.norm_eps,
             normed: Arena::new(MAX_ROWS * spec.width * size_of::<f32>())?,
-            blocks: Arena::new(activations::blocks_needed(MAX_ROWS, widest) * size_of::<Block>())?,
+            blocks: Arena::new(blocks * size_of::<Block>())?,
+            wide_blocks: Arena::new(blocks * size_of::<WideBlock>())?,
         };
         Ok(Self { simd, sums: vec![vec![Sums::default(); 2 * MAX_ROWS]; pool.threads()], pool, store, inputs })
     }
@@ -102,13 +105,15 @@ impl<S: Simd> Projector<S> {
 }
 
 impl Inputs {
-    /// Normalises the rows if asked, and rounds them to 8 bits if any of `linears` is quantised.
+    /// Normalises the rows if asked, and rounds them as `linears` need.
     fn prepare<'a, S: Simd>(&'a mut self, s: S, pool: &mut Pool, x: Rows<'a>, linears: &[&Linear]) -> Input<'a> {
         let (cols, eps) = (linears[0].matrix.cols, self.norm_eps);
         let rows = x.values.len() / cols;
-        let quantised = linears.iter().any(|linear| !linear.matrix.dtype.is_float());
+        let needs = |precision| linears.iter().any(|linear| Precision::of(linear.matrix.dtype) == precision);
+        let (narrow, wide) = (needs(Precision::Bits8), needs(Precision::Bits16));
         let normed = Disjoint::new(bytemuck::cast_slice_mut::<u8, f32>(&mut self.normed));
         let blocks = Disjoint::new(bytemuck::cast_slice_mut::<u8, Block>(&mut self.blocks));
+        let wide_blocks = Disjoint::new(bytemuck::cast_slice_mut::<u8, WideBlock>(&mut self.wide_blocks));
         pool.each(rows.div_ceil(PREPARE_ROWS), |task| {
             // SAFETY: each task has its own rows.
             vectorised!(s, unsafe {
@@ -120,18 +125,22 @@ impl Inputs {
                         rows::rms_norm(s, values, weight, eps, out);
                         values = out;
                     }
-                    for (chunk, values) in values.chunks(CHUNK * BLOCK).enumerate().take_while(|_| quantised) {
-                        activations::quantise(
-                            s,
-                            values,
-                            blocks.part(activations::chunk_start(rows, row, chunk), CHUNK),
-                        );
+                    for (chunk, values) in values.chunks(CHUNK * BLOCK).enumerate() {
+                        let at = activations::chunk_start(rows, row, chunk);
+                        if narrow {
+                            activations::quantise(s, values, blocks.part(at, CHUNK));
+                        }
+                        if wide {
+                            activations::quantise_wide(s, values, wide_blocks.part(at, CHUNK));
+                        }
                     }
                 }
             });
         });
         let floats = if x.norm.is_some() { bytemuck::cast_slice(&self.normed) } else { x.values };
-        Input { rows, cols, floats, blocks: if quantised { bytemuck::cast_slice(&self.blocks) } else { &[] } }
+        let blocks = if narrow { bytemuck::cast_slice(&self.blocks) } else { &[] };
+        let wide_blocks = if wide { bytemuck::cast_slice(&self.wide_blocks) } else { &[] };
+        Input { rows, cols, floats, blocks, wide_blocks }
     }
 }
 

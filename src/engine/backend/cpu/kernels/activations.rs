@@ -1,8 +1,9 @@
-//! The input of a matrix product, and its rounding to 8 bits for quantised weights.
+//! The input of a matrix product, and its rounding for quantised weights.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::engine::backend::cpu::simd::{LANES, Simd};
+use crate::engine::format::DType;
 
 /// Activations that share a scale.
 pub const BLOCK: usize = 32;
@@ -25,13 +26,41 @@ pub struct Block {
     padding: [i32; 2],
 }
 
+/// 32 activations in 16 bits.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct WideBlock {
+    pub pairs: [i32; BLOCK / 2],
+    pub scale: f32,
+}
+
+/// The form in which a type of weights takes its activations.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Precision {
+    Float,
+    Bits16,
+    Bits8,
+}
+
+impl Precision {
+    pub fn of(dtype: DType) -> Self {
+        match dtype {
+            DType::Q8_0 => Self::Bits16,
+            _ if dtype.is_float() => Self::Float,
+            _ => Self::Bits8,
+        }
+    }
+}
+
 pub struct Input<'a> {
     pub rows: usize,
     pub cols: usize,
     /// `[rows, cols]`
     pub floats: &'a [f32],
-    /// `[chunks, rows, CHUNK]`, so that a kernel reads them in order. Empty if no quantised weights follow.
+    /// `[chunks, rows, CHUNK]`, so that a kernel reads them in order. Empty if no weights need them.
     pub blocks: &'a [Block],
+    /// Likewise.
+    pub wide_blocks: &'a [WideBlock],
 }
 
 pub fn blocks_needed(rows: usize, cols: usize) -> usize {
@@ -44,19 +73,35 @@ pub fn chunk_start(rows: usize, row: usize, chunk: usize) -> usize {
     (chunk * rows + row) * CHUNK
 }
 
+/// A block as whole numbers from `-most` to `most`, and their scale.
+#[inline(always)]
+fn levels<S: Simd>(s: S, block: &[f32; BLOCK], most: f32) -> ([S::I; 4], f32) {
+    let x = block.as_chunks::<LANES>().0;
+    let x = [s.read(&x[0]), s.read(&x[1]), s.read(&x[2]), s.read(&x[3])];
+    let highest = s.max(s.max(x[0], x[1]), s.max(x[2], x[3]));
+    let lowest = s.min(s.min(x[0], x[1]), s.min(x[2], x[3]));
+    let top = s.max_lane(s.max(highest, s.mul(lowest, s.splat(-1.0))));
+    let inverse = s.splat(if top > 1e-30 { most / top } else { 0.0 });
+    let mut levels = [s.splat_i(0); 4];
+    for i in 0..4 {
+        levels[i] = s.round(s.mul(x[i], inverse));
+    }
+    (levels, top / most)
+}
+
+#[inline(always)]
+pub fn quantise_wide<S: Simd>(s: S, values: &[f32], out: &mut [WideBlock]) {
+    for (x, block) in values.as_chunks().0.iter().zip(out) {
+        let ([a, b, c, d], scale) = levels(s, x, 32767.0);
+        *block = WideBlock { pairs: bytemuck::cast([s.to_words([a, b]), s.to_words([c, d])]), scale };
+    }
+}
+
 #[inline(always)]
 pub fn quantise<S: Simd>(s: S, values: &[f32], out: &mut [Block]) {
-    for (x, block) in values.as_chunks::<LANES>().0.as_chunks::<4>().0.iter().zip(out) {
-        let x = [s.read(&x[0]), s.read(&x[1]), s.read(&x[2]), s.read(&x[3])];
-        let highest = s.max(s.max(x[0], x[1]), s.max(x[2], x[3]));
-        let lowest = s.min(s.min(x[0], x[1]), s.min(x[2], x[3]));
-        let top = s.max_lane(s.max(highest, s.mul(lowest, s.splat(-1.0))));
-        let inverse = s.splat(if top > 1e-30 { 127.0 / top } else { 0.0 });
-        let mut levels = [s.splat_i(0); 4];
-        for i in 0..4 {
-            levels[i] = s.round(s.mul(x[i], inverse));
-        }
-        let (quants, scale) = (s.to_bytes(levels), top / 127.0);
+    for (x, block) in values.as_chunks().0.iter().zip(out) {
+        let (levels, scale) = levels(s, x, 127.0);
+        let quants = s.to_bytes(levels);
         let [[a, b], [c, d]] = s.pair_sums(&quants);
         *block = Block {
             quants,

@@ -65,6 +65,6 @@ unsafe fn tile<S: Simd, W: Load, const T: usize>(
         }
     }
     for t in 0..T {
-        out[first + t] = Sums(bytemuck::cast([s.lanes(sums[t][0]), s.lanes(sums[t][1])]));
+        out[first + t] = Sums::of(s, sums[t]);
     }
 }

@@ -1,4 +1,4 @@
-//! How each quantised type unpacks from a panel. Byte `b` of a stored block lies at `8 * b` in its panel.
+//! How each 4- to 6-bit type unpacks from a panel. Byte `b` of a stored block lies at `8 * b` in its panel.
 
 use super::activations::{BLOCK, Block};
 use crate::engine::backend::cpu::simd::{LANES, Simd};
@@ -8,19 +8,20 @@ use crate::engine::format::DType;
 /// in each of a panel's eight rows are a *step*.
 ///
 /// A group's centred products fit a 16-bit sum: at worst 16 * 127 * 16 for Q5_0, and 32 * 127 * 8 for Q6_K.
-/// Q8_0's do not, so it is multiplied a nibble at a time where sums are that narrow.
 pub trait Format {
     const DTYPE: DType;
     const STEPS: usize = 8;
     const HAS_MIN: bool = false;
-    const EIGHT_BITS: bool = false;
+
     const PANEL_BYTES: usize = LANES * Self::DTYPE.block_bytes();
     /// Groups in a panel.
     const GROUPS: usize = Self::DTYPE.block_len() / (4 * Self::STEPS);
     /// Groups in a block of activations.
     const PARTS: usize = BLOCK / (4 * Self::STEPS);
+    /// Bytes of a strip for each block of activations.
+    const BYTES_PER_BLOCK: usize = 2 * Self::PANEL_BYTES * Self::PARTS / Self::GROUPS;
 
-    /// The sum to start from, which takes the centre off. For eight bits, that of the high nibble.
+    /// The sum to start from, which takes the centre off.
     fn start(x: &Block, part: usize) -> i32;
 
     /// # Safety
@@ -65,7 +66,7 @@ macro_rules! format_of {
 
 /// The bits `mask` of each byte, after a shift down.
 #[inline(always)]
-pub fn bits<S: Simd>(s: S, x: S::I, shift: usize, mask: u8) -> S::I {
+fn bits<S: Simd>(s: S, x: S::I, shift: usize, mask: u8) -> S::I {
     s.and(s.shr(x, shift), s.splat_i(i32::from_ne_bytes([mask; 4])))
 }
 
@@ -98,13 +99,6 @@ format_of! {
         let fifth = if step < 4 { s.shl(fifth, 4 - step) } else { s.shr(fifth, step - 4) };
         s.or(bits(s, s.load_i(at(panel, 6 + step % 4 * 4)), step / 4 * 4, 15), bits(s, fifth, 0, 16))
     }
-}
-
-format_of! {
-    Q8_0: Q8_0, EIGHT_BITS: bool = true;
-    start(x, _) { x.less_8 }
-    scale_and_min(s, panel, _) { (s.load_f16(panel), s.splat(0.0)) }
-    quants(_, step) { s.load_i(at(panel, 2 + step * 4)) }
 }
 
 format_of! {

@@ -12,8 +12,9 @@ mod quant_matmul;
 pub mod rows;
 #[cfg(test)]
 mod tests;
+mod wide_matmul;
 
-use activations::Input;
+use activations::{Input, Precision};
 
 use super::matrix::STRIP;
 use super::simd::Simd;
@@ -24,14 +25,28 @@ use crate::engine::format::DType;
 #[repr(C, align(64))]
 pub struct Sums(pub [f32; STRIP]);
 
+impl Sums {
+    #[inline(always)]
+    fn of<S: Simd>(s: S, [a, b]: [S::F; 2]) -> Self {
+        Self(bytemuck::cast([s.lanes(a), s.lanes(b)]))
+    }
+}
+
+/// The most rows that take their weights straight from memory, as one tile.
+const FEW_ROWS: usize = 4;
+
 /// How far ahead of its use a weight is requested from memory, in bytes.
 const PREFETCH_DISTANCE: usize = 2048;
 
 /// Multiplies each row of `input` with one strip of a matrix.
 pub fn multiply<S: Simd>(s: S, dtype: DType, strip: &[u8], input: &Input, out: &mut [Sums]) {
     assert!(strip.len() == STRIP * dtype.bytes(input.cols) && out.len() == input.rows);
-    assert!(input.floats.len() >= input.rows * input.cols);
-    assert!(dtype.is_float() || input.blocks.len() >= activations::blocks_needed(input.rows, input.cols));
+    let needed = activations::blocks_needed(input.rows, input.cols);
+    assert!(match Precision::of(dtype) {
+        Precision::Float => input.floats.len() >= input.rows * input.cols,
+        Precision::Bits16 => input.wide_blocks.len() >= needed,
+        Precision::Bits8 => input.blocks.len() >= needed,
+    });
     let strip = strip.as_ptr();
     // SAFETY: the sizes of the strip, the input and the output are checked above.
     unsafe {
@@ -42,10 +57,20 @@ pub fn multiply<S: Simd>(s: S, dtype: DType, strip: &[u8], input: &Input, out: &
             DType::Q4_0 => quant_matmul::multiply::<S, formats::Q4_0>(s, strip, input, out),
             DType::Q4_1 => quant_matmul::multiply::<S, formats::Q4_1>(s, strip, input, out),
             DType::Q5_0 => quant_matmul::multiply::<S, formats::Q5_0>(s, strip, input, out),
-            DType::Q8_0 => quant_matmul::multiply::<S, formats::Q8_0>(s, strip, input, out),
+            DType::Q8_0 => wide_matmul::multiply(s, strip, input, out),
             DType::Q4_K => quant_matmul::multiply::<S, formats::Q4K>(s, strip, input, out),
             DType::Q6_K => quant_matmul::multiply::<S, formats::Q6K>(s, strip, input, out),
         }
+    }
+}
+
+/// Requests the share of `bytes` from `start` that falls to the tile at row `first`, so that the next weights
+/// arrive while these are in use.
+#[inline(always)]
+fn prefetch_share<S: Simd>(s: S, start: *const u8, bytes: usize, first: usize, rows: usize) {
+    let lines = bytes.div_ceil(64).div_ceil(rows.div_ceil(4));
+    for line in 0..lines {
+        s.prefetch(start.wrapping_add((first / 4 * lines + line) * 64));
     }
 }
 

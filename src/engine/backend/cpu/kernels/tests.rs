@@ -1,10 +1,11 @@
 //! Each kernel, on each instruction set of this processor, against plain arithmetic in `f64`.
 
+use bytemuck::Zeroable;
 use half::{bf16, f16};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::activations::{self, BLOCK, Block, CHUNK, Input};
+use super::activations::{self, BLOCK, Block, CHUNK, Input, Precision, WideBlock};
 use super::{Sums, rows};
 use crate::engine::backend::cpu::attend::Attention;
 use crate::engine::backend::cpu::matrix::{STRIP, Store};
@@ -53,21 +54,31 @@ fn product<S: Simd>(s: S, tensor: &Tensor, x: &[f32]) -> (Vec<Vec<f32>>, Vec<f32
     let (cols, rows, job) = (tensor.cols, x.len() / tensor.cols, quiet());
     let mut store = Store::new([tensor].into_iter()).unwrap();
     let matrix = store.pack(tensor, &mut Pool::new(1).unwrap(), &mut job.progress(Stage::Loading, 1)).unwrap();
-    let mut blocks = vec![bytemuck::Zeroable::zeroed(); activations::blocks_needed(rows, cols)];
+    let needed = activations::blocks_needed(rows, cols);
+    let (mut blocks, mut wide_blocks) = (vec![Block::zeroed(); needed], vec![WideBlock::zeroed(); needed]);
     let mut seen = Vec::new();
     for (row, values) in x.chunks(cols).enumerate() {
         for (chunk, values) in values.chunks(CHUNK * BLOCK).enumerate() {
-            let blocks: &mut [Block] =
-                &mut blocks[activations::chunk_start(rows, row, chunk)..][..values.len() / BLOCK];
-            vectorised!(s, activations::quantise(s, values, blocks));
-            for (block, values) in blocks.iter().zip(values.chunks(BLOCK)) {
-                let rounded = block.quants.map(|q| f32::from(q) * block.scale);
-                assert!(rounded.iter().zip(values).all(|(a, b)| (a - b).abs() <= 0.5001 * block.scale));
-                seen.extend(rounded);
+            let at = activations::chunk_start(rows, row, chunk);
+            vectorised!(s, activations::quantise(s, values, &mut blocks[at..]));
+            vectorised!(s, activations::quantise_wide(s, values, &mut wide_blocks[at..]));
+            for (at, values) in (at..).zip(values.chunks_exact(BLOCK)) {
+                let (levels, scale, most) = match Precision::of(tensor.dtype) {
+                    Precision::Bits8 => (blocks[at].quants.map(f32::from), blocks[at].scale, 127.0),
+                    _ => (
+                        bytemuck::cast::<_, [i16; BLOCK]>(wide_blocks[at].pairs).map(f32::from),
+                        wide_blocks[at].scale,
+                        32767.0,
+                    ),
+                };
+                let step = values.iter().fold(0.0, |top, x| x.abs().max(top)) / most;
+                assert!(levels.iter().zip(values).all(|(level, x)| (level * scale - x).abs() <= 0.51 * step));
+                seen.extend(levels.map(|level| level * scale));
             }
         }
     }
-    let (input, mut out) = (Input { rows, cols, floats: x, blocks: &blocks }, vec![Vec::new(); rows]);
+    let input = Input { rows, cols, floats: x, blocks: &blocks, wide_blocks: &wide_blocks };
+    let mut out = vec![Vec::new(); rows];
     for strip in 0..matrix.strips() {
         let mut sums = vec![Sums([f32::NAN; STRIP]); rows];
         super::multiply(s, tensor.dtype, store.strip(&matrix, strip), &input, &mut sums);

@@ -30,7 +30,6 @@ impl Simd for Avx2 {
     type F = __m256;
     type I = __m256i;
     const NAME: &'static str = "avx2";
-    const NARROW: bool = true;
 
     #[inline(always)]
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -75,6 +74,7 @@ impl Simd for Avx2 {
         @unsafe fn load_i(from: *const u8) -> __m256i { _mm256_loadu_si256(from.cast()) }
         @unsafe fn load_u8(from: *const u8) -> __m256i { _mm256_cvtepu8_epi32(_mm_loadl_epi64(from.cast())) }
         @unsafe fn load_i8(from: *const u8) -> __m256i { _mm256_cvtepi8_epi32(_mm_loadl_epi64(from.cast())) }
+        @unsafe fn load_i8_pairs(from: *const u8) -> __m256i { _mm256_cvtepi8_epi16(_mm_loadu_si128(from.cast())) }
         fn add_i(a: __m256i, b: __m256i) -> __m256i { _mm256_add_epi32(a, b) }
         fn and(a: __m256i, b: __m256i) -> __m256i { _mm256_and_si256(a, b) }
         fn or(a: __m256i, b: __m256i) -> __m256i { _mm256_or_si256(a, b) }
@@ -87,8 +87,13 @@ impl Simd for Avx2 {
             transmute::<__m256i, [i8; 32]>(ordered)
         }
 
+        fn to_words(x: [__m256i; 2]) -> [i16; 16] {
+            transmute::<__m256i, [i16; 16]>(_mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packs_epi32(x[0], x[1])))
+        }
+
+        fn dot_pairs(sums: __m256i, w: __m256i, x: __m256i) -> __m256i { _mm256_add_epi32(sums, _mm256_madd_epi16(w, x)) }
         fn dot(sums: __m256i, w: __m256i, x: __m256i) -> __m256i { _mm256_add_epi16(sums, _mm256_maddubs_epi16(w, x)) }
-        fn total(sums: __m256i, factor: i16) -> __m256i { _mm256_madd_epi16(sums, _mm256_set1_epi16(factor)) }
+        fn total(sums: __m256i) -> __m256i { _mm256_madd_epi16(sums, _mm256_set1_epi16(1)) }
         fn pair_sums(x: &[i8; 32]) -> [[i32; 2]; 2] {
             let pairs = _mm256_maddubs_epi16(_mm256_set1_epi8(1), _mm256_loadu_si256(x.as_ptr().cast()));
             let pairs = _mm256_add_epi16(pairs, _mm256_bsrli_epi128::<8>(pairs));

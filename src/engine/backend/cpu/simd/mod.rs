@@ -47,9 +47,6 @@ pub trait Simd: Copy + Send + Sync + 'static {
     /// Eight 32-bit lanes, or 32 bytes.
     type I: Copy;
     const NAME: &'static str;
-    /// [`Simd::dot`] keeps two wrapping 16-bit sums in a lane, not one of 32 bits.
-    const NARROW: bool;
-
     fn name(self) -> &'static str {
         Self::NAME
     }
@@ -82,6 +79,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     unsafe fn load_i(self, from: *const u8) -> Self::I;
     unsafe fn load_u8(self, from: *const u8) -> Self::I;
     unsafe fn load_i8(self, from: *const u8) -> Self::I;
+    /// Sixteen signed bytes, as two 16-bit numbers in each lane.
+    unsafe fn load_i8_pairs(self, from: *const u8) -> Self::I;
     fn add_i(self, a: Self::I, b: Self::I) -> Self::I;
     fn and(self, a: Self::I, b: Self::I) -> Self::I;
     fn or(self, a: Self::I, b: Self::I) -> Self::I;
@@ -89,11 +88,17 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn shr(self, x: Self::I, bits: usize) -> Self::I;
     /// 32 lanes that each fit a byte, in order.
     fn to_bytes(self, lanes: [Self::I; 4]) -> [i8; 32];
+    /// 16 lanes that each fit 16 bits, in order.
+    fn to_words(self, lanes: [Self::I; 2]) -> [i16; 16];
+
+    /// Adds to each lane of `sums` the products of its two 16-bit numbers of `w` and of `x`.
+    fn dot_pairs(self, sums: Self::I, w: Self::I, x: Self::I) -> Self::I;
 
     /// Adds to each lane of `sums` the products of its four unsigned bytes of `w` and signed bytes of `x`.
+    /// The first two products and the last two may be kept as separate, wrapping 16-bit sums.
     fn dot(self, sums: Self::I, w: Self::I, x: Self::I) -> Self::I;
-    /// The totals of [`Simd::dot`], times `factor`.
-    fn total(self, sums: Self::I, factor: i16) -> Self::I;
+    /// The sums of [`Simd::dot`] as one number in each lane.
+    fn total(self, sums: Self::I) -> Self::I;
     /// A lane for [`Simd::dot`] to start from, given the start for its first two products and its last two.
     fn start(self, first: i32, last: i32) -> i32;
     /// For each half of `x`: the sum of the first two bytes of every four, and of the last two.

@@ -47,7 +47,6 @@ impl Simd for Portable {
     type F = F;
     type I = I;
     const NAME: &'static str = "portable";
-    const NARROW: bool = false;
 
     #[inline(never)]
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -116,7 +115,22 @@ impl Simd for Portable {
         fn shl(x: I, bits: usize) -> I { x[i] << bits }
         fn shr(x: I, bits: usize) -> I { (x[i].cast_unsigned() >> bits).cast_signed() }
         fn to_bytes(lanes: [I; 4]) -> [i8; 32] { lanes[i / LANES][i % LANES] as i8 }
-        fn total(sums: I, factor: i16) -> I { sums[i].wrapping_mul(factor.into()) }
+        fn to_words(lanes: [I; 2]) -> [i16; 16] { lanes[i / LANES][i % LANES] as i16 }
+        fn total(sums: I) -> I { sums[i] }
+    }
+
+    #[inline(always)]
+    unsafe fn load_i8_pairs(self, from: *const u8) -> I {
+        // SAFETY: the caller vouches for sixteen bytes.
+        let bytes = unsafe { from.cast::<[i8; 16]>().read_unaligned() };
+        bytemuck::cast(from_fn::<i16, 16, _>(|i| bytes[i].into()))
+    }
+
+    #[inline(always)]
+    fn dot_pairs(self, sums: I, w: I, x: I) -> I {
+        let (w, x): ([i16; 16], [i16; 16]) = (bytemuck::cast(w), bytemuck::cast(x));
+        let products: [i32; 16] = from_fn(|i| i32::from(w[i]) * i32::from(x[i]));
+        from_fn(|i| sums[i].wrapping_add(products[2 * i].wrapping_add(products[2 * i + 1])))
     }
 
     #[inline(always)]
