@@ -151,7 +151,7 @@ unsafe fn tile<S: Simd, const Q: usize, const V: usize, const A: usize>(
             for v in 0..V {
                 let row = s.load_f16(matrix.add(k * stride + v * LANES).cast());
                 for q in 0..Q {
-                    sums[q][v] = s.fma(x[q], row, sums[q][v]);
+                    sums[q][v] = s.fma_pinned(x[q], row, sums[q][v]);
                 }
             }
         }

@@ -92,3 +92,15 @@ macro_rules! for_tiles {
     }};
 }
 use for_tiles;
+
+/// `for $step in 0..$steps`, written out, for up to 16 steps. The compiler does not unroll around pinned sums.
+macro_rules! for_steps {
+    ($steps:expr, |$step:ident| $body:block) => {
+        for_steps!(@ $steps, $step, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+    };
+    (@ $steps:expr, $step:ident, $body:block, $($value:literal)*) => {$(
+        let $step: usize = $value;
+        if $step < $steps $body
+    )*};
+}
+use for_steps;

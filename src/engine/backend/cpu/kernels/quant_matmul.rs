@@ -8,7 +8,7 @@ use std::mem::MaybeUninit;
 
 use super::activations::{BLOCK, Block, CHUNK, Input, chunk_start};
 use super::formats::Format;
-use super::{FEW_ROWS, PREFETCH_DISTANCE, Sums, for_tiles, prefetch_share};
+use super::{FEW_ROWS, PREFETCH_DISTANCE, Sums, for_steps, for_tiles, prefetch_share};
 use crate::engine::backend::cpu::simd::{LANES, Simd, vectorised};
 
 /// # Safety
@@ -60,12 +60,12 @@ unsafe fn few<S: Simd, W: Format, const T: usize>(s: S, strip: *const u8, input:
                     for t in 0..T {
                         dots[t] = s.splat_i(W::start(&*x.add(t * CHUNK), part));
                     }
-                    for step in 0..W::STEPS {
+                    for_steps!(W::STEPS, |step| {
                         let w = W::quants(s, panel, group + part, step);
                         for t in 0..T {
                             dots[t] = s.dot(dots[t], w, step_of::<S, W>(s, &*x.add(t * CHUNK), part, step));
                         }
-                    }
+                    });
                     let scales = W::scale_and_min(s, panel, group + part);
                     for t in 0..T {
                         sums[t][side] = accumulate::<S, W>(s, sums[t][side], dots[t], scales, &*x.add(t * CHUNK));
@@ -147,13 +147,13 @@ unsafe fn tile<S: Simd, W: Format, const T: usize>(
                 for t in 0..T {
                     dots[t] = [s.splat_i(W::start(&*x.add(t * CHUNK), part)); 2];
                 }
-                for step in 0..W::STEPS {
+                for_steps!(W::STEPS, |step| {
                     let [a, b] = (*w).quants[part * W::STEPS + step];
                     for t in 0..T {
                         let x = step_of::<S, W>(s, &*x.add(t * CHUNK), part, step);
                         dots[t] = [s.dot(dots[t][0], a, x), s.dot(dots[t][1], b, x)];
                     }
-                }
+                });
                 for t in 0..T {
                     for side in 0..2 {
                         let (at, scales) = (sums.add(t).cast::<f32>().add(side * LANES), (*w).scales[part][side]);

@@ -6,7 +6,7 @@
 use std::mem::MaybeUninit;
 
 use super::activations::{BLOCK, CHUNK, Input, WideBlock, chunk_start};
-use super::{FEW_ROWS, PREFETCH_DISTANCE, Sums, for_tiles, prefetch_share};
+use super::{FEW_ROWS, PREFETCH_DISTANCE, Sums, for_steps, for_tiles, prefetch_share};
 use crate::engine::backend::cpu::simd::{LANES, Simd, vectorised};
 use crate::engine::format::DType;
 
@@ -115,13 +115,13 @@ unsafe fn tile<S: Simd, const T: usize>(s: S, w: impl Blocks<S>, len: usize, x: 
         unsafe {
             let (w, x) = (w.block(s, index), x.add(index));
             let mut dots = [[s.splat_i(0); 2]; T];
-            for step in 0..STEPS {
+            for_steps!(STEPS, |step| {
                 let [a, b] = w.step(s, step);
                 for t in 0..T {
                     let x = s.splat_i((*x.add(t * CHUNK)).pairs[step]);
                     dots[t] = [s.dot_pairs(dots[t][0], a, x), s.dot_pairs(dots[t][1], b, x)];
                 }
-            }
+            });
             let scales = w.scales(s);
             for t in 0..T {
                 s.prefetch(x.wrapping_add((T + t) * CHUNK).cast());

@@ -16,6 +16,16 @@ impl Avx2 {
     }
 }
 
+/// Holds a sum in a register at this point of the program. Left to itself, LLVM regroups a tile's adds and
+/// hoists its loads until the values no longer fit the registers, which costs a third of the speed.
+#[target_feature(enable = "avx2")]
+#[inline]
+fn pin(mut sums: __m256i) -> __m256i {
+    // SAFETY: the template has no instruction.
+    unsafe { std::arch::asm!("/* {0} */", inout(ymm_reg) sums, options(nostack, preserves_flags)) };
+    sums
+}
+
 macro_rules! intrinsics {
     ($($(@$unsafe:tt)? fn $name:ident($($arg:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
         #[inline(always)]
@@ -64,6 +74,9 @@ impl Simd for Avx2 {
         fn mul(a: __m256, b: __m256) -> __m256 { _mm256_mul_ps(a, b) }
         fn div(a: __m256, b: __m256) -> __m256 { _mm256_div_ps(a, b) }
         fn fma(a: __m256, b: __m256, c: __m256) -> __m256 { _mm256_fmadd_ps(a, b, c) }
+        fn fma_pinned(a: __m256, b: __m256, sum: __m256) -> __m256 {
+            _mm256_castsi256_ps(pin(_mm256_castps_si256(_mm256_fmadd_ps(a, b, sum))))
+        }
         fn max(a: __m256, b: __m256) -> __m256 { _mm256_max_ps(a, b) }
         fn min(a: __m256, b: __m256) -> __m256 { _mm256_min_ps(a, b) }
         fn round(x: __m256) -> __m256i { _mm256_cvtps_epi32(x) }
@@ -91,8 +104,8 @@ impl Simd for Avx2 {
             transmute::<__m256i, [i16; 16]>(_mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packs_epi32(x[0], x[1])))
         }
 
-        fn dot_pairs(sums: __m256i, w: __m256i, x: __m256i) -> __m256i { _mm256_add_epi32(sums, _mm256_madd_epi16(w, x)) }
-        fn dot(sums: __m256i, w: __m256i, x: __m256i) -> __m256i { _mm256_add_epi16(sums, _mm256_maddubs_epi16(w, x)) }
+        fn dot_pairs(sums: __m256i, w: __m256i, x: __m256i) -> __m256i { pin(_mm256_add_epi32(sums, _mm256_madd_epi16(w, x))) }
+        fn dot(sums: __m256i, w: __m256i, x: __m256i) -> __m256i { pin(_mm256_add_epi16(sums, _mm256_maddubs_epi16(w, x))) }
         fn total(sums: __m256i) -> __m256i { _mm256_madd_epi16(sums, _mm256_set1_epi16(1)) }
         fn pair_sums(x: &[i8; 32]) -> [[i32; 2]; 2] {
             let pairs = _mm256_maddubs_epi16(_mm256_set1_epi8(1), _mm256_loadu_si256(x.as_ptr().cast()));

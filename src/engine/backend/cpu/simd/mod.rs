@@ -66,6 +66,11 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn div(self, a: Self::F, b: Self::F) -> Self::F;
     /// `a * b + c`
     fn fma(self, a: Self::F, b: Self::F, c: Self::F) -> Self::F;
+    /// The same, as a step of a sum that must stay in its register.
+    #[inline(always)]
+    fn fma_pinned(self, a: Self::F, b: Self::F, sum: Self::F) -> Self::F {
+        self.fma(a, b, sum)
+    }
     /// `b` if either is NaN.
     fn max(self, a: Self::F, b: Self::F) -> Self::F;
     /// `b` if either is NaN.
