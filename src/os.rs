@@ -49,6 +49,17 @@ pub fn peak_rss_bytes() -> Option<u64> {
     None
 }
 
+/// Tells candle how many threads to use, which it takes only from the environment.
+/// Does nothing off the main thread, and must be called before any other is started.
+pub fn set_candle_threads(threads: usize) {
+    if std::thread::current().name() == Some("main") {
+        for name in ["RAYON_NUM_THREADS", "CANDLE_NUM_THREADS"] {
+            // SAFETY: there is no other thread yet to read the environment.
+            unsafe { std::env::set_var(name, threads.to_string()) };
+        }
+    }
+}
+
 /// Hands freed heap memory back to the system; glibc would otherwise keep it resident.
 pub fn trim_heap() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

@@ -19,7 +19,7 @@ pub fn start(options: Options) -> Outcome {
         Err(error) => (Settings::defaults()?, vec![format!("{error} The default settings are in use.")]),
     };
     config::prepare(&folders);
-    let setup = Setup { folders, settings, options };
+    let setup = Setup::new(folders, settings, options);
     let given = &setup.options.answering;
     let prompt = if given.raw { Prompt::Raw(String::new()) } else { Prompt::Chat(Vec::new()) };
     Ok(runtime::run(Launch {

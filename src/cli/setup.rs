@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::options::{Answering, Options};
 use super::output;
 use crate::config::{Folders, Settings, expand_home};
-use crate::engine::protocol::{LoadOptions, Message, Prompt, Request, Role};
+use crate::engine::protocol::{Device, LoadOptions, Message, Prompt, Request, Role};
 use crate::error::Result;
 
 pub struct Setup {
@@ -20,7 +20,18 @@ impl Setup {
         let folders = Folders::from_environment()?;
         let (settings, warnings) = Settings::load(&folders.config_file)?;
         warnings.iter().for_each(|warning| output::note(warning));
-        Ok(Self { folders, settings, options })
+        Ok(Self::new(folders, settings, options))
+    }
+
+    /// Comes before any thread is started.
+    pub fn new(folders: Folders, settings: Settings, options: Options) -> Self {
+        let setup = Self { folders, settings, options };
+        if let LoadOptions { device: Device::CandleCpu, threads: Some(threads), .. } =
+            setup.load_options(PathBuf::new())
+        {
+            crate::os::set_candle_threads(threads);
+        }
+        setup
     }
 
     pub fn load_options(&self, path: PathBuf) -> LoadOptions {

@@ -1,8 +1,9 @@
-//! Settles the context length and the size of the KV cache.
+//! Shares out memory: whether the weights fit, the size of the KV cache, and the context length.
 
 use super::kv::PAGE_TOKENS;
 use super::protocol::LoadOptions;
 use crate::error::{Result, bail};
+use crate::os::Memory;
 use crate::units::{bytes, count};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -10,6 +11,19 @@ pub struct Budget {
     pub context: usize,
     pub pages: usize,
     pub notice: Option<String>,
+}
+
+pub fn check_weights_fit(weight_bytes: u64, memory: Memory) -> Result<()> {
+    // Linux kills a process that takes more than is free. The others make room by compressing and swapping.
+    let free = if cfg!(target_os = "linux") { memory.available_bytes } else { memory.total_bytes };
+    if weight_bytes > free {
+        let (needed, free) = (bytes(weight_bytes), bytes(free));
+        bail!(
+            "its weights need {needed} of memory, and {free} is free. Use a smaller quantisation, or free some: \
+             close other programs, or restart sconce if it has another model loaded."
+        );
+    }
+    Ok(())
 }
 
 /// `memory_bytes` is all of the machine's, if that is known.
@@ -68,6 +82,18 @@ mod tests {
     fn settled(context: Option<usize>, budget_mib: Option<u64>, memory_mib: u64) -> Result<(usize, usize, bool)> {
         let options = LoadOptions { context, kv_budget_bytes: budget_mib.map(|mib| mib << 20), ..options("") };
         settle(&options, 8192, 1 << 20, Some(memory_mib << 20)).map(|b| (b.context, b.pages, b.notice.is_some()))
+    }
+
+    #[test]
+    fn weights_larger_than_memory_are_refused_with_both_sizes() {
+        let memory = Memory { total_bytes: 2 << 30, available_bytes: 2 << 30 };
+        assert_eq!(check_weights_fit(1 << 30, memory), Ok(()));
+        assert!(
+            check_weights_fit(3 << 30, memory)
+                .unwrap_err()
+                .to_string()
+                .contains("3.0 GiB of memory, and 2.0 GiB is free")
+        );
     }
 
     #[test]

@@ -14,7 +14,7 @@ use super::model::{self, Model, Spec, Weights};
 use super::protocol::{Device, LoadOptions, ModelInfo, ModelSummary, Quantize, Stage};
 use super::text::Text;
 use crate::error::{InFile, Result, bail};
-use crate::{os, units};
+use crate::os;
 
 /// Checks from its headers that `path` is a model that can run, and sizes it.
 pub fn inspect(path: &Path, quantize: Quantize) -> Result<ModelSummary> {
@@ -48,13 +48,7 @@ pub fn load(options: &LoadOptions, job: &Job) -> Result<Loaded> {
     let weight_bytes =
         weight_bytes(&checkpoint, &spec, options.quantize, if on_candle { candle::held_bytes } else { Tensor::bytes })?;
     let memory = os::memory();
-    if let Some(memory) = memory.filter(|memory| weight_bytes > memory.available_bytes) {
-        let (needed, free) = (units::bytes(weight_bytes), units::bytes(memory.available_bytes));
-        bail!(
-            "{}: its weights need {needed} of memory, and {free} is free. Close other programs, or use a smaller quantisation.",
-            path.display()
-        );
-    }
+    memory.map_or(Ok(()), |memory| budget::check_weights_fit(weight_bytes, memory)).in_file(path)?;
     let page_bytes = cpu::page_bytes(&spec);
     let budget = budget::settle(options, spec.trained_context, page_bytes, memory.map(|memory| memory.total_bytes))?;
 

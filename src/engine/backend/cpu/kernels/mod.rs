@@ -36,7 +36,7 @@ impl Sums {
 const FEW_ROWS: usize = 4;
 
 /// How far ahead of its use a weight is requested from memory, in bytes.
-const PREFETCH_DISTANCE: usize = 2048;
+const PREFETCH_DISTANCE: usize = 1280;
 
 /// Multiplies each row of `input` with one strip of a matrix.
 pub fn multiply<S: Simd>(s: S, dtype: DType, strip: &[u8], input: &Input, out: &mut [Sums]) {

@@ -45,10 +45,12 @@ fn accumulate<S: Simd, W: Format>(s: S, sum: S::F, dots: S::I, (scale, min): (S:
 
 #[inline(always)]
 unsafe fn few<S: Simd, W: Format, const T: usize>(s: S, strip: *const u8, input: &Input, out: &mut [Sums]) {
+    // Panels are not read in order, and those of the K types are large, so the requests run two pairs further ahead.
+    let ahead = strip.wrapping_add(PREFETCH_DISTANCE + 4 * W::PANEL_BYTES);
     let mut sums = [[s.splat(0.0); 2]; T];
     for index in 0..input.cols / BLOCK {
         for line in 0..W::BYTES_PER_BLOCK.div_ceil(64) {
-            s.prefetch(strip.wrapping_add(index * W::BYTES_PER_BLOCK + PREFETCH_DISTANCE + 64 * line));
+            s.prefetch(ahead.wrapping_add(index * W::BYTES_PER_BLOCK + 64 * line));
         }
         // SAFETY: `index` is a block of the row, and the input has `T` rows.
         unsafe {
