@@ -3,6 +3,7 @@
 //! The command line is the public interface. This library exports only its entry point.
 
 mod app;
+mod aside;
 mod cli;
 mod config;
 mod engine;

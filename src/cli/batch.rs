@@ -15,7 +15,7 @@ use super::setup::Setup;
 use super::{answer, batch_request, interrupt, locate};
 use crate::engine::protocol::ModelInfo;
 use crate::error::{Error, InFile, Result};
-use crate::library;
+use crate::{aside, library};
 
 pub fn start(file: &Path, setup: &Setup) -> Outcome {
     let from_stdin = file == Path::new("-");
@@ -29,7 +29,7 @@ pub fn start(file: &Path, setup: &Setup) -> Outcome {
         batch.switch_to(None)?;
     }
     for number in 1_u64.. {
-        let Some(line) = interrupt::receive(&lines).map_err(|_| Failure::Interrupted)? else { break };
+        let Some(line) = aside::receive(&lines, interrupt::pressed).map_err(|_| Failure::Interrupted)? else { break };
         let outcome = match line.in_file(file)? {
             Ok(text) if text.is_empty() => continue,
             Ok(text) => batch.answer(&text),
@@ -46,7 +46,7 @@ pub fn start(file: &Path, setup: &Setup) -> Outcome {
 /// Reads one line ahead on a side thread, so that Ctrl+C is heard while the writer is silent.
 fn read_aside(file: Option<PathBuf>) -> Result<Receiver<io::Result<Result<String, String>>>> {
     let (sender, receiver) = mpsc::sync_channel(0);
-    interrupt::spawn(move || {
+    aside::spawn("sconce-batch", move || {
         let read = || {
             let source: Box<dyn Read> = match file {
                 Some(path) => Box::new(File::open(path)?),

@@ -1,15 +1,13 @@
 //! Ctrl+C for the subcommands: a flag that every wait looks at.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+
 use std::time::Duration;
 
-use crate::error::{Error, Result};
+use crate::aside::Aside;
+use crate::error::Result;
 
 pub static PRESSED: AtomicBool = AtomicBool::new(false);
-/// How often a wait looks at the flag.
-pub const POLL: Duration = Duration::from_millis(20);
-
 /// Where this cannot be arranged, Ctrl+C ends the process in the usual way.
 pub fn watch() {
     #[cfg(unix)]
@@ -31,26 +29,7 @@ pub fn pressed() -> bool {
     PRESSED.load(Ordering::Relaxed)
 }
 
-/// The next value, or `None` once the sender is gone.
-pub fn receive<T>(receiver: &Receiver<T>) -> Result<Option<T>> {
-    while !pressed() {
-        match receiver.recv_timeout(POLL) {
-            Err(RecvTimeoutError::Timeout) => {}
-            received => return Ok(received.ok()),
-        }
-    }
-    Err(Error::Cancelled)
-}
-
 /// Runs `work` on a thread that Ctrl+C leaves behind.
 pub fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let (sender, receiver) = std::sync::mpsc::channel();
-    spawn(move || drop(sender.send(work())))?;
-    receive(&receiver)?.unwrap_or_else(|| Err(Error::new("The work stopped unexpectedly.")))
-}
-
-pub fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
-    // The main thread's stack size: templates and tokenizers recurse.
-    let thread = std::thread::Builder::new().stack_size(8 << 20).spawn(work);
-    thread.map(drop).map_err(|cause| Error::new(format!("Could not start a thread: {cause}.")))
+    Aside::start(work)?.wait(pressed)
 }

@@ -5,6 +5,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use super::failure::{Failure, Outcome};
 use super::progress::Progress;
 use super::{interrupt, output};
+use crate::aside::POLL;
 use crate::engine::Engine;
 use crate::engine::protocol::{Command, Event, LoadOptions, ModelInfo};
 use crate::error::{Error, Result};
@@ -50,7 +51,7 @@ impl Runner {
             if interrupt::pressed() && !std::mem::replace(&mut cancelling, true) {
                 self.engine.send(Command::Cancel);
             }
-            match self.events.recv_timeout(interrupt::POLL) {
+            match self.events.recv_timeout(POLL) {
                 Ok(Event::Progress { stage, done, total }) => progress.stage(stage, done, total),
                 Ok(Event::Failed(text)) => return Err(Error::new(text).into()),
                 Ok(Event::Cancelled) => return Err(Error::Cancelled.into()),

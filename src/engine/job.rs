@@ -1,9 +1,7 @@
 //! What a running command needs from its caller: a way to report, and a way to be stopped.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
 
 use super::protocol::{Event, Stage};
 use crate::error::{Error, Result};
@@ -73,32 +71,4 @@ impl Progress<'_> {
         self.done = done;
         self.job.cancel.check()
     }
-}
-
-/// Work that cannot be interrupted, on a thread of its own, so that a cancel need not wait for it.
-pub struct Aside<T>(mpsc::Receiver<Result<T>>);
-
-impl<T: Send + 'static> Aside<T> {
-    pub fn start(work: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
-        let (sender, receiver) = mpsc::channel();
-        std::thread::spawn(move || sender.send(guarded(work)));
-        Self(receiver)
-    }
-
-    pub fn wait(self, cancel: &Cancel) -> Result<T> {
-        loop {
-            match self.0.recv_timeout(Duration::from_millis(10)) {
-                Err(mpsc::RecvTimeoutError::Timeout) => cancel.check()?,
-                result => return result.map_err(|error| Error::new(error.to_string()))?,
-            }
-        }
-    }
-}
-
-/// Runs `work`, and turns a panic into an error.
-pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(Error::new(format!("The engine hit a bug: {}. Please report it.", cause.unwrap_or("no details"))))
-    })
 }

@@ -9,10 +9,11 @@ use super::backend::{candle, cpu};
 use super::budget;
 use super::format::{Checkpoint, Source, Tensor, requantise};
 use super::generate::{Loaded, Runner};
-use super::job::{Aside, Job};
+use super::job::Job;
 use super::model::{self, Model, Spec, Weights};
 use super::protocol::{Device, LoadOptions, ModelInfo, ModelSummary, Quantize, Stage};
 use super::text::Text;
+use crate::aside::Aside;
 use crate::error::{InFile, Result, bail};
 use crate::os;
 
@@ -53,7 +54,7 @@ pub fn load(options: &LoadOptions, job: &Job) -> Result<Loaded> {
     let budget = budget::settle(options, spec.trained_context, page_bytes, memory.map(|memory| memory.total_bytes))?;
 
     let (text_path, template) = (path.clone(), options.template.clone());
-    let text = Aside::start(move || Text::load(&Source::open(&text_path)?, &text_path, template.as_deref()));
+    let text = Aside::start(move || Text::load(&Source::open(&text_path)?, &text_path, template.as_deref()))?;
 
     let threads = options.threads.unwrap_or_else(os::cores).max(1);
     let (stored_format, target) = (checkpoint.format(), requantise::target(&checkpoint, options.quantize));
@@ -71,7 +72,7 @@ pub fn load(options: &LoadOptions, job: &Job) -> Result<Loaded> {
             (Box::new(model) as Box<dyn Model>, format!("cpu {}", simd.name()), threads)
         })
     };
-    let text = Arc::new(text.wait(&job.cancel)?);
+    let text = Arc::new(text.wait(|| job.cancel.is_set())?);
 
     budget.notice.into_iter().for_each(|notice| job.notice(notice));
     let info = ModelInfo {

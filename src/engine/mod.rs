@@ -33,5 +33,5 @@ pub fn check_config(json: &str) -> Result<()> {
 
 /// The tokens of `prompt`, without loading weights. `bare` adds no special tokens to a raw prompt.
 pub fn tokenize(path: &Path, template: Option<&Path>, prompt: &Prompt, bare: bool) -> Result<Tokenized> {
-    job::guarded(|| text::Text::load(&format::Source::open(path)?, path, template)?.tokenize(prompt, bare))
+    text::Text::load(&format::Source::open(path)?, path, template)?.tokenize(prompt, bare)
 }

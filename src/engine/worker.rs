@@ -3,9 +3,10 @@
 use std::sync::mpsc::{self, Sender};
 
 use super::generate::Loaded;
-use super::job::{Cancel, Canceller, Job, guarded};
+use super::job::{Cancel, Canceller, Job};
 use super::load::load;
 use super::protocol::{Command, Event};
+use crate::aside::{self, guarded};
 use crate::error::{Error, Result};
 
 /// A handle to the engine thread. Dropping it cancels whatever is running, without waiting.
@@ -28,9 +29,7 @@ impl Engine {
                 }
             }
         };
-        // Templates recurse, and are strangers' programs.
-        let thread = std::thread::Builder::new().name("sconce-engine".to_owned()).stack_size(16 << 20).spawn(serve);
-        thread.map_err(|error| Error::new(format!("Could not start the engine: {error}.")))?;
+        aside::spawn("sconce-engine", serve)?;
         Ok(Self { commands, canceller: Canceller::default() })
     }
 

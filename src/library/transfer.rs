@@ -2,15 +2,15 @@
 
 use std::io::{ErrorKind, Read};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
 use ureq::http::response::Parts;
 use ureq::typestate::WithoutBody;
 
+use crate::aside::{Aside, POLL, receive, spawn};
 use crate::error::{Error, Result};
 
-const POLL: Duration = Duration::from_millis(20);
 const CHUNK_BYTES: usize = 128 << 10;
 
 pub enum Fault {
@@ -57,13 +57,13 @@ impl<'a> Transfer<'a> {
     pub fn start(request: ureq::RequestBuilder<WithoutBody>, cancel: &'a AtomicBool) -> Result<Self, Fault> {
         let (head, body) = aside(cancel, move || request.call())??.into_parts();
         let (sender, chunks) = mpsc::sync_channel(16);
-        spawn(move || pump(body.into_reader(), &sender))?;
+        spawn("sconce-download", move || pump(body.into_reader(), &sender))?;
         Ok(Self { head, chunks, cancel })
     }
 
     /// `None` at the end of the body.
     pub fn next_chunk(&self) -> Result<Option<Vec<u8>>, Fault> {
-        receive(&self.chunks, self.cancel)?.transpose()
+        receive(&self.chunks, || self.cancel.load(Ordering::Relaxed))?.transpose()
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -89,9 +89,7 @@ fn pump(mut body: impl Read, sender: &SyncSender<Result<Vec<u8>, Fault>>) {
 
 /// Does blocking work on a side thread, which is left behind on a cancel.
 pub fn aside<T: Send + 'static>(cancel: &AtomicBool, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    let (sender, receiver) = mpsc::channel();
-    spawn(move || drop(sender.send(work())))?;
-    receive(&receiver, cancel)?.ok_or_else(|| Error::new("The download stopped unexpectedly."))
+    Aside::start(|| Ok(work()))?.wait(|| cancel.load(Ordering::Relaxed))
 }
 
 pub fn pause(duration: Duration, cancel: &AtomicBool) -> Result<()> {
@@ -105,19 +103,4 @@ pub fn pause(duration: Duration, cancel: &AtomicBool) -> Result<()> {
 
 pub fn check(cancel: &AtomicBool) -> Result<()> {
     if cancel.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
-}
-
-fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
-    let thread = std::thread::Builder::new().name("download".into()).spawn(work);
-    thread.map(drop).map_err(|cause| Error::new(format!("Could not start the download: {cause}.")))
-}
-
-fn receive<T>(receiver: &Receiver<T>, cancel: &AtomicBool) -> Result<Option<T>> {
-    loop {
-        check(cancel)?;
-        match receiver.recv_timeout(POLL) {
-            Err(RecvTimeoutError::Timeout) => {}
-            received => return Ok(received.ok()),
-        }
-    }
 }

@@ -77,21 +77,19 @@ impl Rail<'_> {
 
     fn cache(&mut self) {
         let (meters, theme) = (&self.app.meters, self.theme);
-        self.heading("KV cache", or_unavailable(readings::cache(self.app).map(|tokens| tokens + " tok")));
+        let held = meters.cache.map(|cache| readings::tokens(cache.held_tokens, cache.budget_tokens) + " tok");
+        self.heading("KV cache", or_unavailable(held));
         let cache = meters.cache.unwrap_or_default();
         let kept_tokens = cache.held_tokens.saturating_sub(cache.active_tokens);
         let share = |tokens: usize| chart::share(tokens as u64, cache.budget_tokens as u64);
         let parts = [(share(cache.active_tokens), '█', theme.gauge), (share(kept_tokens), '▓', theme.kept)];
         self.bar(&parts, meters.cache.map(|_| share(cache.held_tokens)));
-        let legend = |symbol, style, label, tokens| {
-            let count = or_unavailable(meters.cache.map(|_| units::count(tokens)));
-            (Line::new(symbol, style).and(label, theme.muted), Line::new(count, theme.text))
-        };
-        for (left, right) in [
-            legend("█", theme.gauge, " active", cache.active_tokens),
-            legend("▓", theme.kept, " kept for reuse", kept_tokens),
+        let legend = |symbol, style, label| Line::new(symbol, style).and(label, theme.muted);
+        for (left, figure) in [
+            (legend("█", theme.gauge, " context"), readings::context(self.app)),
+            (legend("▓", theme.kept, " kept for reuse"), meters.cache.map(|_| units::count(kept_tokens))),
         ] {
-            self.row(left, right);
+            self.row(left, Line::new(or_unavailable(figure), theme.text));
         }
         let reused = meters.prefill.map(|last| chart::share(last.cached_tokens as u64, last.prompt_tokens as u64));
         self.detail("prompt reused", reused.map(chart::percent));

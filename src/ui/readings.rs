@@ -11,9 +11,13 @@ pub fn speed(app: &App) -> String {
     or_unavailable(app.meters.decode_tok_s.map(figures::speed))
 }
 
-pub fn cache(app: &App) -> Option<String> {
-    let cache = app.meters.cache?;
-    Some(format!("{} / {}", units::count(cache.held_tokens), units::count(cache.budget_tokens)))
+/// The KV cache's active tokens, of the most that one conversation can have.
+pub fn context(app: &App) -> Option<String> {
+    Some(tokens(app.meters.cache?.active_tokens, app.model.as_ref()?.context))
+}
+
+pub fn tokens(used: usize, total: usize) -> String {
+    format!("{} / {}", units::count(used), units::count(total))
 }
 
 pub fn memory(used_bytes: Option<u64>, total_bytes: Option<u64>) -> String {

@@ -104,7 +104,7 @@ fn a_slash_lists_the_commands() {
 #[test]
 fn the_rail_folds_under_100_columns_and_keeps_its_headings_when_short() {
     let mut chat = streaming();
-    chat.resize(99, 30).lacks("KV cache").shows("KV 3,000 / 16,384");
+    chat.resize(99, 30).lacks("KV cache").shows("KV 1,204 / 8,192");
     chat.resize(100, 14).shows("KV cache").shows("VRAM").shows("CPU");
 }
 

@@ -11,9 +11,10 @@ use std::sync::Arc;
 
 pub use runner::Runner;
 
-use super::job::{Aside, Job};
+use super::job::Job;
 use super::protocol::{ModelInfo, Prompt};
 use super::text::Text;
+use crate::aside::Aside;
 use crate::error::{Error, Result, bail};
 use crate::units::count;
 
@@ -66,7 +67,7 @@ impl Loaded {
 
     fn tokenize_aside(&self, prompt: &Prompt, job: &Job) -> Result<Vec<u32>> {
         let (text, prompt) = (self.text.clone(), prompt.clone());
-        let tokens = Aside::start(move || text.tokenize(&prompt, false)).wait(&job.cancel)?.tokens;
+        let tokens = Aside::start(move || text.tokenize(&prompt, false))?.wait(|| job.cancel.is_set())?.tokens;
         crate::os::trim_heap();
         Ok(tokens)
     }
