@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -124,6 +123,8 @@ fn save(dir: &Path, path: &Path, write: &dyn Fn(&mut dyn Write) -> Result<()>) -
     std::fs::create_dir_all(dir).in_file(dir)?;
     remove_orphans(dir);
     let file = tempfile::Builder::new().suffix(".part").tempfile_in(dir).in_file(dir)?;
+    // The lock goes with the process, which is how another can tell that the file was abandoned.
+    let _ = file.as_file().try_lock();
     {
         let mut out = BufWriter::with_capacity(8 << 20, Synced(file.as_file()));
         write(&mut out)?;
@@ -151,8 +152,7 @@ impl Write for Synced<'_> {
 fn remove_orphans(dir: &Path) {
     for path in std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()) {
         let orphan = if path.extension().is_some_and(|ending| ending == "part") {
-            let age = path.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|at| at.elapsed().ok());
-            age.is_some_and(|age| age > Duration::from_secs(600))
+            std::fs::File::open(&path).is_ok_and(|file| file.try_lock().is_ok())
         } else {
             let source = Mapping::open(&path).and_then(gguf::read).ok().and_then(|keys| keys.text(SOURCE_KEY));
             source.is_some_and(|source| Path::new(&source).try_exists().is_ok_and(|exists| !exists))

@@ -83,6 +83,18 @@ fn a_cache_that_cannot_be_written_is_a_notice() {
 }
 
 #[test]
+fn a_half_written_cache_is_removed_unless_its_writer_is_alive() {
+    let cache = tempfile::tempdir().unwrap();
+    let [abandoned, in_use] = ["a.part", "b.part"].map(|name| cache.path().join("quantised").join(name));
+    fs::create_dir(cache.path().join("quantised")).unwrap();
+    fs::write(&abandoned, "GGUF").unwrap();
+    let writer = fs::File::create(&in_use).unwrap();
+    writer.lock().unwrap();
+    start(&fixture("models/llama"), Quantize::Q8, cache.path());
+    assert_eq!((abandoned.exists(), in_use.exists()), (false, true));
+}
+
+#[test]
 fn a_cancelled_load_leaves_no_cache() {
     let (cache, driver) = (tempfile::tempdir().unwrap(), Driver::new());
     driver.engine.send(Command::Load(LoadOptions {
