@@ -52,11 +52,6 @@ impl Simd for Avx2 {
         unsafe { with_features(kernel) }
     }
 
-    #[inline(always)]
-    fn start(self, first: i32, last: i32) -> i32 {
-        (first & 0xffff) | (last << 16)
-    }
-
     intrinsics! {
         fn prefetch(at: *const u8) -> () { _mm_prefetch::<_MM_HINT_T0>(at.cast()) }
 

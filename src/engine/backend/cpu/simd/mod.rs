@@ -100,12 +100,15 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn dot_pairs(self, sums: Self::I, w: Self::I, x: Self::I) -> Self::I;
 
     /// Adds to each lane of `sums` the products of its four unsigned bytes of `w` and signed bytes of `x`.
-    /// The first two products and the last two may be kept as separate, wrapping 16-bit sums.
+    /// The first two products and the last two are kept as separate, wrapping 16-bit sums.
     fn dot(self, sums: Self::I, w: Self::I, x: Self::I) -> Self::I;
     /// The sums of [`Simd::dot`] as one number in each lane.
     fn total(self, sums: Self::I) -> Self::I;
     /// A lane for [`Simd::dot`] to start from, given the start for its first two products and its last two.
-    fn start(self, first: i32, last: i32) -> i32;
+    #[inline(always)]
+    fn start(self, first: i32, last: i32) -> i32 {
+        (first & 0xffff) | (last << 16)
+    }
     /// For each half of `x`: the sum of the first two bytes of every four, and of the last two.
     fn pair_sums(self, x: &[i8; 32]) -> [[i32; 2]; 2];
 

@@ -73,11 +73,6 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    fn start(self, first: i32, last: i32) -> i32 {
-        first + last
-    }
-
-    #[inline(always)]
     fn pair_sums(self, x: &[i8; 32]) -> [[i32; 2]; 2] {
         let sum = |from: usize| (0..4).map(|i| i32::from(x[from + 4 * i]) + i32::from(x[from + 4 * i + 1])).sum();
         [[sum(0), sum(2)], [sum(16), sum(18)]]
@@ -116,7 +111,7 @@ impl Simd for Portable {
         fn shr(x: I, bits: usize) -> I { (x[i].cast_unsigned() >> bits).cast_signed() }
         fn to_bytes(lanes: [I; 4]) -> [i8; 32] { lanes[i / LANES][i % LANES] as i8 }
         fn to_words(lanes: [I; 2]) -> [i16; 16] { lanes[i / LANES][i % LANES] as i16 }
-        fn total(sums: I) -> I { sums[i] }
+        fn total(sums: I) -> I { (sums[i] << 16 >> 16) + (sums[i] >> 16) }
     }
 
     #[inline(always)]
@@ -135,12 +130,12 @@ impl Simd for Portable {
 
     #[inline(always)]
     fn dot(self, sums: I, w: I, x: I) -> I {
-        // A product of two bytes fits 16 bits, and every vector unit multiplies those.
-        let (w, x): ([u16; 16], [i16; 16]) = (bytemuck::cast(w), bytemuck::cast(x));
-        let even: I =
-            bytemuck::cast(from_fn::<i16, 16, _>(|i| (w[i] & 255).cast_signed().wrapping_mul(x[i] << 8 >> 8)));
-        let odd: I = bytemuck::cast(from_fn::<i16, 16, _>(|i| (w[i] >> 8).cast_signed().wrapping_mul(x[i] >> 8)));
-        let both = |pair: i32| (pair << 16 >> 16).wrapping_add(pair >> 16);
-        from_fn(|i| sums[i].wrapping_add(both(even[i])).wrapping_add(both(odd[i])))
+        // All in 16 bits, which every vector unit multiplies.
+        let (sums, w, x): ([i16; 16], [u16; 16], [i16; 16]) =
+            (bytemuck::cast(sums), bytemuck::cast(w), bytemuck::cast(x));
+        bytemuck::cast(from_fn::<i16, 16, _>(|i| {
+            let low = (w[i] & 255).cast_signed().wrapping_mul(x[i] << 8 >> 8);
+            sums[i].wrapping_add(low).wrapping_add((w[i] >> 8).cast_signed().wrapping_mul(x[i] >> 8))
+        }))
     }
 }
