@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::action::Action;
 use super::entry::{Entry, Kind};
 use super::job::Turn;
-use super::transcript::Transcript;
+
 use super::{App, Effect, Job, Progress, figures};
 use crate::engine::protocol::{Answer, Command, Event, Message, Prompt, Request, Role, StopReason};
 
@@ -21,13 +21,18 @@ impl App {
         self.generate(Turn { replaced, ..Turn::default() });
     }
 
+    /// In a chat with no message yet, this goes back to the one before, so that a slip of the finger loses nothing.
     pub(super) fn new_chat(&mut self) {
+        if !self.transcript.has_messages() {
+            self.transcript = self.last_chat.take().unwrap_or_default();
+            return;
+        }
         if let Some(Job::Answering(turn)) = &mut self.job {
             turn.abandoned = true;
             self.stop_job();
             self.give_back_queue();
         }
-        self.transcript = Transcript::default();
+        self.last_chat = Some(std::mem::take(&mut self.transcript));
     }
 
     fn generate(&mut self, turn: Turn) {
@@ -68,7 +73,9 @@ impl App {
     fn end_turn(&mut self, event: Event) {
         let (Some(Job::Answering(turn @ Turn { abandoned: false, .. })), _) = self.end_job() else { return };
         match event {
-            Event::Done(answer) if answer.stop != StopReason::Cancelled || !answer.text.is_empty() => {
+            Event::Done(answer)
+                if answer.stop != StopReason::Cancelled || !answer.text.is_empty() && turn.replaced.is_none() =>
+            {
                 self.keep(&answer);
             }
             Event::Failed(cause) => {

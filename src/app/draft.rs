@@ -48,6 +48,11 @@ impl Draft {
         self.text.as_str()
     }
 
+    /// Makes `text` what the next paste of cut text inserts.
+    pub fn keep(&mut self, text: String) {
+        self.cut = text;
+    }
+
     pub fn is_empty(&self) -> bool {
         self.as_str().is_empty()
     }

@@ -38,7 +38,7 @@ pub fn of_answer(answer: &Answer, context_is_full: bool) -> Vec<String> {
     let [cached, prompt] = [prefill.cached_tokens, prefill.prompt_tokens].map(units::count);
     vec![
         tokens(answer.completion_tokens),
-        answer.decode_tok_s.map_or_else(|| format!("{UNAVAILABLE} tok/s"), speed),
+        answer.decode_tok_s.map_or_else(|| format!("speed {UNAVAILABLE}"), speed),
         format!("first token {}", or_unavailable(prefill.first_token_ms.map(duration))),
         format!("read {}", or_unavailable(prefill.prefill_tok_s.map(speed))),
         format!("{cached} of {prompt} prompt tokens cached"),

@@ -36,7 +36,7 @@ pub struct Turn {
     /// How much of the prompt has been read, until the first token.
     pub reading: Option<Progress>,
     pub tokens: usize,
-    /// The answer that a retry replaces. It comes back if the retry gives nothing.
+    /// The answer that a retry replaces. It comes back if the retry fails or is stopped.
     pub replaced: Option<Entry>,
     /// Its chat has been cleared, so the rest of its events are dropped.
     pub abandoned: bool,
@@ -57,6 +57,7 @@ impl App {
         }
         if let Some(name) = self.next_model.take() {
             self.job = Some(Job::Finding);
+            self.typed_model = Some(name.clone());
             self.effects.push(Effect::Find(name));
         } else if self.model.is_none() {
             self.give_back_queue();

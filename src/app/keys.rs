@@ -43,13 +43,15 @@ impl App {
             (.., None) => self.model.as_ref().map(|_| "send"),
         };
         let stop = if matches!(self.job, Some(Job::Answering(_))) { "stop" } else { "cancel" };
+        let new_chat =
+            self.transcript.has_messages().then_some("new chat").or(self.last_chat.as_ref().map(|_| "last chat"));
         let hints = [
             self.is_busy().then_some((Action::Stop, stop)),
             Some((Action::Complete, "complete")),
             send.map(|label| (Action::Send, label)),
             Some((Action::NewLine, "new line")),
             Some((Action::Retry, "retry")),
-            self.transcript.has_messages().then_some((Action::NewChat, "new chat")),
+            new_chat.map(|label| (Action::NewChat, label)),
             Some((Action::Quit, "quit")),
             Some((Action::Help, "help")),
         ];

@@ -117,11 +117,16 @@ impl App {
         if self.model.is_some() {
             self.meters.change_model();
         }
-        (self.model, self.offer) = (Some(model), None);
+        (self.model, self.offer, self.typed_model) = (Some(model), None, None);
     }
 
     /// What was queued was meant for the model that failed, so it does not go to the one before it.
-    fn fail_to_load(&mut self, cause: String) {
+    fn fail_to_load(&mut self, mut cause: String) {
+        // Not put in the input itself, where it would swallow the next message.
+        if let Some(name) = self.typed_model.take() {
+            self.draft.keep(format!("/model {name}"));
+            cause.push_str("\nCtrl+Y brings the command back.");
+        }
         self.note(Kind::Error, cause);
         self.transcript.follow();
         if self.next_model.is_none() {

@@ -46,9 +46,9 @@ impl Stretch {
 }
 
 impl Meters {
-    /// Forgets what was measured of the last model.
+    /// Forgets the speeds of the last model. The new one has already reported its cache.
     pub fn change_model(&mut self) {
-        *self = Self { machine: std::mem::take(&mut self.machine), ..Self::default() };
+        *self = Self { machine: std::mem::take(&mut self.machine), cache: self.cache, ..Self::default() };
     }
 
     pub fn start_answer(&mut self) {

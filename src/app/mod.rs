@@ -71,6 +71,10 @@ pub struct App {
     pub flash: Option<Flash>,
     /// The model to look for once the job has stopped.
     next_model: Option<String>,
+    /// What followed the `/model` that is being carried out, to hand back if it fails.
+    typed_model: Option<String>,
+    /// The chat that a new one replaced.
+    last_chat: Option<Transcript>,
     explained_quantising: bool,
     effects: Vec<Effect>,
 }
@@ -92,6 +96,8 @@ impl App {
             help: None,
             flash: None,
             next_model: None,
+            typed_model: None,
+            last_chat: None,
             explained_quantising: false,
             effects: Vec::new(),
         };

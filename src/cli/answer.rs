@@ -72,11 +72,27 @@ impl Page {
         }
         if mid_line && io::stdout().is_terminal() {
             output::text("\n")?;
-        } else if mid_line && io::stderr().is_terminal() {
+        } else if mid_line && (io::stderr().is_terminal() || streams_are_joined()) {
             output::note("");
         }
         Ok(())
     }
+}
+
+/// Whether stdout and stderr go to one place, as after `2>&1`.
+fn streams_are_joined() -> bool {
+    #[cfg(unix)]
+    {
+        use std::os::fd::{AsFd, BorrowedFd};
+        use std::os::unix::fs::MetadataExt;
+        let identity = |stream: BorrowedFd| {
+            let metadata = std::fs::File::from(stream.try_clone_to_owned().ok()?).metadata().ok()?;
+            Some((metadata.dev(), metadata.ino()))
+        };
+        identity(io::stdout().as_fd()) == identity(io::stderr().as_fd())
+    }
+    #[cfg(not(unix))]
+    false
 }
 
 fn summary(answer: &Answer) -> String {

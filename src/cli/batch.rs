@@ -19,7 +19,9 @@ use crate::{aside, library};
 
 pub fn start(file: &Path, setup: &Setup) -> Outcome {
     let from_stdin = file == Path::new("-");
-    if !from_stdin && file.metadata().in_file(file)?.is_dir() {
+    if !from_stdin
+        && file.metadata().map_err(|cause| format!("cannot read the batch: {cause}.")).in_file(file)?.is_dir()
+    {
         return Err(Error::new(format!("{}: a folder, not a file of requests.", file.display())).into());
     }
     let lines = read_aside((!from_stdin).then(|| file.to_owned()))?;

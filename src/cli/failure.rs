@@ -4,8 +4,6 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use clap::CommandFactory;
-
 use super::output::{self, Line};
 use crate::error::Error;
 
@@ -29,7 +27,7 @@ impl From<Error> for Failure {
 
 impl Failure {
     pub fn usage(problem: impl Display) -> Self {
-        Self::Usage(super::Cli::command().error(clap::error::ErrorKind::ValueValidation, problem))
+        Self::Usage(clap::Error::raw(clap::error::ErrorKind::ValueValidation, problem))
     }
 
     pub fn report(self, json: bool) -> ExitCode {
@@ -41,7 +39,12 @@ impl Failure {
                 return ExitCode::SUCCESS;
             }
             Self::Usage(error) => {
-                let text = error.to_string();
+                let mut text = error
+                    .to_string()
+                    .replace("to pass '- ' as a value, use '-- - '", "put -- before a prompt that starts with a dash");
+                if error.kind() == clap::error::ErrorKind::InvalidSubcommand {
+                    text.push_str("To ask one question, use `sconce run \"…\"`.");
+                }
                 if json {
                     let cause = text.split("\n\n").next().unwrap_or_default();
                     let _ = output::json(&Line::Error { text: cause.trim_start_matches("error: ") });

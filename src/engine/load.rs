@@ -53,6 +53,8 @@ pub fn load(options: &LoadOptions, job: &Job) -> Result<Loaded> {
     let page_bytes = cpu::page_bytes(&spec);
     let budget = budget::settle(options, spec.trained_context, page_bytes, memory.map(|memory| memory.total_bytes))?;
 
+    Weights::find(&spec, &checkpoint.tensors).and_then(|weights| weights.check_filled(&job.cancel)).in_file(path)?;
+
     let (text_path, template) = (path.clone(), options.template.clone());
     let text = Aside::start(move || Text::load(&Source::open(&text_path)?, &text_path, template.as_deref()))?;
 

@@ -18,6 +18,7 @@ mod worker;
 
 use std::path::Path;
 
+pub use format::is_whole_safetensors;
 pub use load::inspect;
 use protocol::{Prompt, Tokenized};
 pub use worker::Engine;

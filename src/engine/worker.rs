@@ -1,6 +1,8 @@
 //! The engine thread, which owns the loaded model and its caches, and the handle that reaches it.
 
 use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use super::generate::Loaded;
 use super::job::{Cancel, Canceller, Job};
@@ -9,20 +11,30 @@ use super::protocol::{Command, Event};
 use crate::aside::{self, guarded};
 use crate::error::{Error, Result};
 
-/// A handle to the engine thread. Dropping it cancels whatever is running, without waiting.
+const TIME_TO_TIDY: Duration = Duration::from_millis(500);
+
+/// A handle to the engine thread. Dropping it cancels whatever is running.
 pub struct Engine {
     commands: Sender<(Command, Cancel)>,
     canceller: Canceller,
+    /// Locked while a command runs.
+    busy: Arc<Mutex<()>>,
 }
 
 impl Engine {
     /// Starts the thread, which calls `emit` with each event.
     pub fn spawn(emit: impl Fn(Event) + Send + 'static) -> Result<Self> {
         let (commands, queue) = mpsc::channel();
+        let busy = Arc::new(Mutex::new(()));
+        let working = busy.clone();
         let serve = move || {
             let mut loaded = None;
             for (command, cancel) in queue {
-                match guarded(|| carry_out(command, &mut loaded, &Job { cancel, emit: &emit })) {
+                let outcome = {
+                    let _busy = working.lock();
+                    guarded(|| carry_out(command, &mut loaded, &Job { cancel, emit: &emit }))
+                };
+                match outcome {
                     Ok(event) => emit(event),
                     Err(Error::Cancelled) => emit(Event::Cancelled),
                     Err(Error::Message(text)) => emit(Event::Failed(text)),
@@ -30,7 +42,7 @@ impl Engine {
             }
         };
         aside::spawn("sconce-engine", serve)?;
-        Ok(Self { commands, canceller: Canceller::default() })
+        Ok(Self { commands, canceller: Canceller::default(), busy })
     }
 
     /// Never blocks.
@@ -47,6 +59,11 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         self.canceller.cancel_all();
+        // The process may be about to end, and a cancelled load has a half-written file to remove.
+        let started = Instant::now();
+        while self.busy.try_lock().is_err() && started.elapsed() < TIME_TO_TIDY {
+            std::thread::sleep(Duration::from_millis(2));
+        }
     }
 }
 

@@ -102,11 +102,12 @@ pub fn is_complete(snapshot: &Path) -> bool {
         weight_map: HashMap<String, String>,
     }
     let has = |name: &str| snapshot.join(name).is_file();
+    let has_whole = |name: &str| crate::engine::is_whole_safetensors(&snapshot.join(name));
     let has_shards = || {
         let index = fs::read(snapshot.join(INDEX)).ok().and_then(|json| serde_json::from_slice::<Index>(&json).ok());
-        index.is_some_and(|index| index.weight_map.values().all(|shard| has(shard)))
+        index.is_some_and(|index| index.weight_map.values().all(|shard| has_whole(shard)))
     };
-    has("config.json") && has("tokenizer.json") && (has("model.safetensors") || has_shards())
+    has("config.json") && has("tokenizer.json") && (has_whole("model.safetensors") || has_shards())
 }
 
 /// Whether `id` is an `owner/name` that the hub allows, which also makes it safe in a path and a URL.

@@ -34,7 +34,7 @@ pub fn download(
         bail!("\"{repo}\" is not the name of a Hugging Face repository, which looks like owner/name.");
     }
     let local = format!(
-        "To use a model that is already on this machine, run `sconce -m PATH`, or put it in {}.",
+        "To use a model that is already on this machine, run `sconce -m PATH` (in the chat, /model PATH), or put it in {}.",
         folders.models.display()
     );
     if hub::is_offline() {

@@ -24,10 +24,19 @@ pub fn find(name: &str, folders: &Folders) -> Result<Found> {
     if path.symlink_metadata().is_ok() {
         return local(&path);
     }
+    let page = ["https://huggingface.co/", "huggingface.co/", "hf.co/"].iter().find_map(|site| name.strip_prefix(site));
+    let name = page.map_or(name, |repo| repo.trim_end_matches('/'));
     let mut known = scan::candidates(&folders.models);
     known.extend(cache::candidates(&folders.hub));
     match matching(name, &known).as_slice() {
         [only] => local(&only.path),
+        [] if page.is_some() && !cache::is_repo_id(name)
+            || name.split_once(':').is_some_and(|(repo, _)| cache::is_repo_id(repo)) =>
+        {
+            bail!(
+                "{name}: sconce downloads only whole safetensors repositories, named owner/name. Download a GGUF file yourself, and give its path."
+            )
+        }
         [] if looks_like_a_path(name) => match path.metadata() {
             Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => Err(cause).in_file(&path),
             _ => bail!("{}: no such file or folder.", path.display()),

@@ -55,7 +55,8 @@ impl EventLoop {
             self.handle(message)?;
         }
         if self.draw_at.is_some_and(|due| due <= Instant::now()) {
-            (self.drawn_at, self.draw_at) = (Instant::now(), None);
+            // No signal tells a running job that it has been brought to the foreground.
+            (self.drawn_at, self.draw_at) = (Instant::now(), self.resuming.then(|| Instant::now() + STREAM_FRAME));
             if self.draw().is_err() {
                 return Break(Exit::TerminalClosed);
             }

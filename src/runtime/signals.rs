@@ -19,7 +19,10 @@ const GRACE: Duration = Duration::from_secs(5);
 static TERMINAL_SETTINGS: OnceLock<libc::termios> = OnceLock::new();
 
 pub(super) fn listen(sender: Sender) -> std::io::Result<()> {
-    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGTSTP, SIGCONT, SIGWINCH])?;
+    guard_crashes();
+    let fatal =
+        [SIGTERM, SIGINT, SIGHUP, SIGQUIT, libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM, libc::SIGXCPU, libc::SIGXFSZ];
+    let mut signals = Signals::new(fatal.into_iter().chain([SIGTSTP, SIGCONT, SIGWINCH]))?;
     super::spawn("signals", move || {
         for signal in &mut signals {
             let message = match signal {
@@ -99,15 +102,39 @@ extern "C" fn on_bus_error(_: c_int) {
         // SAFETY: `pause` has no preconditions.
         unsafe { libc::pause() };
     }
-    let write = |descriptor, text: &str| {
-        // SAFETY: the pointer and the length are those of `text`.
-        unsafe { libc::write(descriptor, text.as_ptr().cast(), text.len()) };
-    };
+    leave_at_once();
+    write(libc::STDERR_FILENO, MESSAGE);
+    // SAFETY: `_exit` has no preconditions, and runs no destructors.
+    unsafe { libc::_exit(1) }
+}
+
+/// Covers the crashes that are no panic: a failed allocation, a stack overflow, a fault in native code.
+fn guard_crashes() {
+    extern "C" fn on_crash(signal: c_int) {
+        leave_at_once();
+        // SAFETY: `raise` is async-signal-safe. The handler has been reset, so the signal now ends the process.
+        unsafe { libc::raise(signal) };
+    }
+    for signal in [libc::SIGABRT, libc::SIGSEGV, libc::SIGILL, libc::SIGFPE] {
+        // SAFETY: all zeros is a valid `sigaction`, and the handler makes only async-signal-safe calls.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            action.sa_sigaction = on_crash as extern "C" fn(c_int) as libc::sighandler_t;
+            action.sa_flags = libc::SA_ONSTACK | libc::SA_RESETHAND;
+            libc::sigaction(signal, &action, std::ptr::null_mut());
+        }
+    }
+}
+
+/// Restores the terminal from inside a signal handler.
+fn leave_at_once() {
     if terminal::release() {
         write(libc::STDOUT_FILENO, terminal::LEAVE);
         restore_terminal_settings();
     }
-    write(libc::STDERR_FILENO, MESSAGE);
-    // SAFETY: `_exit` has no preconditions, and runs no destructors.
-    unsafe { libc::_exit(1) }
+}
+
+fn write(descriptor: c_int, text: &str) {
+    // SAFETY: the pointer and the length are those of `text`.
+    unsafe { libc::write(descriptor, text.as_ptr().cast(), text.len()) };
 }

@@ -15,10 +15,16 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
     };
     let origin = model.quantised_from.as_ref().map(|format| format!(" (from {format})")).unwrap_or_default();
     let format = Line::new(format!(" {}", model.format), theme.text).and(origin, theme.muted);
+    // A GGUF file's name usually ends in its format.
+    let name = model
+        .name
+        .strip_suffix(&model.format)
+        .and_then(|name| name.strip_suffix(['-', '.', '_']))
+        .unwrap_or(&model.name);
     let threads = format!("{} thread{}", model.threads, if model.threads == 1 { "" } else { "s" });
 
     // A long name is cut short before the format is, and the title goes before either.
-    let name = Line::new(&model.name, theme.key);
+    let name = Line::new(name, theme.key);
     let width = usize::from(area.width);
     let with_title = title.then(gap.clone()).then(name.clone());
     let start = if with_title.width() + format.width() <= width { with_title } else { name };

@@ -59,7 +59,7 @@ fn paragraphs(app: &App, theme: &Theme) -> Vec<(String, Style)> {
         (.., Some(Offer::Load(path))) => (format!("Press {enter} to load {}", model_name(path)), own),
         (.., None) => (
             "No model is loaded".into(),
-            format!("/model {STARTER} downloads a small one ({}).\n{own}", units::bytes(STARTER_BYTES)),
+            format!("For a small one ({} to download, once):\n/model {STARTER}\n{own}", units::bytes(STARTER_BYTES)),
         ),
     };
     vec![(headline, theme.key), (detail, theme.muted)]

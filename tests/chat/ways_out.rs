@@ -62,6 +62,18 @@ fn a_closed_terminal_ends_the_chat_even_if_no_hangup_is_sent() {
 }
 
 #[test]
+fn a_crash_or_a_rarer_fatal_signal_restores_the_terminal() {
+    for signal in [libc::SIGABRT, libc::SIGSEGV, libc::SIGUSR1, libc::SIGALRM] {
+        let home = Home::new();
+        let model = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/models/llama");
+        let script = "ulimit -c 0; exec \"$0\" -m \"$1\"";
+        let mut terminal = Terminal::start(home.command("/bin/sh", &["-c", script, SCONCE, model]));
+        assert!(terminal.wait_for("is ready").is_taken());
+        assert!(!terminal.signal(signal).wait_for_exit().success() && terminal.is_restored(), "signal {signal}");
+    }
+}
+
+#[test]
 fn a_bus_error_restores_the_terminal_and_blames_the_model_file() {
     let home = Home::new();
     let mut terminal = home.chat();

@@ -122,6 +122,25 @@ fn ctrl_c_ends_a_stalled_download_which_is_no_model_until_it_is_resumed() {
 }
 
 #[test]
+fn weights_that_were_cut_short_in_the_cache_are_downloaded_again() {
+    let (hub, home) = setup();
+    pull(&home).ok();
+    let blob = std::fs::File::options().write(true).open(partial(&home).with_extension("")).unwrap();
+    blob.set_len(100_000).unwrap();
+    pull(&home).ok();
+    assert_eq!(hub.ranges(WEIGHTS), [None, None]);
+    assert_downloaded(&home);
+}
+
+#[test]
+fn the_address_of_a_repositorys_page_names_it_and_a_gguf_in_it_is_explained() {
+    let (_hub, home) = setup();
+    home.ask(&["-m", &format!("https://huggingface.co/{REPO}/")]).ok();
+    assert_downloaded(&home);
+    home.ask(&["-m", &format!("{REPO}:Q4_K_M")]).fails(1, &["Download a GGUF file yourself"]);
+}
+
+#[test]
 fn dropped_connections_are_resumed_for_as_long_as_they_get_further() {
     let (hub, home) = setup();
     hub.plan(WEIGHTS, [Mishap::Cut(1000); 5].into_iter().chain([Mishap::Status(503), Mishap::IgnoreRange]));

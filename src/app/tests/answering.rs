@@ -93,3 +93,11 @@ fn speed_comes_from_the_times_of_the_tokens_and_leaves_out_the_pause_between_ans
     chat.done("abcd", StopReason::End).send("two").token("a", 60_000).token("b", 25).done("ab", StopReason::End);
     assert_eq!(chat.meters.speeds, [20.0, 5.0, 40.0]);
 }
+
+#[test]
+fn a_cleared_chat_and_an_answer_whose_retry_is_stopped_both_come_back() {
+    let mut chat = Chat::ready();
+    chat.send("one").reply("First answer.").press("Ctrl+N").lacks("First answer.").shows("Ctrl+N last chat");
+    chat.press("Ctrl+N").shows("First answer.").press("Ctrl+R").token("Second", 1).lacks("First answer.");
+    chat.press("Esc").done("Second", StopReason::Cancelled).shows("First answer.").lacks("Second");
+}

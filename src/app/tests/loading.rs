@@ -1,7 +1,7 @@
 use crate::app::testing::{Chat, model};
 use crate::app::{Effect, Event};
-use crate::engine::protocol::Event::{Cancelled, Loaded};
-use crate::engine::protocol::{Command, ModelInfo, StopReason};
+use crate::engine::protocol::Event::{Cache, Cancelled, Loaded};
+use crate::engine::protocol::{CacheUsage, Command, ModelInfo, StopReason};
 use crate::error::Error;
 use crate::library::{DefaultModel, Found, STARTER};
 
@@ -86,4 +86,19 @@ fn quantising_on_load_is_always_in_the_header_and_explained_once() {
     chat.engine(quantised.clone()).shows("--quantize").press("Ctrl+N").send("/model again");
     chat.event(Event::Found(Ok(Found::Local("again".into())))).engine(quantised);
     chat.shows("Q8_0 (from BF16)").lacks("--quantize");
+}
+
+#[test]
+fn a_model_command_that_fails_can_be_brought_back() {
+    let mut chat = Chat::ready();
+    chat.send("/model typo.gguf").event(Event::Found(Err(Error::new("typo.gguf: no such file."))));
+    assert_eq!(chat.shows("no such file").shows("Ctrl+Y").press("Ctrl+Y").draft.as_str(), "/model typo.gguf");
+}
+
+#[test]
+fn the_cache_of_a_new_model_shows_before_its_first_answer() {
+    let mut chat = Chat::ready();
+    chat.send("/model b").event(Event::Found(Ok(Found::Local("b.gguf".into()))));
+    chat.engine(Cache(CacheUsage { budget_tokens: 640, ..CacheUsage::default() })).engine(Loaded(model()));
+    chat.resize(120, 32).shows("0 / 640 tok");
 }

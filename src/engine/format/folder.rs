@@ -89,6 +89,11 @@ impl Folder {
     }
 }
 
+/// Whether `path` is a safetensors file that holds all that its header lists.
+pub fn is_whole_safetensors(path: &Path) -> bool {
+    Mapping::open(path).is_ok_and(|file| SafeTensors::read_metadata(&file).is_ok())
+}
+
 pub fn read_safetensors(path: &Path) -> Result<BTreeMap<String, Tensor>> {
     let file = Mapping::open(path)?;
     let (header_bytes, header) = match (SafeTensors::read_metadata(&file), sniff::impostor(&file)) {

@@ -11,7 +11,7 @@ use memmap2::{Mmap, MmapMut, MmapOptions};
 use crate::error::{Error, Result, bail};
 use crate::units;
 
-const HUGE_PAGE: usize = 2 << 20;
+pub(super) const HUGE_PAGE: usize = 2 << 20;
 
 /// Read-only bytes, shared by the tensors that lie in them.
 pub struct Mapping {

@@ -12,6 +12,6 @@ mod tensor;
 
 pub use checkpoint::{Checkpoint, Source};
 pub use dtype::DType;
-pub use folder::Folder;
+pub use folder::{Folder, is_whole_safetensors};
 pub use mapping::{Arena, Mapping};
 pub use tensor::Tensor;

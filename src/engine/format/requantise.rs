@@ -1,12 +1,14 @@
 //! Quantises F32, F16 and BF16 weights on load, and keeps the result for the next start.
 //!
 //! A cache file is a GGUF file of the quantised matrices under their original names. Its keys give its
-//! version, the model's path, and a fingerprint of the files that it was made from.
+//! version, the model's path, and a fingerprint of the files that it was made from. It ends in a
+//! seal: its own modification time, so that any later write shows without the file being read through.
 
 use std::collections::BTreeMap;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -68,7 +70,7 @@ pub fn apply(checkpoint: &mut Checkpoint, target: Target, cache_dir: &Path, thre
     };
 
     // The header holds the version, the fingerprint and every shape, so one comparison checks them all.
-    let cached = Mapping::open(&path).ok().filter(|file| file.len() == bytes && file.starts_with(&header));
+    let cached = Mapping::open(&path).ok().filter(|file| file.starts_with(&header) && is_sealed(&path, file, bytes));
     let file = match cached.map_or_else(|| save(&dir, &path, &write), Ok) {
         Err(Error::Message(cause)) => {
             job.notice(format!("The quantised weights could not be cached, so each start makes them again. {cause}"));
@@ -106,8 +108,7 @@ fn fingerprint(checkpoint: &Checkpoint) -> Result<String> {
     let mut facts = Vec::new();
     for file in &checkpoint.files {
         let metadata = file.metadata().in_file(file)?;
-        let modified = metadata.modified().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
-        facts.extend([u128::from(metadata.len()), modified.unwrap_or_default().as_nanos()]);
+        facts.extend([u128::from(metadata.len()), modified(&metadata).unwrap_or_default().as_nanos()]);
         // Copying tools keep the modification time, but none can set this one.
         #[cfg(unix)]
         facts.extend({
@@ -118,6 +119,15 @@ fn fingerprint(checkpoint: &Checkpoint) -> Result<String> {
     Ok(format!("{:016x}", xxh3_64(&facts.iter().flat_map(|fact| fact.to_le_bytes()).collect::<Vec<_>>())))
 }
 
+fn is_sealed(path: &Path, file: &[u8], unsealed_bytes: usize) -> bool {
+    let time = path.metadata().ok().as_ref().and_then(modified);
+    time.is_some_and(|time| file.get(unsealed_bytes..) == Some(&time.as_secs().to_le_bytes()))
+}
+
+fn modified(metadata: &std::fs::Metadata) -> Option<Duration> {
+    metadata.modified().ok()?.duration_since(UNIX_EPOCH).ok()
+}
+
 /// Writes under another name first, so that no reader ever sees half a file.
 fn save(dir: &Path, path: &Path, write: &dyn Fn(&mut dyn Write) -> Result<()>) -> Result<Arc<Mapping>> {
     std::fs::create_dir_all(dir).in_file(dir)?;
@@ -125,11 +135,14 @@ fn save(dir: &Path, path: &Path, write: &dyn Fn(&mut dyn Write) -> Result<()>) -
     let file = tempfile::Builder::new().suffix(".part").tempfile_in(dir).in_file(dir)?;
     // The lock goes with the process, which is how another can tell that the file was abandoned.
     let _ = file.as_file().try_lock();
+    // In the past, so that no write can match it, and even, since FAT keeps times to two seconds.
+    let seal = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(4) & !1;
     {
         let mut out = BufWriter::with_capacity(8 << 20, Synced(file.as_file()));
         write(&mut out)?;
-        out.flush().in_file(dir)?;
+        out.write_all(&seal.to_le_bytes()).and_then(|()| out.flush()).in_file(dir)?;
     }
+    file.as_file().set_modified(UNIX_EPOCH + Duration::from_secs(seal)).in_file(dir)?;
     file.persist(path).in_file(path)?;
     Mapping::open(path).in_file(path)
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::mapping::HUGE_PAGE;
 use super::{DType, Mapping, quant};
 use crate::error::{Result, bail};
 use crate::units;
@@ -74,6 +75,13 @@ impl Tensor {
             quant::dequantise(self.dtype, self.row(row), out);
         }
         values
+    }
+
+    /// Whether every byte is zero. For real weights this reads only the first few.
+    pub fn is_blank(&self) -> bool {
+        let blank = self.data().iter().all(|&byte| byte == 0);
+        self.mapping.evict(self.offset..self.mapping.len().min(self.offset + HUGE_PAGE));
+        blank
     }
 
     /// The rows in runs of a multiple of `multiple`, small enough to stop between.

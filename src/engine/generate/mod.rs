@@ -41,7 +41,7 @@ impl Loaded {
                 _ => "Shorten it",
             };
             Error::new(format!(
-                "The prompt is {size} tokens, longer than the context of {name}, {context}. {remedy}, or raise --context."
+                "The prompt is {size} tokens, longer than the {context}-token context of {name}. {remedy}, or raise --context."
             ))
         };
         if self.text.fewest_tokens(bytes) > self.info.context {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Spec;
 use crate::engine::format::Tensor;
+use crate::engine::job::Cancel;
 use crate::error::{Result, bail};
 
 /// `M` is a matrix and `V` a vector.
@@ -82,6 +83,21 @@ impl Weights<Tensor, Tensor> {
             final_norm: weight(names.final_norm, 1, width)?,
             head: (has_head || !spec.tied_head).then(|| linear(names.head, spec.vocab, width)).transpose()?,
         })
+    }
+
+    /// Some downloaders make the whole file first and fill it in later, so its size proves nothing.
+    pub fn check_filled(&self, cancel: &Cancel) -> Result<()> {
+        // A layer that was added to a model may have outputs that are all zero, but never inputs.
+        let inputs = self.layers.iter().flat_map(|layer| layer.qkv.iter().chain(&layer.gate_up));
+        for linear in inputs.chain([&self.embedding]).chain(&self.head) {
+            cancel.check()?;
+            if linear.matrix.is_blank() {
+                bail!(
+                    "is only partly downloaded: some of its weights are all zeros. Finish the download, or start it again."
+                );
+            }
+        }
+        Ok(())
     }
 }
 

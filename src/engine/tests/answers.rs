@@ -122,7 +122,7 @@ fn the_context_bounds_the_answer_and_the_prompt() {
     let (answer, _) = driver.answer(request(OPENING));
     assert_eq!((answer.stop, answer.prefill.prompt_tokens, answer.completion_tokens), (StopReason::Length, 22, 9));
     let refused = |text: String| driver.failure(Command::Generate(request(&text)));
-    assert!(refused(OPENING.repeat(2)).contains("43 tokens, longer than the context of llama, 30"));
+    assert!(refused(OPENING.repeat(2)).contains("43 tokens, longer than the 30-token context of llama"));
     assert!(refused(OPENING.repeat(200_000)).contains("is at least"));
     assert_eq!(driver.answer(Request { max_tokens: Some(0), ..request(OPENING) }).0.completion_tokens, 0);
 }

@@ -28,6 +28,12 @@ fn assert_refused(path: &Path, cause: &str) {
     assert!(error.contains(cause) && error.contains(path.to_str().unwrap()), "{error}");
 }
 
+/// As a new file: a load that failed may have left its tokenizer's thread reading the old one.
+fn replace_file(path: &Path, bytes: &[u8]) {
+    let _ = fs::remove_file(path);
+    fs::write(path, bytes).unwrap();
+}
+
 fn replaced(bytes: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
     let at = bytes.windows(from.len()).position(|window| window == from).unwrap();
     [&bytes[..at], to, &bytes[at + from.len()..]].concat()
@@ -43,6 +49,7 @@ fn a_file_that_is_no_usable_gguf_is_named_for_what_it_is() {
         (Vec::new(), "is empty"),
         (model[..model.len() - 100].to_vec(), "is cut off"),
         (model[..1000].to_vec(), "is cut off"),
+        ([&model[..200_000], &vec![0; model.len() - 200_000]].concat(), "only partly downloaded"),
         (b"version https://git-lfs.github.com/spec/v1\n".to_vec(), "Git LFS pointer"),
         (b"\n<!DOCTYPE html><title>404</title>".to_vec(), "is a web page"),
         (b"just some notes".to_vec(), "is not a GGUF file"),
@@ -56,7 +63,7 @@ fn a_file_that_is_no_usable_gguf_is_named_for_what_it_is() {
         (replaced(&model, b"llama-bpe", b"other-bpe"), "the rule other-bpe"),
     ] {
         let path = home.path().join("a modèl.gguf");
-        fs::write(&path, bytes).unwrap();
+        replace_file(&path, &bytes);
         assert_refused(&path, cause);
     }
     assert_refused(home.path(), "is a folder of GGUF files");
@@ -148,7 +155,7 @@ fn a_damaged_header_never_panics() {
     proptest!(seeded(300), |(damage in prop::collection::vec((place, any::<u8>()), 1..4))| {
         let (mut bytes, path) = (model.clone(), home.path().join("damaged.gguf"));
         damage.into_iter().for_each(|(at, byte)| bytes[at] = byte);
-        fs::write(&path, bytes).unwrap();
+        replace_file(&path, &bytes);
         let answer = load(&LoadOptions { path, ..options("") }, &quiet()).and_then(|mut model| model.answer(&request("The"), &quiet()));
         prop_assert!(!answer.is_err_and(|error| error.to_string().contains("hit a bug")));
     });

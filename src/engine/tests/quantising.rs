@@ -60,12 +60,15 @@ fn changed_weights_or_a_damaged_cache_are_quantised_again_in_place() {
     let before = start(&folder, Quantize::Q8, home.path());
 
     let [cache_file] = &cache_files(home.path())[..] else { panic!() };
-    fs::write(cache_file, &fs::read(cache_file).unwrap()[..9000]).unwrap();
-    let mended = start(&folder, Quantize::Q8, home.path());
-    assert!(mended.quantised && mended.tokens == before.tokens);
+    let whole = fs::read(cache_file).unwrap();
+    for damaged in [whole[..9000].to_vec(), [&whole[..9000], &[0; 9000], &whole[18_000..]].concat()] {
+        fs::write(cache_file, damaged).unwrap();
+        let mended = start(&folder, Quantize::Q8, home.path());
+        assert!(mended.quantised && mended.tokens == before.tokens);
+    }
 
     let mut weights = fs::read(folder.join("model.safetensors")).unwrap();
-    weights[100_000..110_000].fill(0);
+    weights[100_000..110_000].fill(0x3c);
     fs::write(folder.join("model.safetensors"), weights).unwrap();
     let retrained = start(&folder, Quantize::Q8, home.path());
     assert!(retrained.quantised && retrained.tokens != before.tokens);

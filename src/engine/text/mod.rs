@@ -47,7 +47,10 @@ impl Text {
             Source::Folder(folder) => folder::parts(folder)?,
         };
         let template = match template_file {
-            Some(file) => Some((text_file::read(file, template::MAX_SOURCE_BYTES)?, file)),
+            Some(file) => match text_file::read(file, template::MAX_SOURCE_BYTES) {
+                Ok(source) => Some((source, file)),
+                Err(error) => bail!("Cannot read the chat template. {error}"),
+            },
             None => template.map(|source| (source, path)),
         };
         Ok(Self {
