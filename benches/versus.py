@@ -136,7 +136,8 @@ def main() -> None:
         with ollama(args.ollama, model, args.threads) as peer:
             ours: list[Speed] = []
             theirs: list[Speed] = []
-            sides = [(partial(sconce, args.sconce, model, args.threads), ours), (peer, theirs)]
+            own: Callable[[int], Speed] = partial(sconce, args.sconce, model, args.threads)
+            sides = [(own, ours), (peer, theirs)]
             for round_number in range(args.rounds):
                 for measure, speeds in sides:
                     speeds.append(measure(round_number))
