@@ -24,6 +24,7 @@ pub enum Action {
     Top,
     Bottom,
     Redraw,
+    #[cfg_attr(not(unix), allow(dead_code))]
     Suspend,
     Edit(Edit),
 }

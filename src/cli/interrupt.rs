@@ -2,8 +2,6 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use std::time::Duration;
-
 use crate::aside::Aside;
 use crate::error::Result;
 
@@ -17,7 +15,7 @@ pub fn watch() {
             for signal in signals.forever() {
                 PRESSED.store(true, Ordering::Relaxed);
                 // A second press gets out of a write that blocks. Wrappers such as `timeout` deliver one press twice.
-                if first.get_or_insert_with(std::time::Instant::now).elapsed() > Duration::from_millis(200) {
+                if first.get_or_insert_with(std::time::Instant::now).elapsed() > std::time::Duration::from_millis(200) {
                     let _ = signal_hook::low_level::emulate_default_handler(signal);
                 }
             }

@@ -13,17 +13,22 @@ pub const LANES: usize = 8;
 
 /// Runs `$body` with `$simd` bound to the best instruction set that this processor has.
 macro_rules! with_best {
-    ($simd:ident => $body:expr) => {
-        'chosen: {
-            #[cfg(target_arch = "x86_64")]
-            if let Some($simd) = $crate::engine::backend::cpu::simd::Avx2::detect() {
-                let result = $body;
-                break 'chosen result;
-            }
-            let $simd = $crate::engine::backend::cpu::simd::Portable;
+    ($simd:ident => $body:expr) => {{
+        let portable = $crate::engine::backend::cpu::simd::Portable;
+        #[cfg(target_arch = "x86_64")]
+        let result = if let Some($simd) = $crate::engine::backend::cpu::simd::Avx2::detect() {
             $body
-        }
-    };
+        } else {
+            let $simd = portable;
+            $body
+        };
+        #[cfg(not(target_arch = "x86_64"))]
+        let result = {
+            let $simd = portable;
+            $body
+        };
+        result
+    }};
 }
 pub(crate) use with_best;
 
