@@ -13,6 +13,8 @@ mod monitor;
 mod os;
 mod printable;
 mod runtime;
+#[cfg(test)]
+mod testing;
 mod text_file;
 mod theme;
 mod ui;

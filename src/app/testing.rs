@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use ratatui::buffer::CellWidth;
 use ratatui::layout::Size;
 
@@ -13,10 +12,6 @@ use super::{App, Effect, Event, Settings, action};
 use crate::engine::protocol::{self, *};
 use crate::library::{DefaultModel, Found};
 use crate::theme::Theme;
-
-pub fn quick(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
-}
 
 pub fn awkward_text() -> impl Strategy<Value = String> {
     const PIECES: &[&str] = &[
@@ -47,14 +42,12 @@ pub fn awkward_text() -> impl Strategy<Value = String> {
 pub fn model() -> ModelInfo {
     ModelInfo {
         name: "SmolLM2-360M-Instruct".into(),
-        path: "models/smol.gguf".into(),
         format: "Q8_0".into(),
         quantised_from: None,
         backend: "cpu avx2".into(),
         threads: 2,
         context: 8192,
         weight_bytes: 369 << 20,
-        load_ms: 80.0,
     }
 }
 
@@ -106,7 +99,7 @@ impl Chat {
 
     pub fn loading() -> Self {
         let mut chat = Self::starting();
-        chat.event(Event::Found(Ok(Found::Local(model().path))));
+        chat.event(Event::Found(Ok(Found::Local("models/smol.gguf".into()))));
         chat
     }
 

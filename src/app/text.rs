@@ -168,7 +168,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::app::testing::{awkward_text, quick};
+    use crate::app::testing::awkward_text;
+    use crate::testing::seeded;
 
     #[test]
     fn rows_break_at_spaces_and_inside_a_word_only_if_it_is_longer_than_a_row() {
@@ -184,7 +185,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(quick(512))]
+        #![proptest_config(seeded(512))]
 
         #[test]
         fn rows_fit_and_lose_nothing(content in awkward_text(), columns in 1..12usize) {

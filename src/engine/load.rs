@@ -2,43 +2,39 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::backend::cpu::simd::{Simd, with_best};
 use super::backend::{candle, cpu};
 use super::budget;
+use super::format::quant::Target;
 use super::format::{Checkpoint, Source, Tensor, requantise};
 use super::generate::{Loaded, Runner};
 use super::job::Job;
-use super::model::{self, Model, Spec, Weights};
-use super::protocol::{Device, LoadOptions, ModelInfo, ModelSummary, Quantize, Stage};
+use super::model::{self, Model, Weights};
+use super::protocol::{Device, LoadOptions, ModelInfo, Quantize, Stage};
 use super::text::Text;
 use crate::aside::Aside;
 use crate::error::{InFile, Result, bail};
 use crate::os;
 
-/// Checks from its headers that `path` is a model that can run, and sizes it.
-pub fn inspect(path: &Path, quantize: Quantize) -> Result<ModelSummary> {
+/// Checks from its headers that `path` is a model that can run, and returns the bytes that its weights will take.
+pub fn inspect(path: &Path, quantize: Quantize) -> Result<u64> {
     let (checkpoint, spec) = Checkpoint::open(path, model::describe)?;
-    Ok(ModelSummary {
-        name: checkpoint.name(),
-        file_bytes: checkpoint.files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum(),
-        weight_bytes: weight_bytes(&checkpoint, &spec, quantize, Tensor::bytes)?,
-    })
+    let stored = Weights::find(&spec, &checkpoint.tensors).in_file(path)?;
+    Ok(weight_bytes(&stored, requantise::target(&checkpoint, quantize), Tensor::bytes))
 }
 
 /// `held` is the memory that a back end takes for a matrix that is not quantised on load.
-fn weight_bytes(checkpoint: &Checkpoint, spec: &Spec, quantize: Quantize, held: fn(&Tensor) -> usize) -> Result<u64> {
-    let target = requantise::target(checkpoint, quantize);
+fn weight_bytes(stored: &Weights<Tensor, Tensor>, target: Option<Target>, held: fn(&Tensor) -> usize) -> u64 {
     let bytes = |tensor: &Tensor| match target.filter(|&target| requantise::applies(target, tensor)) {
         Some(target) => tensor.rows * target.dtype().bytes(tensor.cols),
         None => held(tensor),
     };
-    Ok(Weights::find(spec, &checkpoint.tensors).in_file(&checkpoint.path)?.matrices().map(bytes).sum::<usize>() as u64)
+    stored.matrices().map(bytes).sum::<usize>() as u64
 }
 
 pub fn load(options: &LoadOptions, job: &Job) -> Result<Loaded> {
-    let (started, path) = (Instant::now(), &options.path);
+    let path = &options.path;
     let on_candle = match options.device {
         Device::Auto | Device::Cpu => false,
         Device::CandleCpu => true,
@@ -46,24 +42,24 @@ pub fn load(options: &LoadOptions, job: &Job) -> Result<Loaded> {
         Device::Metal => bail!("This build of sconce cannot run on Metal. Use --device cpu."),
     };
     let (mut checkpoint, spec) = Checkpoint::open(path, model::describe)?;
-    let weight_bytes =
-        weight_bytes(&checkpoint, &spec, options.quantize, if on_candle { candle::held_bytes } else { Tensor::bytes })?;
+    let mut tensors = Weights::find(&spec, &checkpoint.tensors).in_file(path)?;
+    let (stored_format, target) = (checkpoint.format(), requantise::target(&checkpoint, options.quantize));
+    let weight_bytes = weight_bytes(&tensors, target, if on_candle { candle::held_bytes } else { Tensor::bytes });
     let memory = os::memory();
     memory.map_or(Ok(()), |memory| budget::check_weights_fit(weight_bytes, memory)).in_file(path)?;
     let page_bytes = cpu::page_bytes(&spec);
     let budget = budget::settle(options, spec.trained_context, page_bytes, memory.map(|memory| memory.total_bytes))?;
 
-    Weights::find(&spec, &checkpoint.tensors).and_then(|weights| weights.check_filled(&job.cancel)).in_file(path)?;
+    tensors.check_filled(&job.cancel).in_file(path)?;
 
     let (text_path, template) = (path.clone(), options.template.clone());
     let text = Aside::start(move || Text::load(&Source::open(&text_path)?, &text_path, template.as_deref()))?;
 
     let threads = options.threads.unwrap_or_else(os::cores).max(1);
-    let (stored_format, target) = (checkpoint.format(), requantise::target(&checkpoint, options.quantize));
     if let Some(target) = target {
         requantise::apply(&mut checkpoint, target, &options.cache_dir, threads, job)?;
+        tensors = Weights::find(&spec, &checkpoint.tensors).in_file(path)?;
     }
-    let tensors = Weights::find(&spec, &checkpoint.tensors).in_file(path)?;
     let mut progress = job.progress(Stage::Loading, tensors.matrices().map(Tensor::bytes).sum());
     let (model, backend, threads): (Box<dyn Model>, _, _) = if on_candle {
         let model = candle::load(candle_core::Device::Cpu, &spec, &tensors, &mut progress)?;
@@ -79,14 +75,12 @@ pub fn load(options: &LoadOptions, job: &Job) -> Result<Loaded> {
     budget.notice.into_iter().for_each(|notice| job.notice(notice));
     let info = ModelInfo {
         name: checkpoint.name(),
-        path: path.clone(),
         format: target.map_or(stored_format, |target| target.dtype().name()).to_owned(),
         quantised_from: target.map(|_| stored_format.to_owned()),
         backend,
         threads,
         context: budget.context,
         weight_bytes,
-        load_ms: started.elapsed().as_secs_f64() * 1e3,
     };
     Ok(Loaded { info, text, runner: Runner::new(model, spec.vocab, budget.pages, page_bytes) })
 }

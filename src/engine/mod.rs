@@ -18,7 +18,7 @@ mod worker;
 
 use std::path::Path;
 
-pub use format::is_whole_safetensors;
+pub use format::{is_whole_safetensors, model_name};
 pub use load::inspect;
 use protocol::{Prompt, Tokenized};
 pub use worker::Engine;

@@ -106,7 +106,6 @@ pub enum Quantize {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ModelInfo {
     pub name: String,
-    pub path: PathBuf,
     /// The weights as they run, such as `Q8_0` or `Q4_K_M`.
     pub format: String,
     /// The file's own type, such as `BF16`, if the weights were quantised on load.
@@ -115,16 +114,6 @@ pub struct ModelInfo {
     pub backend: String,
     pub threads: usize,
     pub context: usize,
-    pub weight_bytes: u64,
-    pub load_ms: f64,
-}
-
-/// What the headers of a model say, read without its weights.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ModelSummary {
-    pub name: String,
-    pub file_bytes: u64,
-    /// Memory that the weights will take once loaded.
     pub weight_bytes: u64,
 }
 

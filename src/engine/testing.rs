@@ -3,8 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver};
 
-use proptest::test_runner::{Config, RngSeed};
-
 use super::Engine;
 use super::format::Checkpoint;
 use super::job::{Cancel, Job};
@@ -16,10 +14,6 @@ pub fn fixture(name: &str) -> PathBuf {
 
 pub fn checkpoint(path: &Path) -> Checkpoint {
     Checkpoint::open(path, |_| Ok(())).unwrap().0
-}
-
-pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
 /// A job that nobody watches.

@@ -14,7 +14,7 @@ const PERIOD: Duration = Duration::from_secs(1);
 /// `None`, or an empty list, is a value that the machine does not report.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sample {
-    /// This process's resident memory. Mapped weights count once they have been touched.
+    /// This process's resident memory.
     pub resident_bytes: Option<u64>,
     /// The machine's memory, or the container's where that is less.
     pub total_bytes: Option<u64>,

@@ -1,7 +1,5 @@
 //! The row above the input: the progress of a long job, and the sign that there is more below.
 
-use std::path::Path;
-
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
@@ -10,6 +8,7 @@ use super::line::Line;
 use crate::app::action::Action;
 use crate::app::layout::Layout;
 use crate::app::{App, Job, Progress};
+use crate::engine::model_name;
 use crate::engine::protocol::Stage;
 use crate::theme::Theme;
 use crate::units;
@@ -79,14 +78,4 @@ fn draw_bar(
 
 fn time_left(seconds: f64) -> String {
     if seconds < 90.0 { format!("~{seconds:.0} s left") } else { format!("~{:.0} min left", seconds / 60.0) }
-}
-
-/// A name for a model that has not been opened yet. In the Hugging Face cache, its own folder is a hash.
-pub fn model_name(path: &Path) -> String {
-    let repo = path.iter().filter_map(|part| part.to_str()?.strip_prefix("models--")?.split_once("--")).next_back();
-    let own = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
-    match (own.strip_suffix(".gguf"), repo) {
-        (Some(name), _) | (None, Some((_, name))) => name.into(),
-        (None, None) => own.into(),
-    }
 }

@@ -3,11 +3,12 @@ use std::time::Duration;
 use crossterm::event::KeyEvent;
 use proptest::prelude::*;
 
-use crate::app::testing::{Chat, answer, awkward_text, model, quick};
+use crate::app::testing::{Chat, answer, awkward_text, model};
 use crate::app::{Event, action};
 use crate::engine::protocol::Event::{Cache, Loaded, Notice, Prefilled, Progress};
 use crate::engine::protocol::{CacheUsage, ModelInfo, Stage, StopReason};
 use crate::monitor::{Gpu, Gpus, Sample};
+use crate::testing::seeded;
 use crate::theme::Theme;
 
 const ANSWER: &str = "A sconce is a light fixed to a wall. The first ones held candles or torches, often with a \
@@ -156,7 +157,7 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 proptest! {
-    #![proptest_config(quick(200))]
+    #![proptest_config(seeded(200))]
 
     #[test]
     fn whatever_happens_at_any_size_the_frame_is_printable_and_holds_the_cursor(

@@ -4,10 +4,10 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
-use super::activity::model_name;
 use super::line::Line;
 use crate::app::action::Action;
 use crate::app::{App, Job, Offer, Progress, figures, text};
+use crate::engine::model_name;
 use crate::library::{STARTER, STARTER_BYTES};
 use crate::theme::Theme;
 use crate::units;

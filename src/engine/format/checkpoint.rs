@@ -51,21 +51,11 @@ impl Checkpoint {
         Ok((Self { path: path.to_owned(), source, tensors, files }, description))
     }
 
-    /// The name that the user knows: the file's or folder's, or the repository's in the Hugging Face cache.
     pub fn name(&self) -> String {
-        let text = |name: Option<&std::ffi::OsStr>| name.unwrap_or_default().to_string_lossy().into_owned();
-        if let Source::Gguf(_) = self.source {
-            let is_gguf = self.path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("gguf"));
-            return text(if is_gguf { self.path.file_stem() } else { self.path.file_name() });
+        match self.path.file_name() {
+            Some(_) => model_name(&self.path),
+            None => model_name(&self.path.canonicalize().unwrap_or_default()),
         }
-        let path = match self.path.file_name() {
-            Some(_) => self.path.clone(),
-            None => self.path.canonicalize().unwrap_or_default(),
-        };
-        let repo = path.parent().filter(|parent| parent.ends_with("snapshots")).and_then(Path::parent);
-        let repo = text(repo.and_then(Path::file_name));
-        let name = repo.strip_prefix("models--").and_then(|id| id.split_once("--"));
-        name.map_or_else(|| text(path.file_name()), |(_owner, name)| name.to_owned())
     }
 
     /// The type of most of the weights, or the name of the mix that a GGUF file was made with.
@@ -85,6 +75,18 @@ impl Checkpoint {
             _ => weights.into_iter().max_by_key(|&(_, count)| count).map_or("", |(dtype, _)| dtype.name()),
         }
     }
+}
+
+/// The name that the user knows: the file's or folder's, or the repository's in the Hugging Face cache, where
+/// the folder's own is a hash. It comes from the path alone.
+pub fn model_name(path: &Path) -> String {
+    let text = |name: Option<&std::ffi::OsStr>| name.unwrap_or(path.as_os_str()).to_string_lossy().into_owned();
+    if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("gguf")) {
+        return text(path.file_stem());
+    }
+    let repo = path.parent().filter(|parent| parent.ends_with("snapshots")).and_then(Path::parent);
+    let id = repo.and_then(|repo| repo.file_name()?.to_str()?.strip_prefix("models--")?.split_once("--"));
+    id.map_or_else(|| text(path.file_name()), |(_owner, name)| name.to_owned())
 }
 
 fn exists(path: &Path) -> Result<std::fs::Metadata> {

@@ -10,7 +10,7 @@ pub mod requantise;
 mod sniff;
 mod tensor;
 
-pub use checkpoint::{Checkpoint, Source};
+pub use checkpoint::{Checkpoint, Source, model_name};
 pub use dtype::DType;
 pub use folder::{Folder, is_whole_safetensors};
 pub use mapping::{Arena, Mapping};

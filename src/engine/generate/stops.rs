@@ -40,7 +40,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::engine::testing::seeded;
+    use crate::testing::seeded;
 
     #[test]
     fn text_is_held_only_while_it_could_be_a_stop() {

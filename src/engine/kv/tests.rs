@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::engine::testing::seeded;
+use crate::testing::seeded;
 
 /// A page table with a stand-in for a back end: each slot holds the name of all that produced it.
 struct Cache {

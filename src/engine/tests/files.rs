@@ -9,7 +9,8 @@ use tempfile::{TempDir, tempdir};
 use crate::engine::format::gguf;
 use crate::engine::load::load;
 use crate::engine::protocol::*;
-use crate::engine::testing::{Driver, fixture, options, quiet, request, seeded};
+use crate::engine::testing::{Driver, fixture, options, quiet, request};
+use crate::testing::seeded;
 
 /// A fixture folder that a test may change, under a name with spaces and accents.
 pub fn copy_of(model: &str) -> (TempDir, PathBuf) {

@@ -2,7 +2,8 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::engine::protocol::Role;
-use crate::engine::testing::{fixture, seeded};
+use crate::engine::testing::fixture;
+use crate::testing::seeded;
 
 const MODELS: [&str; 3] = ["models/llama", "models/llama.gguf", "models/mistral-nowindow.gguf"];
 

@@ -171,7 +171,7 @@ mod tests {
 
     use super::*;
     use crate::app::action::Key;
-    use crate::app::testing::quick;
+    use crate::testing::seeded;
 
     fn decode(chunks: &[&[u8]]) -> Vec<Event> {
         let mut decoder = Decoder::default();
@@ -218,7 +218,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(quick(512))]
+        #![proptest_config(seeded(512))]
 
         #[test]
         fn any_bytes_mean_the_same_one_by_one(
