@@ -13,6 +13,7 @@ mod monitor;
 mod os;
 mod printable;
 mod runtime;
+mod stamp;
 #[cfg(test)]
 mod testing;
 mod text_file;

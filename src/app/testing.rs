@@ -81,6 +81,7 @@ impl Chat {
             context: None,
             quantize: Quantize::Auto,
             kv_budget_bytes: None,
+            memory_budget_bytes: None,
             template: None,
             cache_dir: "cache".into(),
         };

@@ -43,6 +43,7 @@ impl Setup {
             context: given.context.or(settings.context),
             quantize: given.quantize.unwrap_or(settings.quantize),
             kv_budget_bytes: settings.kv_budget_bytes,
+            memory_budget_bytes: None,
             template: given.template.as_deref().map(expand_home),
             cache_dir: self.folders.cache.clone(),
         }

@@ -10,18 +10,42 @@ use super::format::quant::Target;
 use super::format::{Checkpoint, Source, Tensor, requantise};
 use super::generate::{Loaded, Runner};
 use super::job::Job;
-use super::model::{self, Model, Weights};
+use super::model::{self, Model, Spec, Weights};
 use super::protocol::{Device, LoadOptions, ModelInfo, Quantize, Stage};
 use super::text::Text;
 use crate::aside::Aside;
 use crate::error::{InFile, Result, bail};
 use crate::os;
 
-/// Checks from its headers that `path` is a model that can run, and returns the bytes that its weights will take.
-pub fn inspect(path: &Path, quantize: Quantize) -> Result<u64> {
+/// What a model's headers say.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModelOutline {
+    pub name: String,
+    /// As stored, such as `BF16` or `Q4_K_M`.
+    pub format: &'static str,
+    /// What it becomes, if it is quantised on load.
+    pub quantised_to: Option<&'static str>,
+    /// The memory that its weights take once loaded.
+    pub weight_bytes: u64,
+    pub parameters: u64,
+    pub trained_context: usize,
+    pub(super) spec: Spec,
+}
+
+/// Checks from its headers that `path` is a model that can run.
+pub fn inspect(path: &Path, quantize: Quantize) -> Result<ModelOutline> {
     let (checkpoint, spec) = Checkpoint::open(path, model::describe)?;
     let stored = Weights::find(&spec, &checkpoint.tensors).in_file(path)?;
-    Ok(weight_bytes(&stored, requantise::target(&checkpoint, quantize), Tensor::bytes))
+    let target = requantise::target(&checkpoint, quantize);
+    Ok(ModelOutline {
+        name: checkpoint.name(),
+        format: checkpoint.format(),
+        quantised_to: target.map(|target| target.dtype().name()),
+        weight_bytes: weight_bytes(&stored, target, Tensor::bytes),
+        parameters: stored.matrices().map(|matrix| (matrix.rows * matrix.cols) as u64).sum(),
+        trained_context: spec.trained_context,
+        spec,
+    })
 }
 
 /// `held` is the memory that a back end takes for a matrix that is not quantised on load.

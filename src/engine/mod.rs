@@ -1,5 +1,6 @@
 //! Runs models on a background thread. It knows nothing of the terminal, the config or the command line.
 
+mod adapter;
 mod backend;
 mod budget;
 mod format;
@@ -18,8 +19,9 @@ mod worker;
 
 use std::path::Path;
 
+pub use adapter::{AdapterOutline, inspect_adapter};
 pub use format::{is_whole_safetensors, model_name};
-pub use load::inspect;
+pub use load::{ModelOutline, inspect};
 use protocol::{Prompt, Tokenized};
 pub use worker::Engine;
 

@@ -1,7 +1,7 @@
 //! Commands in, events out: all that the rest of the program knows of the engine.
 //!
-//! Commands run one at a time, in order. Each but [`Command::Cancel`] ends in exactly one event for
-//! which [`Event::is_last`] holds.
+//! Commands run one at a time, in order. Each but [`Command::Cancel`] and [`Command::ReadAhead`] ends in exactly
+//! one event for which [`Event::is_last`] holds. Several models may be loaded, and work goes to the current one.
 
 use std::path::PathBuf;
 
@@ -9,14 +9,23 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
-    /// Ends in `Loaded`. If it fails or is cancelled, the model before it stays loaded.
+    /// Makes a model the current one, with no specialist, and ends in `Loaded`. That is immediate if it is still
+    /// loaded and its files are unchanged. If it fails or is cancelled, the current model stays, with its specialists.
     Load(LoadOptions),
+    /// Ends in `Unloaded`. After the current model has gone, there is none.
+    Unload(PathBuf),
+    /// Sets the current model's specialists, in order, from their files as they are now. Ends in `Adapted`.
+    /// If it fails or is cancelled, the active ones stay.
+    Adapt(Vec<Adapter>),
     /// Ends in `Done`, also when it is cancelled.
     Generate(Request),
     /// Ends in `Scored`.
     Score(String),
     /// Ends in `Measured`.
     Measure(Trial),
+    /// Computes a prompt that is likely to be asked for. Any later command takes its place, and `Cache` is the
+    /// only event that it gives, even if the prompt is at fault.
+    ReadAhead(Prompt),
     /// Stops every command sent before it, running or waiting.
     Cancel,
 }
@@ -38,8 +47,15 @@ pub enum Event {
     Prefilled(Prefill),
     /// The KV cache has changed.
     Cache(CacheUsage),
+    /// The models in memory have changed. The most recently used is first.
+    Resident(Vec<Resident>),
     Notice(String),
     Loaded(ModelInfo),
+    Unloaded(Unloaded),
+    Adapted {
+        /// The memory that the active specialists take.
+        bytes: u64,
+    },
     Done(Answer),
     Scored(Score),
     Measured(Speed),
@@ -50,7 +66,10 @@ pub enum Event {
 impl Event {
     pub fn is_last(&self) -> bool {
         use Event::*;
-        matches!(self, Loaded(_) | Done(_) | Scored(_) | Measured(_) | Cancelled | Failed(_))
+        matches!(
+            self,
+            Loaded(_) | Unloaded(_) | Adapted { .. } | Done(_) | Scored(_) | Measured(_) | Cancelled | Failed(_)
+        )
     }
 }
 
@@ -76,6 +95,8 @@ pub struct LoadOptions {
     pub quantize: Quantize,
     /// `None` is room for two full contexts, within a quarter of the machine's memory.
     pub kv_budget_bytes: Option<u64>,
+    /// For all loaded models together, with their specialists and KV caches. `None` is half the machine's memory.
+    pub memory_budget_bytes: Option<u64>,
     /// A Jinja file to use in place of the model's chat template.
     pub template: Option<PathBuf>,
     /// Where weights quantised on load are kept for the next start.
@@ -115,6 +136,61 @@ pub struct ModelInfo {
     pub threads: usize,
     pub context: usize,
     pub weight_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Resident {
+    /// As it was given to `Load`.
+    pub path: PathBuf,
+    /// Weights, specialists and KV cache.
+    pub bytes: u64,
+    /// The specialists that are loaded for it, active or not.
+    pub adapters: Vec<AdapterSource>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unloaded {
+    pub name: String,
+    /// The fall in the process's resident memory; `None` where the system does not report it.
+    pub freed_bytes: Option<u64>,
+}
+
+/// A specialist, as the engine knows it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Adapter {
+    /// Starts every message about it.
+    pub name: String,
+    pub source: AdapterSource,
+    /// Multiplies the adapter's own scale. 0 turns it off.
+    pub scale: f32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum AdapterSource {
+    /// A PEFT folder, a lone safetensors file or a GGUF LoRA.
+    Path(PathBuf),
+    Bundled(&'static BundledAdapter),
+}
+
+/// The files of a PEFT folder that is compiled in.
+#[derive(Eq)]
+pub struct BundledAdapter {
+    /// Tells it from the others.
+    pub name: &'static str,
+    pub config: &'static str,
+    pub weights: &'static [u8],
+}
+
+impl PartialEq for BundledAdapter {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl std::fmt::Debug for BundledAdapter {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(self.name)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -30,6 +30,7 @@ pub fn options(model: &str) -> LoadOptions {
         context: None,
         quantize: Quantize::None,
         kv_budget_bytes: None,
+        memory_budget_bytes: None,
         template: None,
         cache_dir: PathBuf::new(),
     }

@@ -81,6 +81,6 @@ fn carry_out(command: Command, loaded: &mut Option<Loaded>, job: &Job) -> Result
         Command::Generate(request) => model?.answer(&request, job).map(Event::Done),
         Command::Score(text) => model?.score(text, job).map(Event::Scored),
         Command::Measure(trial) => model?.measure(trial, job).map(Event::Measured),
-        Command::Cancel => Err(Error::Cancelled),
+        Command::Unload(_) | Command::Adapt(_) | Command::ReadAhead(_) | Command::Cancel => Err(Error::Cancelled),
     }
 }

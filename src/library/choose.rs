@@ -15,7 +15,7 @@ const MAX_NOTICES: usize = 8;
 pub fn default_model(folders: &Folders, quantize: Quantize) -> DefaultModel {
     let weigh = |path: &Path| -> Result<u64> {
         find::check_exists(path)?;
-        engine::inspect(path, quantize)
+        Ok(engine::inspect(path, quantize)?.weight_bytes)
     };
     let mut notices = Vec::new();
     let last = last_used::recall(folders);

@@ -2,13 +2,13 @@
 
 use std::f32::consts::TAU;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Rope {
     pub theta: f32,
     pub scaling: Scaling,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Scaling {
     /// Every pair slows by this factor; 1 is no scaling.
     Linear(f32),

@@ -3,7 +3,7 @@
 use super::Rope;
 use crate::error::{Result, bail};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     pub layers: usize,
     pub width: usize,
@@ -22,7 +22,7 @@ pub struct Spec {
 }
 
 /// What one container calls a family's tensors, without `.weight` or `.bias`.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Names {
     pub embedding: &'static str,
     pub final_norm: &'static str,
