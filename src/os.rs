@@ -1,12 +1,20 @@
 //! What the operating system says about this process and its machine.
 #![allow(unsafe_code)]
 
-use sysinfo::System;
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Memory {
     pub total_bytes: u64,
     pub available_bytes: u64,
+}
+
+impl Memory {
+    /// What can be taken. Linux kills a process that takes more than is available. The others make room by
+    /// compressing and swapping.
+    pub fn free_bytes(self) -> u64 {
+        if cfg!(target_os = "linux") { self.available_bytes } else { self.total_bytes }
+    }
 }
 
 /// The machine's memory, or the container's where that is less.
@@ -26,6 +34,14 @@ pub fn memory() -> Option<Memory> {
 pub fn cores() -> usize {
     let allowed = std::thread::available_parallelism().map_or(1, usize::from);
     System::physical_core_count().map_or(allowed, |physical| physical.clamp(1, allowed))
+}
+
+/// The memory that this process has resident. Reads no other process, which would be slow.
+pub fn resident_bytes() -> Option<u64> {
+    let (mut system, pid) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    let memory_only = ProcessRefreshKind::nothing().without_tasks().with_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, memory_only);
+    Some(system.process(pid)?.memory())
 }
 
 /// The most memory that this process has had resident.

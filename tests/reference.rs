@@ -1,4 +1,4 @@
-//! The real binary against answers from transformers: tokens, log-probabilities and greedy ids.
+//! The real binary against answers from transformers and PEFT: tokens, log-probabilities and greedy ids.
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail it by panicking")]
 
 use std::io::Write;
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 #[derive(Deserialize)]
 struct Expected {
     cases: Vec<Case>,
-    chat: Value,
+    chat: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -36,7 +36,13 @@ fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
 }
 
-fn check(model: &str, answers: &Path, quantize: &str, Tolerance(mean_error, clear_margin): Tolerance) {
+fn check(
+    model: &str,
+    adapters: &[String],
+    answers: &Path,
+    quantize: &str,
+    Tolerance(mean_error, clear_margin): Tolerance,
+) {
     let expected: Expected = serde_json::from_slice(&std::fs::read(answers).unwrap()).unwrap();
     let home = tempfile::tempdir().unwrap();
     let sconce = |args: &[&str], input: &str| -> Vec<Value> {
@@ -49,11 +55,15 @@ fn check(model: &str, answers: &Path, quantize: &str, Tolerance(mean_error, clea
         serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect()
     };
 
-    let chat = sconce(&["tokenize", "--chat"], &expected.chat["messages"].to_string());
-    assert_eq!(chat, [json!({"text": expected.chat["text"], "tokens": expected.chat["tokens"]})], "{model}");
+    if let Some(chat) = expected.chat.filter(|_| adapters.is_empty()) {
+        let found = sconce(&["tokenize", "--chat"], &chat["messages"].to_string());
+        assert_eq!(found, [json!({"text": chat["text"], "tokens": chat["tokens"]})], "{model}");
+    }
     for device in ["cpu", "candle-cpu"] {
         for case in &expected.cases {
-            let (loading, label) = (["--device", device, "--quantize", quantize], format!("{model} on {device}"));
+            let (mut loading, label) =
+                (vec!["--device", device, "--quantize", quantize], format!("{model} {adapters:?} on {device}"));
+            loading.extend(adapters.iter().flat_map(|adapter| ["-a", adapter]));
             let score = sconce(&[&["score"], &loading[..]].concat(), &case.text).remove(0);
             assert_eq!(score["tokens"], case.tokens, "{label}");
             let found = Vec::<f64>::deserialize(&score["logprobs"]).unwrap();
@@ -74,8 +84,55 @@ fn check(model: &str, answers: &Path, quantize: &str, Tolerance(mean_error, clea
 
 fn check_fixtures(names: &[&str], quantize: &str, tolerance: Tolerance) {
     for path in names.iter().map(|name| fixture(name)) {
-        check(path.to_str().unwrap(), &path.with_extension("").join("expected.json"), quantize, tolerance);
+        check(path.to_str().unwrap(), &[], &path.with_extension("").join("expected.json"), quantize, tolerance);
     }
+}
+
+/// Checks each adapter whose name is `wanted` on the file that `model` gives for its base, if it gives one.
+fn check_adapters(wanted: fn(&str) -> bool, model: fn(&str) -> Option<String>, quantize: &str, tolerance: Tolerance) {
+    let mut checked = 0;
+    for path in std::fs::read_dir(fixture("adapters")).unwrap().map(|entry| entry.unwrap().path()) {
+        let answers = path.with_extension("").join("expected.json");
+        let facts: Value = serde_json::from_slice(&std::fs::read(&answers).unwrap()).unwrap();
+        let Some(model) = model(facts["base"].as_str().unwrap()) else { continue };
+        let scaled =
+            |path: &Path, facts: &Value| format!("{}:{}", path.display(), facts["scale"].as_f64().unwrap_or(1.0));
+        let adapters: Vec<_> = match facts["stack"].as_array() {
+            Some(stack) => {
+                stack.iter().map(|one| scaled(&path.with_file_name(one["adapter"].as_str().unwrap()), one)).collect()
+            }
+            None => vec![scaled(&path, &facts)],
+        };
+        if wanted(path.file_name().unwrap().to_str().unwrap()) {
+            check(fixture(&model).to_str().unwrap(), &adapters, &answers, quantize, tolerance);
+            checked += 1;
+        }
+    }
+    assert!(checked > 0);
+}
+
+#[test]
+fn adapters_on_a_folder_give_the_answers_of_peft() {
+    check_adapters(|_| true, |base| Some(format!("models/{base}")), "none", FLOAT_ACTIVATIONS);
+}
+
+#[test]
+fn adapters_on_a_gguf_give_the_answers_of_peft() {
+    let gguf = |base: &str| Some(format!("models/{base}.gguf")).filter(|name| fixture(name).exists());
+    check_adapters(|_| true, gguf, "none", FLOAT_ACTIVATIONS);
+}
+
+#[test]
+fn adapters_on_a_quantised_base_stay_close_to_peft() {
+    let one_of_each =
+        |name: &str| ["llama-all", "llama-dora", "llama-qv.gguf", "kinds-embed-dora", "kinds-saved"].contains(&name);
+    check_adapters(one_of_each, |base| Some(format!("models/{base}")), "q8", QUANTISED_ON_LOAD);
+    check_adapters(
+        |_| true,
+        |base| (base == "llama-wide").then(|| "quants/q8_0.gguf".into()),
+        "auto",
+        QUANTISED_ON_LOAD,
+    );
 }
 
 #[test]
@@ -106,6 +163,6 @@ fn quantising_on_load_stays_close() {
 #[ignore = "downloads 259 MiB into the Hugging Face cache"]
 fn the_real_smollm2_gives_the_answers_of_transformers() {
     let (model, answers) = ("HuggingFaceTB/SmolLM2-135M-Instruct", fixture("smollm2-135m.json"));
-    check(model, &answers, "none", FLOAT_ACTIVATIONS);
-    check(model, &answers, "auto", EIGHT_BIT_ACTIVATIONS);
+    check(model, &[], &answers, "none", FLOAT_ACTIVATIONS);
+    check(model, &[], &answers, "auto", EIGHT_BIT_ACTIVATIONS);
 }

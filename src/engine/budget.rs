@@ -14,13 +14,12 @@ pub struct Budget {
 }
 
 pub fn check_weights_fit(weight_bytes: u64, memory: Memory) -> Result<()> {
-    // Linux kills a process that takes more than is free. The others make room by compressing and swapping.
-    let free = if cfg!(target_os = "linux") { memory.available_bytes } else { memory.total_bytes };
+    let free = memory.free_bytes();
     if weight_bytes > free {
         let (needed, free) = (bytes(weight_bytes), bytes(free));
         bail!(
             "its weights need {needed} of memory, and {free} is free. Use a smaller quantisation, or free some: \
-             close other programs, or restart sconce if it has another model loaded."
+             close other programs, or unload the current model."
         );
     }
     Ok(())

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::adapter::Registry;
 use super::backend::cpu::simd::{Simd, with_best};
 use super::backend::{candle, cpu};
 use super::budget;
@@ -57,7 +58,8 @@ fn weight_bytes(stored: &Weights<Tensor, Tensor>, target: Option<Target>, held: 
     stored.matrices().map(bytes).sum::<usize>() as u64
 }
 
-pub fn load(options: &LoadOptions, job: &Job) -> Result<Loaded> {
+/// `make_room` is told the memory that the weights need, once the headers have been found good.
+pub fn load(options: &LoadOptions, job: &Job, make_room: impl FnOnce(u64)) -> Result<Loaded> {
     let path = &options.path;
     let on_candle = match options.device {
         Device::Auto | Device::Cpu => false,
@@ -69,12 +71,14 @@ pub fn load(options: &LoadOptions, job: &Job) -> Result<Loaded> {
     let mut tensors = Weights::find(&spec, &checkpoint.tensors).in_file(path)?;
     let (stored_format, target) = (checkpoint.format(), requantise::target(&checkpoint, options.quantize));
     let weight_bytes = weight_bytes(&tensors, target, if on_candle { candle::held_bytes } else { Tensor::bytes });
-    let memory = os::memory();
-    memory.map_or(Ok(()), |memory| budget::check_weights_fit(weight_bytes, memory)).in_file(path)?;
-    let page_bytes = cpu::page_bytes(&spec);
-    let budget = budget::settle(options, spec.trained_context, page_bytes, memory.map(|memory| memory.total_bytes))?;
-
+    let (page_bytes, total_bytes) = (cpu::page_bytes(&spec), os::memory().map(|memory| memory.total_bytes));
+    let budget = budget::settle(options, spec.trained_context, page_bytes, total_bytes)?;
     tensors.check_filled(&job.cancel).in_file(path)?;
+    // A model that can never fit must not push the others out.
+    if total_bytes.is_none_or(|total| weight_bytes < total) {
+        make_room(weight_bytes);
+    }
+    os::memory().map_or(Ok(()), |memory| budget::check_weights_fit(weight_bytes, memory)).in_file(path)?;
 
     let (text_path, template) = (path.clone(), options.template.clone());
     let text = Aside::start(move || Text::load(&Source::open(&text_path)?, &text_path, template.as_deref()))?;
@@ -106,5 +110,6 @@ pub fn load(options: &LoadOptions, job: &Job) -> Result<Loaded> {
         context: budget.context,
         weight_bytes,
     };
-    Ok(Loaded { info, text, runner: Runner::new(model, spec.vocab, budget.pages, page_bytes) })
+    let runner = Runner::new(model, spec.vocab, budget.pages, page_bytes);
+    Ok(Loaded { adapters: Registry::new(spec, info.name.clone()), info, text, runner })
 }

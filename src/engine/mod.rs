@@ -9,6 +9,7 @@ mod job;
 mod kv;
 mod load;
 mod model;
+mod models;
 pub mod protocol;
 #[cfg(test)]
 mod testing;
@@ -20,7 +21,8 @@ mod worker;
 use std::path::Path;
 
 pub use adapter::{AdapterOutline, inspect_adapter};
-pub use format::{is_whole_safetensors, model_name};
+pub use format::model_name;
+pub use format::safetensors::is_whole_safetensors;
 pub use load::{ModelOutline, inspect};
 use protocol::{Prompt, Tokenized};
 pub use worker::Engine;

@@ -36,6 +36,27 @@ pub fn options(model: &str) -> LoadOptions {
     }
 }
 
+pub fn adapter(name: &str, scale: f32) -> Adapter {
+    adapter_at(&fixture("adapters").join(name), scale)
+}
+
+pub fn adapter_at(path: &Path, scale: f32) -> Adapter {
+    let name = path.file_name().unwrap().to_string_lossy().into_owned();
+    Adapter { name, source: AdapterSource::Path(path.to_owned()), scale }
+}
+
+/// For a test that measures the whole process. Unless it runs alone, this runs it again so, and expects it to pass.
+pub fn is_alone(test: &str) -> bool {
+    let alone = std::env::var_os("SCONCE_TEST_ALONE").is_some();
+    if !alone {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = again.env("SCONCE_TEST_ALONE", "1").arg(test).output().unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success() && report.contains("1 passed"), "{report}");
+    }
+    alone
+}
+
 /// Sixteen greedy tokens after `text`.
 pub fn request(text: &str) -> Request {
     Request {
@@ -85,6 +106,18 @@ impl Driver {
     pub fn failure(&self, command: Command) -> String {
         match self.run(command).pop() {
             Some(Event::Failed(text)) => text,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    pub fn adapt(&self, adapters: &[Adapter]) {
+        let last = self.run(Command::Adapt(adapters.to_vec())).pop();
+        assert!(matches!(last, Some(Event::Adapted { .. })), "{last:?}");
+    }
+
+    pub fn score(&self, text: &str) -> Vec<f32> {
+        match self.run(Command::Score(text.to_owned())).pop() {
+            Some(Event::Scored(score)) => score.logprobs,
             other => panic!("{other:?}"),
         }
     }

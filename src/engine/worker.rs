@@ -1,12 +1,11 @@
-//! The engine thread, which owns the loaded model and its caches, and the handle that reaches it.
+//! The engine thread, which owns the loaded models and their caches, and the handle that reaches it.
 
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::generate::Loaded;
 use super::job::{Cancel, Canceller, Job};
-use super::load::load;
+use super::models::Models;
 use super::protocol::{Command, Event};
 use crate::aside::{self, guarded};
 use crate::error::{Error, Result};
@@ -15,10 +14,21 @@ const TIME_TO_TIDY: Duration = Duration::from_millis(500);
 
 /// A handle to the engine thread. Dropping it cancels whatever is running.
 pub struct Engine {
-    commands: Sender<(Command, Cancel)>,
+    commands: Sender<Order>,
     canceller: Canceller,
+    /// Raised by all but a read-ahead, which it stops at once.
+    real_work: Canceller,
+    /// Raised by each read-ahead.
+    guesses: Canceller,
     /// Locked while a command runs.
     busy: Arc<Mutex<()>>,
+}
+
+struct Order {
+    command: Command,
+    cancel: Cancel,
+    /// A later read-ahead has been sent.
+    outdated: Cancel,
 }
 
 impl Engine {
@@ -28,37 +38,47 @@ impl Engine {
         let busy = Arc::new(Mutex::new(()));
         let working = busy.clone();
         let serve = move || {
-            let mut loaded = None;
-            for (command, cancel) in queue {
+            let mut models = Models::default();
+            for Order { command, cancel, outdated } in queue {
+                let job = Job { cancel, emit: &emit };
                 let outcome = {
                     let _busy = working.lock();
-                    guarded(|| carry_out(command, &mut loaded, &Job { cancel, emit: &emit }))
+                    let outcome = guarded(|| carry_out(command, &mut models, &outdated, &job));
+                    if outcome != Ok(None) {
+                        models.settle(&job);
+                    }
+                    outcome
                 };
                 match outcome {
-                    Ok(event) => emit(event),
+                    Ok(event) => event.into_iter().for_each(&emit),
                     Err(Error::Cancelled) => emit(Event::Cancelled),
                     Err(Error::Message(text)) => emit(Event::Failed(text)),
                 }
             }
         };
         aside::spawn("sconce-engine", serve)?;
-        Ok(Self { commands, canceller: Canceller::default(), busy })
+        let (canceller, real_work, guesses) = Default::default();
+        Ok(Self { commands, busy, canceller, real_work, guesses })
     }
 
     /// Never blocks.
     pub fn send(&self, command: Command) {
+        let is_guess = matches!(command, Command::ReadAhead(_));
+        let raised = if is_guess { &self.guesses } else { &self.real_work };
+        raised.cancel_all();
         if command == Command::Cancel {
             self.canceller.cancel_all();
         } else {
+            let cancel = if is_guess { &self.real_work } else { &self.canceller }.watch();
             // The thread ends only after this handle is dropped.
-            let _ = self.commands.send((command, self.canceller.watch()));
+            let _ = self.commands.send(Order { command, cancel, outdated: self.guesses.watch() });
         }
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        self.canceller.cancel_all();
+        self.send(Command::Cancel);
         // The process may be about to end, and a cancelled load has a half-written file to remove.
         let started = Instant::now();
         while self.busy.try_lock().is_err() && started.elapsed() < TIME_TO_TIDY {
@@ -67,20 +87,32 @@ impl Drop for Engine {
     }
 }
 
-/// Returns the command's last event.
-fn carry_out(command: Command, loaded: &mut Option<Loaded>, job: &Job) -> Result<Event> {
-    let model = loaded.as_mut().ok_or_else(|| Error::new("No model is loaded."));
-    match command {
+/// Returns the command's last event, if it has one.
+fn carry_out(command: Command, models: &mut Models, outdated: &Cancel, job: &Job) -> Result<Option<Event>> {
+    let report_cache =
+        |models: &mut Models| models.current().map(|model| (job.emit)(Event::Cache(model.runner.usage(None))));
+    Ok(Some(match command {
         Command::Load(options) => {
             job.cancel.check()?;
-            let model = loaded.insert(load(&options, job)?);
-            crate::os::trim_heap();
-            (job.emit)(Event::Cache(model.runner.usage(None)));
-            Ok(Event::Loaded(model.info.clone()))
+            let info = models.switch_to(options, job)?;
+            report_cache(models)?;
+            Event::Loaded(info)
         }
-        Command::Generate(request) => model?.answer(&request, job).map(Event::Done),
-        Command::Score(text) => model?.score(text, job).map(Event::Scored),
-        Command::Measure(trial) => model?.measure(trial, job).map(Event::Measured),
-        Command::Unload(_) | Command::Adapt(_) | Command::ReadAhead(_) | Command::Cancel => Err(Error::Cancelled),
-    }
+        Command::Unload(path) => Event::Unloaded(models.unload(&path)?),
+        Command::Adapt(adapters) => {
+            job.cancel.check()?;
+            models.current()?.adapt(&adapters, job)?;
+            report_cache(models)?;
+            Event::Adapted { bytes: models.current()?.adapters.active_bytes() }
+        }
+        Command::Generate(request) => Event::Done(models.current()?.answer(&request, job)?),
+        Command::Score(text) => Event::Scored(models.current()?.score(text, job)?),
+        Command::Measure(trial) => Event::Measured(models.current()?.measure(trial, job)?),
+        Command::ReadAhead(prompt) => {
+            // Whatever is wrong with the prompt is reported if it is really sent.
+            let _ = guarded(|| job.cancel.check().and_then(|()| models.current()?.read_ahead(&prompt, outdated, job)));
+            return Ok(None);
+        }
+        Command::Cancel => Event::Cancelled,
+    }))
 }

@@ -1,6 +1,6 @@
 //! Memory and processor use, through sysinfo.
 
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use sysinfo::System;
 
 use super::Sample;
 use crate::os;
@@ -22,18 +22,11 @@ impl Machine {
         system.refresh_cpu_usage();
         Sample {
             cores: system.cpus().iter().map(|cpu| (cpu.usage() / 100.0).clamp(0.0, 1.0)).collect(),
-            resident_bytes: resident_bytes(system),
+            resident_bytes: os::resident_bytes(),
             total_bytes: os::memory().map(|memory| memory.total_bytes),
             ..Sample::default()
         }
     }
-}
-
-fn resident_bytes(system: &mut System) -> Option<u64> {
-    let pid = sysinfo::get_current_pid().ok()?;
-    let memory_only = ProcessRefreshKind::nothing().without_tasks().with_memory();
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, memory_only);
-    Some(system.process(pid)?.memory())
 }
 
 #[cfg(test)]
@@ -49,6 +42,6 @@ mod tests {
         assert!(sample.resident_bytes < sample.total_bytes);
         assert_eq!(sample.total_bytes, os::memory().map(|memory| memory.total_bytes));
         assert!(!sample.cores.is_empty());
-        assert_eq!(machine.system.unwrap().processes().len(), 1);
+        assert_eq!(machine.system.unwrap().processes().len(), 0);
     }
 }

@@ -1,8 +1,23 @@
 //! Specialists: LoRA adapters, from their files to the terms that a forward pass adds.
 
+mod claims;
+mod config;
+mod file;
+mod fit;
+mod plan;
+mod registry;
+mod weights;
+
+use std::sync::Arc;
+
+use file::{Extent, File};
+use plan::Plan;
+pub use registry::Registry;
+
 use super::ModelOutline;
+use super::job::Cancel;
 use super::protocol::AdapterSource;
-use crate::error::{Result, bail};
+use crate::error::Result;
 
 /// What an adapter's config and header say.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,16 +32,29 @@ pub struct AdapterOutline {
     pub base: Option<String>,
     /// The modules that it changes, such as `q_proj`, each named once.
     pub targets: Vec<String>,
+    plan: Arc<Plan>,
 }
 
 impl AdapterOutline {
     /// Fails with the reason, worded to follow the specialist's name and a colon.
-    pub fn fits(&self, _model: &ModelOutline) -> Result<()> {
-        Ok(())
+    pub fn fits(&self, model: &ModelOutline) -> Result<()> {
+        fit::slots(&self.plan, &model.spec, &model.name).map(drop)
     }
 }
 
 /// Reads the config and the header, and none of the weights. An error is worded to follow the name and a colon.
-pub fn inspect_adapter(_source: &AdapterSource) -> Result<AdapterOutline> {
-    bail!("cannot be read.")
+pub fn inspect_adapter(source: &AdapterSource) -> Result<AdapterOutline> {
+    let File { plan, bytes, .. } = File::read(source, Extent::Header, &Cancel::default())?;
+    let mut targets: Vec<_> =
+        plan.modules.keys().filter_map(|name| name.rsplit('.').next()).map(str::to_owned).collect();
+    targets.sort();
+    targets.dedup();
+    Ok(AdapterOutline {
+        kind: plan.kind(),
+        rank: plan.rank(),
+        bytes: bytes.len() as u64,
+        base: plan.base.clone(),
+        targets,
+        plan: Arc::new(plan),
+    })
 }

@@ -5,9 +5,12 @@
 pub mod candle;
 pub mod cpu;
 
-use super::job::Cancel;
+use std::ops::Range;
+
+use super::format::Tensor;
+use super::job::{Cancel, Progress};
 use super::kv::{PageCopy, PageId};
-use super::model::Linear;
+use super::model::patch::Projection;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug)]
@@ -35,15 +38,21 @@ impl Batch<'_> {
     }
 }
 
-pub type LinearOf<B> = Linear<<B as Backend>::Matrix, <B as Backend>::Vector>;
+#[derive(Clone, Copy)]
+pub struct Footprint {
+    pub bytes: usize,
+    pub is_quantised: bool,
+}
+
+pub type LinearOf<'a, B> = Projection<'a, <B as Backend>::Matrix, <B as Backend>::Vector>;
 
 pub trait Backend: Sized {
-    type Matrix;
-    type Vector;
+    type Matrix: Send + Sync + 'static;
+    type Vector: Send + Sync + 'static;
     const MAX_ROWS: usize;
 
     /// Starts a pass: the residual stream becomes the rows' embeddings.
-    fn embed(&mut self, batch: &Batch, table: &Self::Matrix) -> Result<()>;
+    fn embed(&mut self, batch: &Batch, table: &LinearOf<Self>) -> Result<()>;
 
     /// Normalises the stream and projects it to queries, keys and values, which `attend` then uses.
     fn project_qkv(&mut self, batch: &Batch, norm: &Self::Vector, qkv: &[LinearOf<Self>; 3]) -> Result<()>;
@@ -64,4 +73,17 @@ pub trait Backend: Sized {
     fn logits(&mut self, batch: &Batch, norm: &Self::Vector, head: &LinearOf<Self>, out: &mut [f32]) -> Result<()>;
 
     fn copy_page(&mut self, copy: PageCopy) -> Result<()>;
+
+    /// Loads a matrix that takes the place of one of the model's.
+    fn load_matrix(&mut self, tensor: &Tensor, progress: &mut Progress) -> Result<Self::Matrix>;
+
+    /// Loads the A and B of an adapter's terms, which hold F32, F16 or BF16.
+    fn load_factors(&mut self, tensors: &[&Tensor], cancel: &Cancel) -> Result<Vec<Self::Matrix>>;
+
+    fn load_vector(&self, values: Vec<f32>) -> Result<Self::Vector>;
+
+    /// `[rows, cols]`, dequantised.
+    fn read_rows(&mut self, matrix: &Self::Matrix, rows: Range<usize>) -> Result<Vec<f32>>;
+
+    fn footprint(matrix: &Self::Matrix) -> Footprint;
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::gguf::{self, Metadata};
-use super::{DType, Folder, Mapping, Tensor, folder};
+use super::{DType, Folder, Mapping, Tensor, safetensors};
 use crate::error::{InFile, Result, bail};
 
 /// Where the description of a model, its tokenizer and its template come from.
@@ -44,7 +44,7 @@ impl Checkpoint {
             Source::Folder(folder) => {
                 files = folder.weight_files()?;
                 for file in &files {
-                    tensors.extend(folder::read_safetensors(file).in_file(file)?);
+                    tensors.extend(Mapping::open(file).and_then(safetensors::read).in_file(file)?.tensors);
                 }
             }
         }

@@ -2,12 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::fs::File;
+use std::io::Read;
 use std::ops::{Deref, DerefMut, Range};
 use std::path::Path;
 use std::sync::Arc;
 
 use memmap2::{Mmap, MmapMut, MmapOptions};
 
+use crate::engine::job::Cancel;
 use crate::error::{Error, Result, bail};
 use crate::units;
 
@@ -21,16 +23,33 @@ pub struct Mapping {
 
 impl Mapping {
     pub fn open(path: &Path) -> Result<Arc<Self>> {
-        let explain = |error: std::io::Error| Error::new(format!("cannot be read: {error}."));
-        if !path.metadata().map_err(explain)?.is_file() {
-            bail!("is not a regular file.");
-        }
-        let file = File::open(path).map_err(explain)?;
+        let (file, _) = open(path)?;
         // SAFETY: another program could change the file under the map. Every offset is checked against the
         // length seen here, and the bytes are only ever copied out as numbers, so a change gives wrong
         // weights or, if the file shrinks, SIGBUS, which the program reports. Maps last only through a load.
-        let map = unsafe { Mmap::map(&file) }.map_err(explain)?;
+        let map = unsafe { Mmap::map(&file) }.map_err(unreadable)?;
         Ok(Arc::new(Self { map, of_file: true }))
+    }
+
+    /// A copy, for a file that may be overwritten at any time. `wanted` is given the file's first bytes and its
+    /// size, and says how much of it to read. The rest reads as zeros, and takes no memory.
+    pub fn copy(path: &Path, wanted: impl Fn(&[u8], u64) -> Result<u64>, cancel: &Cancel) -> Result<Arc<Self>> {
+        let ((mut file, size), mut start) = (open(path)?, Vec::new());
+        file.by_ref().take(size.min(8)).read_to_end(&mut start).map_err(unreadable)?;
+        let wanted = wanted(&start, size)?.clamp(start.len() as u64, size) as usize;
+        let mut arena = if wanted as u64 == size { Arena::huge(wanted) } else { Arena::new(size as usize) }?;
+        arena[..start.len()].copy_from_slice(&start);
+        for run in arena[start.len()..wanted].chunks_mut(4 * HUGE_PAGE) {
+            cancel.check()?;
+            file.read_exact(run).map_err(unreadable)?;
+        }
+        Self::from_arena(arena)
+    }
+
+    pub fn of_bytes(bytes: &[u8]) -> Result<Arc<Self>> {
+        let mut arena = Arena::new(bytes.len())?;
+        arena.copy_from_slice(bytes);
+        Self::from_arena(arena)
     }
 
     pub fn from_arena(arena: Arena) -> Result<Arc<Self>> {
@@ -52,6 +71,20 @@ impl Mapping {
         #[cfg(not(unix))]
         let _ = start;
     }
+}
+
+/// The file and its size. Opening a pipe would wait for ever.
+fn open(path: &Path) -> Result<(File, u64)> {
+    if !path.metadata().map_err(unreadable)?.is_file() {
+        bail!("is not a regular file.");
+    }
+    let file = File::open(path).map_err(unreadable)?;
+    let size = file.metadata().map_err(unreadable)?.len();
+    Ok((file, size))
+}
+
+fn unreadable(error: std::io::Error) -> Error {
+    Error::new(format!("cannot be read: {error}."))
 }
 
 impl Deref for Mapping {

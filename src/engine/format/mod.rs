@@ -6,12 +6,15 @@ mod folder;
 pub mod gguf;
 mod mapping;
 pub mod quant;
+mod region;
 pub mod requantise;
+pub mod safetensors;
 mod sniff;
 mod tensor;
 
 pub use checkpoint::{Checkpoint, Source, model_name};
 pub use dtype::DType;
-pub use folder::{Folder, is_whole_safetensors};
+pub use folder::Folder;
 pub use mapping::{Arena, Mapping};
+pub use region::Region;
 pub use tensor::Tensor;

@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::mapping::HUGE_PAGE;
-use super::{DType, Mapping, quant};
+use super::quant::{self, Target};
+use super::{Arena, DType, Mapping};
+use crate::engine::job::Cancel;
 use crate::error::{Result, bail};
 use crate::units;
 
@@ -31,6 +33,27 @@ impl Tensor {
             bail!("{}", cut_off(mapping.len()));
         }
         Ok(Self { dtype, rows, cols, mapping: mapping.clone(), offset, interleaved_head: None })
+    }
+
+    pub fn of_floats(values: &[f32], cols: usize) -> Result<Self> {
+        Self::new(&Mapping::of_bytes(bytemuck::cast_slice(values))?, 0, DType::F32, values.len() / cols, cols)
+    }
+
+    pub fn transposed(&self) -> Result<Self> {
+        let values = self.to_f32();
+        let column = |col: usize| values[col..].iter().step_by(self.cols).copied();
+        Self::of_floats(&(0..self.cols).flat_map(column).collect::<Vec<_>>(), self.rows)
+    }
+
+    pub fn quantised(&self, target: Target, cancel: &Cancel) -> Result<Self> {
+        let (row_bytes, mut values) = (target.dtype().bytes(self.cols), vec![0.0; self.cols]);
+        let mut arena = Arena::new(self.rows * row_bytes)?;
+        for (row, out) in arena.chunks_exact_mut(row_bytes).enumerate() {
+            cancel.check()?;
+            quant::dequantise(self.dtype, self.row(row), &mut values);
+            target.quantise(&values, out);
+        }
+        Self::new(&Mapping::from_arena(arena)?, 0, target.dtype(), self.rows, self.cols)
     }
 
     /// Undoes the order in which GGUF stores the rows of Llama's Q and K, so that all that comes after
@@ -75,6 +98,24 @@ impl Tensor {
             quant::dequantise(self.dtype, self.row(row), out);
         }
         values
+    }
+
+    /// Whether every weight is a number that F16 can hold.
+    pub fn is_sound(&self) -> bool {
+        // Magnitudes order as their bits do, and integer comparisons vectorise.
+        let limit = half::f16::MAX.to_f32();
+        let halves = |limit: u16| {
+            let values = self.data().as_chunks().0.iter();
+            values.fold(true, |sound, x| sound & (u16::from_le_bytes(*x) & 0x7fff <= limit))
+        };
+        match self.dtype {
+            DType::F32 => {
+                self.data().as_chunks().0.iter().fold(true, |sound, x| sound & (f32::from_le_bytes(*x).abs() <= limit))
+            }
+            DType::F16 => halves(half::f16::MAX.to_bits()),
+            DType::BF16 => halves((limit.to_bits() >> 16) as u16),
+            _ => self.to_f32().iter().all(|x| x.abs() <= limit),
+        }
     }
 
     /// Whether every byte is zero. For real weights this reads only the first few.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::sample::Sampler;
 use super::stops::Stops;
-use super::{Loaded, Runner};
+use super::{Keep, Loaded, Runner};
 use crate::engine::job::Job;
 use crate::engine::kv::Sequence;
 use crate::engine::protocol::{Answer, CacheUsage, Event, Prefill, Prompt, Request, Stage, StopReason};
@@ -22,12 +22,13 @@ impl Loaded {
             prefill: Prefill::default(),
             decoded: (0, Duration::ZERO),
         };
-        let stop = job.cancel.check().and_then(|()| self.read(&request.prompt, job)).and_then(|prompt| {
+        let ready = job.cancel.check().and_then(|()| self.adapters.refresh(&mut self.runner, job));
+        let stop = ready.and_then(|()| self.read(&request.prompt, job)).and_then(|prompt| {
             // The last token is always computed, since its logits are needed.
             let Some((_, reusable)) = prompt.split_last() else { bail!("The prompt is empty.") };
             let room = self.info.context - prompt.len() + 1;
             let mut active_tokens = 0;
-            let stop = self.runner.with_sequence(reusable, true, |runner, sequence| {
+            let stop = self.runner.with_sequence(reusable, Keep::All, |runner, sequence| {
                 let limit = request.max_tokens.map_or(room, |most| most.min(room));
                 let stop = run.prefill(runner, sequence, &prompt).and_then(|()| run.decode(runner, sequence, limit));
                 active_tokens = sequence.tokens().len();

@@ -5,8 +5,8 @@ use std::time::Instant;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::Loaded;
 use super::answer::rate;
+use super::{Keep, Loaded};
 use crate::engine::job::Job;
 use crate::engine::protocol::{Speed, Trial};
 use crate::error::{Result, bail};
@@ -24,7 +24,7 @@ impl Loaded {
         }
         let (mut rng, vocab) = (ChaCha8Rng::seed_from_u64(0), self.runner.vocab() as u32);
         let mut random = |len: usize| (0..len).map(|_| rng.random_range(0..vocab)).collect::<Vec<_>>();
-        self.runner.with_sequence(&[], false, |runner, sequence| {
+        self.runner.with_sequence(&[], Keep::Nothing, |runner, sequence| {
             let quiet = |_: &_, _: &_, _| Ok(());
             runner.extend(sequence, &random(trial.depth), &job.cancel, quiet)?;
             let mut time = |tokens: usize, at_once: usize| {

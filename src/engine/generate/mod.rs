@@ -1,5 +1,6 @@
-//! What the engine does with a loaded model: answer, score and measure.
+//! What the engine does with a loaded model: answer, read ahead, score and measure.
 
+mod ahead;
 mod answer;
 mod measure;
 mod runner;
@@ -9,10 +10,11 @@ mod stops;
 
 use std::sync::Arc;
 
-pub use runner::Runner;
+pub use runner::{Keep, Runner};
 
+use super::adapter::Registry;
 use super::job::Job;
-use super::protocol::{ModelInfo, Prompt};
+use super::protocol::{Adapter, ModelInfo, Prompt};
 use super::text::Text;
 use crate::aside::Aside;
 use crate::error::{Error, Result, bail};
@@ -25,9 +27,19 @@ pub struct Loaded {
     pub info: ModelInfo,
     pub text: Arc<Text>,
     pub runner: Runner,
+    pub adapters: Registry,
 }
 
 impl Loaded {
+    pub fn adapt(&mut self, adapters: &[Adapter], job: &Job) -> Result<()> {
+        self.adapters.adapt(adapters, &mut self.runner, job)
+    }
+
+    /// Weights, specialists and KV cache.
+    pub fn bytes(&self) -> u64 {
+        self.info.weight_bytes + self.adapters.bytes() + self.runner.usage(None).committed_bytes
+    }
+
     /// The tokens of `prompt`, which are known to the model and fit its context.
     fn read(&self, prompt: &Prompt, job: &Job) -> Result<Vec<u32>> {
         let bytes = match prompt {

@@ -4,9 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::slice::ChunksExact;
 
 use crate::engine::backend::{Batch, Row};
-use crate::engine::job::Cancel;
-use crate::engine::kv::{PAGE_TOKENS, PageTable, Prefix, Sequence};
-use crate::engine::model::Model;
+use crate::engine::job::{Cancel, Job};
+use crate::engine::kv::{PAGE_TOKENS, PageCopy, PageTable, Prefix, Sequence};
+use crate::engine::model::patch::Change;
+use crate::engine::model::{Attached, Model};
 use crate::engine::protocol::CacheUsage;
 use crate::error::Result;
 
@@ -21,9 +22,22 @@ pub enum Logits {
     All,
 }
 
+/// What becomes of the tokens that a sequence computes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keep {
+    Nothing,
+    All,
+    /// Only as far as the next sequence agrees with them. Every key that is typed makes a new guess at the prompt,
+    /// and keeping each would fill the cache.
+    AsGuess,
+}
+
 pub struct Runner {
     model: Box<dyn Model>,
     table: PageTable,
+    /// Names the active adapters. All else that shapes keys and values is the same for the whole table.
+    partition: Prefix,
+    guess: Option<Sequence>,
     page_bytes: usize,
     vocab: usize,
     rows: Vec<Row>,
@@ -34,35 +48,68 @@ pub struct Runner {
 impl Runner {
     pub fn new(model: Box<dyn Model>, vocab: usize, pages: usize, page_bytes: usize) -> Self {
         let (rows, logits) = (Vec::with_capacity(model.max_rows()), vec![0.0; MAX_LOGITS.max(vocab)]);
-        Self { model, table: PageTable::new(pages), page_bytes, vocab, rows, logits }
+        Self {
+            model,
+            table: PageTable::new(pages),
+            partition: Prefix::default(),
+            guess: None,
+            page_bytes,
+            vocab,
+            rows,
+            logits,
+        }
     }
 
     pub fn vocab(&self) -> usize {
         self.vocab
     }
 
-    /// Runs `work` on a sequence that starts with as much of `cached` as the cache holds. What it computes is
-    /// kept for later sequences if `keep` is set, and its pages come back however it ends.
+    pub fn attach(&mut self, changes: &[Change], job: &Job) -> Result<Attached> {
+        self.model.attach(changes, job)
+    }
+
+    /// `partition` must differ for any two stacks that can give different results.
+    pub fn activate(&mut self, stack: &[(Attached, f32)], partition: Prefix) -> Result<()> {
+        self.model.activate(stack)?;
+        if std::mem::replace(&mut self.partition, partition) != partition {
+            self.guess.take().into_iter().for_each(|guess| self.table.close(guess));
+        }
+        Ok(())
+    }
+
+    /// Runs `work` on a sequence that starts with as much of `cached` as the cache holds. Its pages come back
+    /// however it ends.
     pub fn with_sequence<T>(
         &mut self,
         cached: &[u32],
-        keep: bool,
+        keep: Keep,
         work: impl FnOnce(&mut Self, &mut Sequence) -> Result<T>,
     ) -> Result<T> {
-        // The table belongs to one loaded model, so all that shapes its values is the same throughout.
-        let (mut sequence, copy) = self.table.open(Prefix::default(), cached);
+        let (mut sequence, copy) = self.open(cached);
         let mut whole = false;
         let result = catch_unwind(AssertUnwindSafe(|| {
             copy.map(|copy| self.model.copy_page(copy)).transpose()?;
             whole = true;
             work(self, &mut sequence)
         }));
-        if keep && whole {
-            self.table.close(sequence)
-        } else {
-            self.table.discard(sequence)
+        match keep {
+            Keep::All if whole => self.table.close(sequence),
+            Keep::AsGuess if whole => self.guess = Some(sequence),
+            _ => self.table.discard(sequence),
         }
         result.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
+    /// Goes on with the guess, unless the rest of the cache has more of `cached`.
+    fn open(&mut self, cached: &[u32]) -> (Sequence, Option<PageCopy>) {
+        if let Some(mut guess) = self.guess.take() {
+            guess.agree_with(cached);
+            if cached.starts_with(guess.tokens()) && guess.tokens().len() >= self.table.held(self.partition, cached) {
+                return (guess, None);
+            }
+            self.table.close(guess);
+        }
+        self.table.open(self.partition, cached)
     }
 
     /// `tokens` in the fewest passes, of about equal size.
@@ -116,7 +163,7 @@ impl Runner {
 
     /// With `sequence` as the active one.
     pub fn usage(&self, sequence: Option<&Sequence>) -> CacheUsage {
-        let active_tokens = sequence.map_or(0, |sequence| sequence.tokens().len());
+        let active_tokens = sequence.or(self.guess.as_ref()).map_or(0, |sequence| sequence.tokens().len());
         CacheUsage {
             active_tokens,
             held_tokens: active_tokens + self.table.idle_tokens(),

@@ -1,8 +1,8 @@
 //! The log-probability of each token of a text.
 
-use super::Loaded;
 use super::runner::Logits;
 use super::sample::normaliser;
+use super::{Keep, Loaded};
 use crate::engine::job::Job;
 use crate::engine::protocol::{Prompt, Score, Stage};
 use crate::error::{Result, bail};
@@ -15,7 +15,7 @@ impl Loaded {
         }
         let (inputs, mut targets) = (&tokens[..tokens.len() - 1], tokens[1..].iter());
         let (mut logprobs, mut progress) = (Vec::new(), job.progress(Stage::Reading, inputs.len()));
-        self.runner.with_sequence(&[], false, |runner, sequence| {
+        self.runner.with_sequence(&[], Keep::Nothing, |runner, sequence| {
             for part in runner.passes(inputs, Logits::All) {
                 for (logits, &next) in runner.pass(sequence, part, Logits::All, &job.cancel)?.zip(&mut targets) {
                     logprobs.push(logits[next as usize] - normaliser(logits)?);

@@ -69,6 +69,11 @@ impl Sequence {
         assert!(len >= self.shared_tokens, "a shared page must not be rewritten");
         self.tokens.truncate(len);
     }
+
+    /// Forgets what it has computed past the point where it parts from `tokens`.
+    pub fn agree_with(&mut self, tokens: &[u32]) {
+        self.rewind(common(&self.tokens, tokens).max(self.shared_tokens));
+    }
 }
 
 /// A page that the back end must copy before the sequence writes to it.
@@ -111,14 +116,13 @@ impl PageTable {
         let mut sequence = Sequence { partition, pages: Vec::new(), tokens: Vec::new(), shared_tokens: 0 };
         let mut prefix = partition;
         for chunk in tokens.chunks(PAGE_TOKENS) {
-            let candidates = self.index.get(&prefix).into_iter().flatten();
-            let best = candidates.map(|&id| (common(&self.pages[id].tokens, chunk), id)).max();
-            let Some((shared @ 1.., id)) = best else { break };
+            let Some((shared, id)) = self.best_match(prefix, chunk) else { break };
             self.pages[id].users += 1;
             let own = if shared == PAGE_TOKENS { Some(id) } else { self.writable(id, shared) };
             let Some(own) = own else { break };
             sequence.pages.push(own);
             sequence.commit(&chunk[..shared]);
+
             if shared < PAGE_TOKENS {
                 return (sequence, (own != id).then_some(PageCopy { from: id, to: own }));
             }
@@ -126,6 +130,26 @@ impl PageTable {
             prefix = prefix.then(chunk);
         }
         (sequence, None)
+    }
+
+    /// How many of the first of `tokens` the cache holds.
+    pub fn held(&self, partition: Prefix, tokens: &[u32]) -> usize {
+        let (mut prefix, mut held) = (partition, 0);
+        for chunk in tokens.chunks(PAGE_TOKENS) {
+            let shared = self.best_match(prefix, chunk).map_or(0, |(shared, _)| shared);
+            held += shared;
+            if shared < PAGE_TOKENS {
+                break;
+            }
+            prefix = prefix.then(chunk);
+        }
+        held
+    }
+
+    /// Of the pages after `prefix`, the one that starts with the most of `chunk`, and how many tokens that is.
+    fn best_match(&self, prefix: Prefix, chunk: &[u32]) -> Option<(usize, PageId)> {
+        let candidates = self.index.get(&prefix)?.iter();
+        candidates.map(|&id| (common(&self.pages[id].tokens, chunk), id)).max().filter(|&(shared, _)| shared > 0)
     }
 
     /// Trades a hold on page `id` for a page in which to write after its first `shared` tokens.

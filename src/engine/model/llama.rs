@@ -3,9 +3,11 @@
 use serde_json::Value;
 
 use super::rope::{Rope, Scaling};
-use super::spec::{Names, Spec};
+use super::spec::{Family, Names, Spec};
 use crate::engine::format::gguf::Metadata;
 use crate::error::{Error, Result, bail};
+
+const FAMILY: Family = Family { architecture: "llama", folder: FOLDER_NAMES, gguf: GGUF_NAMES };
 
 const FOLDER_NAMES: Names = Names {
     embedding: "model.embed_tokens",
@@ -66,7 +68,8 @@ pub fn from_config(config: &Value) -> Result<Spec> {
         norm_eps: config["rms_norm_eps"].as_f64().unwrap_or(1e-6) as f32,
         rope: rope_from_config(config)?,
         tied_head: config["tie_word_embeddings"].as_bool().unwrap_or(false),
-        names: &FOLDER_NAMES,
+        names: &FAMILY.folder,
+        family: &FAMILY,
     })
 }
 
@@ -127,6 +130,7 @@ pub fn from_gguf(keys: &Metadata) -> Result<Spec> {
         norm_eps: keys.need("llama.attention.layer_norm_rms_epsilon", Metadata::number)? as f32,
         rope: Rope { theta: keys.number("llama.rope.freq_base").unwrap_or(10_000.0) as f32, scaling },
         tied_head: true,
-        names: &GGUF_NAMES,
+        names: &FAMILY.gguf,
+        family: &FAMILY,
     })
 }

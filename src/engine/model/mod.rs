@@ -1,14 +1,19 @@
 //! One decoder, described by a [`Spec`]. Each family's file fills in the spec from the model's own files.
 
+mod attach;
 mod decoder;
 mod llama;
+pub mod patch;
 mod rope;
+mod slot;
 mod spec;
 mod weights;
 
-pub use decoder::{Decoder, Model};
+pub use decoder::{Attached, Decoder, Model};
+
 pub use rope::Rope;
-pub use spec::Spec;
+pub use slot::{Part, Slot};
+pub use spec::{Names, Spec};
 pub use weights::{Linear, Weights};
 
 use super::format::Source;

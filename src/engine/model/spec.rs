@@ -18,7 +18,18 @@ pub struct Spec {
     pub rope: Rope,
     /// The output head is the embedding table, unless the file has a head of its own.
     pub tied_head: bool,
+    /// Those of the container that the model came in.
     pub names: &'static Names,
+    pub family: &'static Family,
+}
+
+/// An adapter may come in another container than its base.
+#[derive(Debug, PartialEq)]
+pub struct Family {
+    /// GGUF's `general.architecture`.
+    pub architecture: &'static str,
+    pub folder: Names,
+    pub gguf: Names,
 }
 
 /// What one container calls a family's tensors, without `.weight` or `.bias`.

@@ -4,9 +4,9 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use crate::engine::generate::Loaded;
+use crate::engine::generate::Keep;
 use crate::engine::load::load;
-use crate::engine::testing::{options, quiet};
+use crate::engine::testing::{adapter, is_alone, options, quiet};
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 
@@ -31,18 +31,18 @@ unsafe impl GlobalAlloc for Counting {
 
 #[test]
 fn decoding_allocates_nothing() {
-    // The count is the whole process's, so the test runs again in a process that runs nothing else.
-    if std::env::var_os("SCONCE_TEST_ALONE").is_none() {
-        let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
-        let output = alone.env("SCONCE_TEST_ALONE", "1").arg("decoding_allocates_nothing").output().unwrap();
-        let report = String::from_utf8_lossy(&output.stdout);
-        return assert!(output.status.success() && report.contains("1 passed"), "{report}");
+    if !is_alone("decoding_allocates_nothing") {
+        return;
     }
-    for model in ["models/llama", "quants/q4_k_m.gguf", "quants/q8_0.gguf"] {
+    let stack = ["llama-dora", "llama-patterns", "kinds-embed-head"].map(|name| adapter(name, 0.5));
+    let cases =
+        [("models/llama", &[][..]), ("quants/q4_k_m.gguf", &[]), ("quants/q8_0.gguf", &[]), ("models/llama", &stack)];
+    for (model, adapters) in cases {
         let (job, before_load) = (quiet(), ALLOCATIONS.load(SeqCst));
-        let Loaded { mut runner, .. } = load(&options(model), &job).unwrap();
+        let mut loaded = load(&options(model), &job, drop).unwrap();
+        loaded.adapt(adapters, &job).unwrap();
         assert!(ALLOCATIONS.load(SeqCst) > before_load, "the counter counts");
-        let counted = runner.with_sequence(&[], false, |runner, sequence| {
+        let counted = loaded.runner.with_sequence(&[], Keep::Nothing, |runner, sequence| {
             // Sizes the sequence's own lists of tokens and pages, which are no part of the pass.
             runner.extend(sequence, &[7; 600], &job.cancel, |_, _, _| Ok(()))?;
             sequence.rewind(0);

@@ -157,7 +157,7 @@ fn a_damaged_header_never_panics() {
         let (mut bytes, path) = (model.clone(), home.path().join("damaged.gguf"));
         damage.into_iter().for_each(|(at, byte)| bytes[at] = byte);
         replace_file(&path, &bytes);
-        let answer = load(&LoadOptions { path, ..options("") }, &quiet()).and_then(|mut model| model.answer(&request("The"), &quiet()));
+        let answer = load(&LoadOptions { path, ..options("") }, &quiet(), drop).and_then(|mut model| model.answer(&request("The"), &quiet()));
         prop_assert!(!answer.is_err_and(|error| error.to_string().contains("hit a bug")));
     });
 }

@@ -1,7 +1,11 @@
 //! The engine as a whole, through its protocol.
 
+mod adapter_files;
+mod ahead;
 mod allocation;
 mod answers;
 mod batches;
 mod files;
 mod quantising;
+mod resident;
+mod specialists;

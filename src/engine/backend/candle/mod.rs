@@ -1,34 +1,31 @@
 //! The same operations on a candle device.
 
+mod matrix;
 mod pages;
+mod terms;
 
-use candle_core::quantized::{GgmlDType, QMatMul, QStorage, QTensor};
-use candle_core::{D, Device, Module, Tensor};
+use std::ops::Range;
+
+use candle_core::{D, Device, Tensor};
+use matrix::Matrix;
+pub use matrix::held_bytes;
 use pages::Pages;
 
-use super::{Backend, Batch, Row};
-use crate::engine::format::{self, DType};
+use super::{Backend, Batch, Footprint, Row};
+use crate::engine::format;
 use crate::engine::job::{Cancel, Progress};
 use crate::engine::kv::PageCopy;
-use crate::engine::model::{self, Decoder, Spec, Weights};
+use crate::engine::model::patch::Projection;
+use crate::engine::model::{Decoder, Spec, Weights};
 use crate::error::{Error, Result};
 
-type Linear = model::Linear<Matrix, Tensor>;
+type Linear<'a> = Projection<'a, Matrix, Tensor>;
 
 impl From<candle_core::Error> for Error {
     fn from(error: candle_core::Error) -> Self {
         Self::new(format!("The candle back end failed: {error}"))
     }
 }
-
-/// A matrix in runs of rows. candle cannot stop inside an operation, so a run bounds the wait for a cancel.
-pub struct Matrix {
-    runs: Vec<QMatMul>,
-    run_rows: usize,
-}
-
-/// Weights in a run.
-const RUN_WEIGHTS: usize = 1 << 21;
 
 pub struct Candle {
     spec: Spec,
@@ -50,7 +47,7 @@ pub fn load(
     progress: &mut Progress,
 ) -> Result<Decoder<Candle>> {
     let weights = tensors.convert(
-        |tensor| upload(tensor, &device, progress),
+        |tensor| Matrix::upload(tensor, &device, |bytes| progress.advance(bytes)),
         |vector| Ok(Tensor::new(vector.to_f32().as_slice(), &device)?),
     )?;
     let unset = Tensor::new(0_f32, &device)?;
@@ -63,42 +60,12 @@ pub fn load(
         qkv: Vec::new(),
         device,
     };
-    Ok(Decoder { backend, weights })
-}
-
-/// The memory that `tensor` takes here: floats of every width are held as `f32`.
-pub fn held_bytes(tensor: &format::Tensor) -> usize {
-    if tensor.dtype.is_float() { tensor.rows * tensor.cols * size_of::<f32>() } else { tensor.bytes() }
-}
-
-fn upload(tensor: &format::Tensor, device: &Device, progress: &mut Progress) -> Result<Matrix> {
-    let dtype = match tensor.dtype {
-        DType::F32 => GgmlDType::F32,
-        DType::F16 => GgmlDType::F16,
-        DType::BF16 => GgmlDType::BF16,
-        DType::Q4_0 => GgmlDType::Q4_0,
-        DType::Q4_1 => GgmlDType::Q4_1,
-        DType::Q5_0 => GgmlDType::Q5_0,
-        DType::Q8_0 => GgmlDType::Q8_0,
-        DType::Q4_K => GgmlDType::Q4K,
-        DType::Q6_K => GgmlDType::Q6K,
-    };
-    let run_rows = (RUN_WEIGHTS / tensor.cols).next_multiple_of(16);
-    let run = |start: usize| {
-        let rows = start..tensor.rows.min(start + run_rows);
-        let bytes = rows.clone().map(|row| tensor.row(row)).collect::<Vec<_>>().concat();
-        let storage = QStorage::from_data(bytes.as_slice().into(), device, dtype)?;
-        tensor.evict(rows.clone());
-        progress.advance(bytes.len())?;
-        Ok(QMatMul::from_qtensor(QTensor::new(storage, (rows.len(), tensor.cols))?)?)
-    };
-    Ok(Matrix { runs: (0..tensor.rows).step_by(run_rows).map(run).collect::<Result<_>>()?, run_rows })
+    Ok(Decoder::new(backend, weights))
 }
 
 fn project(x: &Tensor, linear: &Linear, cancel: &Cancel) -> Result<Tensor> {
-    let part = |run: &QMatMul| cancel.check().and_then(|()| Ok(run.forward(x)?));
-    let y = Tensor::cat(&linear.matrix.runs.iter().map(part).collect::<Result<Vec<_>>>()?, 1)?;
-    Ok(match &linear.bias {
+    let y = terms::apply(linear.matrix.multiply(x, cancel)?, linear, |a| a.multiply(x, cancel), cancel)?;
+    Ok(match linear.bias {
         Some(bias) => y.broadcast_add(bias)?,
         None => y,
     })
@@ -138,12 +105,9 @@ impl Backend for Candle {
     type Vector = Tensor;
     const MAX_ROWS: usize = 32;
 
-    fn embed(&mut self, batch: &Batch, table: &Matrix) -> Result<()> {
-        let embedding = |row: &Row| {
-            let (run, within) = (row.token as usize / table.run_rows, row.token as usize % table.run_rows);
-            table.runs[run].embedding(&Tensor::new(&[within as u32], &self.device)?)
-        };
-        self.stream = Tensor::cat(&batch.rows.iter().map(embedding).collect::<Result<Vec<_>, _>>()?, 0)?;
+    fn embed(&mut self, batch: &Batch, table: &Linear) -> Result<()> {
+        let look_up = |matrix: &Matrix| matrix.rows(batch.rows.iter().map(|row| row.token as usize), &self.device);
+        self.stream = terms::apply(look_up(table.matrix)?, table, look_up, batch.cancel)?;
         let angles = batch.rows.iter().flat_map(|row| self.frequencies.iter().map(|f| row.position as f32 * f));
         let angles = Tensor::from_vec(angles.collect(), (batch.rows.len(), self.frequencies.len()), &self.device)?;
         self.turns = [angles.cos()?, angles.sin()?];
@@ -188,5 +152,25 @@ impl Backend for Candle {
 
     fn copy_page(&mut self, copy: PageCopy) -> Result<()> {
         self.pages.copy(copy)
+    }
+
+    fn load_matrix(&mut self, tensor: &format::Tensor, progress: &mut Progress) -> Result<Matrix> {
+        Matrix::upload(tensor, &self.device, |bytes| progress.advance(bytes))
+    }
+
+    fn load_factors(&mut self, tensors: &[&format::Tensor], cancel: &Cancel) -> Result<Vec<Matrix>> {
+        tensors.iter().map(|tensor| Matrix::upload(tensor, &self.device, |_| cancel.check())).collect()
+    }
+
+    fn load_vector(&self, values: Vec<f32>) -> Result<Tensor> {
+        Ok(Tensor::new(values, &self.device)?)
+    }
+
+    fn read_rows(&mut self, matrix: &Matrix, rows: Range<usize>) -> Result<Vec<f32>> {
+        Ok(matrix.rows(rows, &self.device)?.flatten_all()?.to_vec1()?)
+    }
+
+    fn footprint(matrix: &Matrix) -> Footprint {
+        matrix.footprint
     }
 }

@@ -9,19 +9,18 @@ use std::ops::Range;
 
 use super::pool::{Disjoint, Pool};
 use super::simd::LANES;
-use crate::engine::format::{Arena, DType, Tensor, quant};
+use crate::engine::format::{Arena, DType, Region, Tensor, quant};
 use crate::engine::job::Progress;
 use crate::error::Result;
 
 /// Rows in a strip.
 pub const STRIP: usize = 2 * LANES;
 
-/// Where a matrix lies in the arena.
 pub struct Matrix {
     pub dtype: DType,
     pub rows: usize,
     pub cols: usize,
-    offset: usize,
+    packed: Region,
 }
 
 impl Matrix {
@@ -29,8 +28,44 @@ impl Matrix {
         self.rows.div_ceil(STRIP)
     }
 
+    pub fn bytes(&self) -> usize {
+        self.packed.len()
+    }
+
     fn strip_bytes(&self) -> usize {
         STRIP * self.dtype.bytes(self.cols)
+    }
+
+    pub fn strip(&self, index: usize) -> &[u8] {
+        &self.packed[index * self.strip_bytes()..][..self.strip_bytes()]
+    }
+
+    pub fn strips_mut(&mut self) -> impl Iterator<Item = &mut [u8]> {
+        let (strips, strip_bytes) = (self.strips(), self.strip_bytes());
+        self.packed.chunks_exact_mut(strip_bytes).take(strips)
+    }
+
+    /// One row as `f32`, which is how a token finds its embedding.
+    pub fn row(&self, row: usize, out: &mut [f32]) {
+        let (dtype, lane) = (self.dtype, row % LANES);
+        let panels = self.strip(row / STRIP).chunks_exact(LANES * dtype.block_bytes());
+        let mut block = [0; 256];
+        for (panel, out) in panels.skip(row % STRIP / LANES).step_by(2).zip(out.chunks_exact_mut(dtype.block_len())) {
+            for (bytes, piece) in fields(dtype) {
+                let (from, to) = (&panel[bytes.start * LANES..bytes.end * LANES], &mut block[bytes.clone()]);
+                match piece {
+                    1 => pick::<1>(from, lane, to),
+                    2 => pick::<2>(from, lane, to),
+                    _ => pick::<4>(from, lane, to),
+                }
+            }
+            if dtype == DType::Q5_0 {
+                let moved = u32::from_le_bytes([block[2], block[3], block[4], block[5]]);
+                let bits = (0..32).fold(0, |bits, i| bits | (((moved >> fifth_bit(i)) & 1) << i));
+                block[2..6].copy_from_slice(&u32::to_le_bytes(bits));
+            }
+            quant::dequantise(dtype, &block[..dtype.block_bytes()], out);
+        }
     }
 }
 
@@ -63,30 +98,38 @@ const FIFTH_BITS: [u32; 256] = {
     table
 };
 
-/// All the matrices of a model, in one allocation.
-pub struct Store {
-    arena: Arena,
-    used: usize,
+/// Room for the matrices of a model or an adapter, in one allocation that lasts as long as any of them.
+pub struct Store(Region);
+
+fn packed_bytes(dtype: DType, rows: usize, cols: usize) -> usize {
+    (rows.next_multiple_of(STRIP) * dtype.bytes(cols)).next_multiple_of(64)
 }
 
 impl Store {
-    pub fn new<'a>(tensors: impl Iterator<Item = &'a Tensor>) -> Result<Self> {
-        let size = |tensor: &Tensor| (tensor.rows.next_multiple_of(STRIP) * tensor.row_bytes()).next_multiple_of(64);
-        Ok(Self { arena: Arena::huge(tensors.map(size).sum())?, used: 0 })
+    /// For matrices of these types, rows and columns.
+    pub fn new(shapes: impl Iterator<Item = (DType, usize, usize)>) -> Result<Self> {
+        Ok(Self(Arena::huge(shapes.map(|(dtype, rows, cols)| packed_bytes(dtype, rows, cols)).sum())?.into()))
+    }
+
+    pub fn for_tensors<'a>(tensors: impl Iterator<Item = &'a Tensor>) -> Result<Self> {
+        Self::new(tensors.map(|tensor| (tensor.dtype, tensor.rows, tensor.cols)))
+    }
+
+    /// The next matrix, all zeros.
+    pub fn take(&mut self, dtype: DType, rows: usize, cols: usize) -> Matrix {
+        Matrix { dtype, rows, cols, packed: self.0.take(packed_bytes(dtype, rows, cols)) }
     }
 
     /// Copies `tensor` in, and lets go of its place in the mapped file.
     pub fn pack(&mut self, tensor: &Tensor, pool: &mut Pool, progress: &mut Progress) -> Result<Matrix> {
-        let matrix = Matrix { dtype: tensor.dtype, rows: tensor.rows, cols: tensor.cols, offset: self.used };
+        let mut matrix = self.take(tensor.dtype, tensor.rows, tensor.cols);
         let strip_bytes = matrix.strip_bytes();
-        self.used += (matrix.strips() * strip_bytes).next_multiple_of(64);
-        let packed = Disjoint::new(&mut self.arena[matrix.offset..self.used]);
+        let packed = Disjoint::new(&mut matrix.packed);
         let zeros = vec![0; tensor.row_bytes()];
         for run in tensor.runs(STRIP) {
             pool.each(run.len().div_ceil(STRIP), |index| {
                 let first = run.start + index * STRIP;
-                let rows =
-                    std::array::from_fn(|i| if first + i < tensor.rows { tensor.row(first + i) } else { &zeros });
+                let rows = rows_of_strip(tensor, first, &zeros);
                 // SAFETY: each task has its own strip.
                 pack_strip(tensor.dtype, &rows, unsafe { packed.part(first / STRIP * strip_bytes, strip_bytes) });
             });
@@ -95,30 +138,11 @@ impl Store {
         }
         Ok(matrix)
     }
+}
 
-    pub fn strip(&self, matrix: &Matrix, index: usize) -> &[u8] {
-        &self.arena[matrix.offset + index * matrix.strip_bytes()..][..matrix.strip_bytes()]
-    }
-
-    /// One row as `f32`, which is how a token finds its embedding.
-    pub fn row(&self, matrix: &Matrix, row: usize, out: &mut [f32]) {
-        let (dtype, lane) = (matrix.dtype, row % LANES);
-        let panels = self.strip(matrix, row / STRIP).chunks_exact(LANES * dtype.block_bytes());
-        let mut block = [0; 256];
-        for (panel, out) in panels.skip(row % STRIP / LANES).step_by(2).zip(out.chunks_exact_mut(dtype.block_len())) {
-            for (bytes, piece) in fields(dtype) {
-                for at in bytes.clone().step_by(*piece) {
-                    block[at..at + piece].copy_from_slice(&panel[at * LANES + lane * piece..][..*piece]);
-                }
-            }
-            if dtype == DType::Q5_0 {
-                let moved = u32::from_le_bytes([block[2], block[3], block[4], block[5]]);
-                let bits = (0..32).fold(0, |bits, i| bits | (((moved >> fifth_bit(i)) & 1) << i));
-                block[2..6].copy_from_slice(&u32::to_le_bytes(bits));
-            }
-            quant::dequantise(dtype, &block[..dtype.block_bytes()], out);
-        }
-    }
+/// The stored rows of the strip that starts at row `first`, with `zeros` for those past the end.
+pub fn rows_of_strip<'a>(tensor: &'a Tensor, first: usize, zeros: &'a [u8]) -> [&'a [u8]; STRIP] {
+    std::array::from_fn(|i| if first + i < tensor.rows { tensor.row(first + i) } else { zeros })
 }
 
 fn pack_strip(dtype: DType, rows: &[&[u8]; STRIP], strip: &mut [u8]) {
@@ -149,4 +173,10 @@ fn interleave<const PIECE: usize>(rows: &[&[u8]], from: usize, to: &mut [u8]) {
             vector[lane] = *piece;
         }
     }
+}
+
+/// Undoes [`interleave`] for one lane.
+fn pick<const PIECE: usize>(from: &[u8], lane: usize, to: &mut [u8]) {
+    let vectors = from.as_chunks::<PIECE>().0.as_chunks::<LANES>().0;
+    to.as_chunks_mut::<PIECE>().0.iter_mut().zip(vectors).for_each(|(piece, vector)| *piece = vector[lane]);
 }

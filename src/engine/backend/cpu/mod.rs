@@ -2,22 +2,26 @@
 #![allow(unsafe_code)]
 
 mod attend;
+mod factors;
 mod kernels;
 mod matrix;
 mod pool;
 mod project;
 pub mod simd;
+mod terms;
+
+use std::ops::Range;
 
 use attend::Attention;
 pub use attend::page_bytes;
 use matrix::{Matrix, Store};
-use pool::Pool;
+use pool::{Disjoint, Pool};
 use project::{Linear, Projector, Rows, Write};
 use simd::{Simd, vectorised, with_best};
 
-use super::{Backend, Batch};
+use super::{Backend, Batch, Footprint};
 use crate::engine::format::{Arena, Tensor};
-use crate::engine::job::Progress;
+use crate::engine::job::{Cancel, Progress};
 use crate::engine::kv::PageCopy;
 use crate::engine::model::{Decoder, Spec, Weights};
 use crate::error::Result;
@@ -63,18 +67,18 @@ pub fn load<S: Simd>(
     pages: usize,
     progress: &mut Progress,
 ) -> Result<Decoder<Cpu<S>>> {
-    let (mut pool, mut store) = (Pool::new(threads)?, Store::new(tensors.matrices())?);
+    let (mut pool, mut store) = (Pool::new(threads)?, Store::for_tensors(tensors.matrices())?);
     let weights = tensors.convert(|tensor| store.pack(tensor, &mut pool, progress), |vector| Ok(vector.to_f32()))?;
     let backend = Cpu {
         spec: spec.clone(),
         attention: Attention::new(spec, pages, pool.threads())?,
-        projector: Projector::new(simd, pool, store, spec)?,
+        projector: Projector::new(simd, pool, spec)?,
         stream: Floats::new(spec.width)?,
         qkv: [Floats::new(spec.query_width())?, Floats::new(spec.kv_width())?, Floats::new(spec.kv_width())?],
         attended: Floats::new(spec.query_width())?,
         hidden: Floats::new(spec.ffn_width)?,
     };
-    Ok(Decoder { backend, weights })
+    Ok(Decoder::new(backend, weights))
 }
 
 /// `ln(sum(exp(logits)))`: a logit less this is a log-probability.
@@ -87,18 +91,18 @@ impl<S: Simd> Backend for Cpu<S> {
     type Vector = Vec<f32>;
     const MAX_ROWS: usize = MAX_ROWS;
 
-    fn embed(&mut self, batch: &Batch, table: &Matrix) -> Result<()> {
+    fn embed(&mut self, batch: &Batch, table: &Linear) -> Result<()> {
         self.attention.begin(batch);
         for (row, out) in batch.rows.iter().zip(self.stream.of(batch).chunks_exact_mut(self.spec.width)) {
-            self.projector.store.row(table, row.token as usize, out);
+            table.matrix.row(row.token as usize, out);
+            terms::apply_to_embedding(self.projector.simd, table, row.token as usize, out);
         }
         Ok(())
     }
 
     fn project_qkv(&mut self, batch: &Batch, norm: &Vec<f32>, qkv: &[Linear; 3]) -> Result<()> {
         let x = Rows { values: self.stream.of(batch), norm: Some(norm), cancel: batch.cancel };
-        self.projector.project(x, qkv.each_ref(), self.qkv.each_mut().map(|out| out.of(batch)), Write::Set);
-        Ok(())
+        self.projector.project(x, qkv.each_ref(), self.qkv.each_mut().map(|out| out.of(batch)), Write::Set)
     }
 
     fn attend(&mut self, batch: &Batch, kv_layer: usize, out: &Linear) -> Result<()> {
@@ -106,16 +110,14 @@ impl<S: Simd> Backend for Cpu<S> {
         self.attention.store(*simd, pool, batch, kv_layer, self.qkv.each_mut().map(|x| x.of(batch)));
         self.attention.attend(*simd, pool, batch, kv_layer, self.qkv[0].of(batch), self.attended.of(batch));
         let x = Rows { values: self.attended.of(batch), norm: None, cancel: batch.cancel };
-        self.projector.project(x, [out], [self.stream.of(batch)], Write::Add);
-        Ok(())
+        self.projector.project(x, [out], [self.stream.of(batch)], Write::Add)
     }
 
     fn feed_forward(&mut self, batch: &Batch, norm: &Vec<f32>, gate_up: &[Linear; 2], down: &Linear) -> Result<()> {
         let x = Rows { values: self.stream.of(batch), norm: Some(norm), cancel: batch.cancel };
-        self.projector.gated(x, gate_up, self.hidden.of(batch));
+        self.projector.gated(x, gate_up, self.hidden.of(batch))?;
         let x = Rows { values: self.hidden.of(batch), norm: None, cancel: batch.cancel };
-        self.projector.project(x, [down], [self.stream.of(batch)], Write::Add);
-        Ok(())
+        self.projector.project(x, [down], [self.stream.of(batch)], Write::Add)
     }
 
     fn logits(&mut self, batch: &Batch, norm: &Vec<f32>, head: &Linear, out: &mut [f32]) -> Result<()> {
@@ -125,12 +127,37 @@ impl<S: Simd> Backend for Cpu<S> {
             kept += 1;
         }
         let x = Rows { values: &stream[..kept * width], norm: Some(norm), cancel: batch.cancel };
-        self.projector.project(x, [head], [out], Write::Set);
-        Ok(())
+        self.projector.project(x, [head], [out], Write::Set)
     }
 
     fn copy_page(&mut self, copy: PageCopy) -> Result<()> {
         self.attention.copy_page(copy);
         Ok(())
+    }
+
+    fn load_matrix(&mut self, tensor: &Tensor, progress: &mut Progress) -> Result<Matrix> {
+        Store::for_tensors([tensor].into_iter())?.pack(tensor, &mut self.projector.pool, progress)
+    }
+
+    fn load_factors(&mut self, tensors: &[&Tensor], cancel: &Cancel) -> Result<Vec<Matrix>> {
+        factors::pack(self.projector.simd, &mut self.projector.pool, tensors, cancel)
+    }
+
+    fn load_vector(&self, values: Vec<f32>) -> Result<Vec<f32>> {
+        Ok(values)
+    }
+
+    fn read_rows(&mut self, matrix: &Matrix, rows: Range<usize>) -> Result<Vec<f32>> {
+        let mut values = vec![0.0; rows.len() * matrix.cols];
+        let out = Disjoint::new(&mut values);
+        self.projector.pool.each(rows.len(), |index| {
+            // SAFETY: each task has its own row.
+            matrix.row(rows.start + index, unsafe { out.part(index * matrix.cols, matrix.cols) });
+        });
+        Ok(values)
+    }
+
+    fn footprint(matrix: &Matrix) -> Footprint {
+        Footprint { bytes: matrix.bytes(), is_quantised: !matrix.dtype.is_float() }
     }
 }

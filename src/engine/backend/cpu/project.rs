@@ -2,16 +2,18 @@
 
 use super::MAX_ROWS;
 use super::kernels::activations::{self, BLOCK, Block, CHUNK, Input, Precision, WideBlock};
+use super::kernels::low_rank::Reduced;
 use super::kernels::{self, Sums, rows};
-use super::matrix::{Matrix, STRIP, Store};
+use super::matrix::{Matrix, STRIP};
 use super::pool::{Disjoint, Pool};
 use super::simd::{Simd, vectorised};
+use super::terms;
 use crate::engine::format::Arena;
 use crate::engine::job::Cancel;
 use crate::engine::model;
 use crate::error::Result;
 
-pub type Linear = model::Linear<Matrix, Vec<f32>>;
+pub type Linear<'a> = model::patch::Projection<'a, Matrix, Vec<f32>>;
 
 /// Rows that one task prepares.
 const PREPARE_ROWS: usize = 8;
@@ -35,8 +37,8 @@ pub enum Write {
 pub struct Projector<S> {
     pub simd: S,
     pub pool: Pool,
-    pub store: Store,
     inputs: Inputs,
+    terms: terms::Scratch,
     /// For each thread, `[2, MAX_ROWS]`
     sums: Vec<Vec<Sums>>,
 }
@@ -52,7 +54,7 @@ struct Inputs {
 }
 
 impl<S: Simd> Projector<S> {
-    pub fn new(simd: S, pool: Pool, store: Store, spec: &model::Spec) -> Result<Self> {
+    pub fn new(simd: S, pool: Pool, spec: &model::Spec) -> Result<Self> {
         let blocks = activations::blocks_needed(MAX_ROWS, spec.width.max(spec.ffn_width).max(spec.query_width()));
         let inputs = Inputs {
             norm_eps: spec.norm_eps,
@@ -60,13 +62,26 @@ impl<S: Simd> Projector<S> {
             blocks: Arena::new(blocks * size_of::<Block>())?,
             wide_blocks: Arena::new(blocks * size_of::<WideBlock>())?,
         };
-        Ok(Self { simd, sums: vec![vec![Sums::default(); 2 * MAX_ROWS]; pool.threads()], pool, store, inputs })
+        Ok(Self {
+            simd,
+            sums: vec![vec![Sums::default(); 2 * MAX_ROWS]; pool.threads()],
+            pool,
+            inputs,
+            terms: terms::Scratch::new()?,
+        })
     }
 
     /// Projects `x` through each of `linears` into the matching one of `outs`, as one job.
-    pub fn project<const N: usize>(&mut self, x: Rows, linears: [&Linear; N], outs: [&mut [f32]; N], write: Write) {
-        let (s, store, outs) = (self.simd, &self.store, outs.map(Disjoint::new));
+    pub fn project<const N: usize>(
+        &mut self,
+        x: Rows,
+        linears: [&Linear; N],
+        outs: [&mut [f32]; N],
+        write: Write,
+    ) -> Result<()> {
+        let (s, outs) = (self.simd, outs.map(Disjoint::new));
         let input = self.inputs.prepare(s, &mut self.pool, x, &linears);
+        let reduced = self.terms.reduce(s, &mut self.pool, linears, &input, x.cancel)?;
         let strips = linears.iter().map(|linear| linear.matrix.strips()).sum();
         self.pool.each_with(strips, &mut self.sums, |sums, mut strip| {
             let mut which = 0;
@@ -76,22 +91,24 @@ impl<S: Simd> Projector<S> {
             }
             if !x.cancel.is_set() {
                 let sums = &mut sums[..input.rows];
-                multiply(s, store, linears[which], strip, &input, sums);
+                multiply(s, linears[which], strip, &input, reduced[which], sums);
                 // SAFETY: each task has its own strip.
                 unsafe { scatter(s, sums, &outs[which], linears[which].matrix.rows, strip, write) };
             }
         });
+        Ok(())
     }
 
     /// `out = silu(gate(x)) * up(x)`, with each strip's two products taken by the same thread.
-    pub fn gated(&mut self, x: Rows, [gate, up]: &[Linear; 2], out: &mut [f32]) {
-        let (s, store, out) = (self.simd, &self.store, Disjoint::new(out));
+    pub fn gated(&mut self, x: Rows, [gate, up]: &[Linear; 2], out: &mut [f32]) -> Result<()> {
+        let (s, out) = (self.simd, Disjoint::new(out));
         let input = self.inputs.prepare(s, &mut self.pool, x, &[gate, up]);
+        let reduced = self.terms.reduce(s, &mut self.pool, [gate, up], &input, x.cancel)?;
         self.pool.each_with(gate.matrix.strips(), &mut self.sums, |sums, strip| {
             if !x.cancel.is_set() {
                 let (gates, ups) = sums[..2 * input.rows].split_at_mut(input.rows);
-                multiply(s, store, gate, strip, &input, gates);
-                multiply(s, store, up, strip, &input, ups);
+                multiply(s, gate, strip, &input, reduced[0], gates);
+                multiply(s, up, strip, &input, reduced[1], ups);
                 vectorised!(s, {
                     for (gate, up) in gates.iter_mut().zip(&*ups) {
                         rows::gate(s, gate, up);
@@ -101,6 +118,7 @@ impl<S: Simd> Projector<S> {
                 unsafe { scatter(s, gates, &out, gate.matrix.rows, strip, Write::Set) };
             }
         });
+        Ok(())
     }
 }
 
@@ -144,12 +162,11 @@ impl Inputs {
     }
 }
 
-fn multiply<S: Simd>(s: S, store: &Store, linear: &Linear, strip: usize, input: &Input, sums: &mut [Sums]) {
-    kernels::multiply(s, linear.matrix.dtype, store.strip(&linear.matrix, strip), input, sums);
-    if let Some(bias) = &linear.bias {
-        for row in sums {
-            row.0.iter_mut().zip(&bias[strip * STRIP..]).for_each(|(sum, bias)| *sum += bias);
-        }
+fn multiply<S: Simd>(s: S, linear: &Linear, strip: usize, input: &Input, reduced: Reduced, sums: &mut [Sums]) {
+    kernels::multiply(s, linear.matrix.dtype, linear.matrix.strip(strip), input, sums);
+    terms::apply(s, linear, strip, reduced, sums);
+    if let Some(bias) = linear.bias {
+        sums.iter_mut().for_each(|row| row.add(&bias[strip * STRIP..]));
     }
 }
 

@@ -8,7 +8,7 @@ pub use metadata::Metadata;
 pub use read::read;
 pub use write::{Entry, header};
 
-const MAGIC: &[u8] = b"GGUF";
+pub const MAGIC: &[u8] = b"GGUF";
 /// Tensor data starts at a multiple of this, unless `general.alignment` says otherwise.
 pub const ALIGNMENT: usize = 32;
 const STRING: u32 = 8;

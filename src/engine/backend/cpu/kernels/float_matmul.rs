@@ -51,7 +51,28 @@ unsafe fn tile<S: Simd, W: Load, const T: usize>(
     out: &mut [Sums],
 ) {
     let mut sums = [[s.splat(0.0); 2]; T];
-    let (x, cols) = (input.floats[first * input.cols..].as_ptr(), input.cols);
+    // SAFETY: the caller vouches for the strip and for the tile's rows.
+    unsafe {
+        accumulate::<S, W, T>(s, strip, input.floats[first * input.cols..].as_ptr(), input.cols, input.cols, &mut sums)
+    };
+    for t in 0..T {
+        out[first + t] = Sums::of(s, sums[t]);
+    }
+}
+
+/// Adds the products of `cols` columns of a strip with `T` rows of `x`, which lie `stride` apart.
+///
+/// # Safety
+/// `strip` and each of the rows must have that many columns.
+#[inline(always)]
+pub unsafe fn accumulate<S: Simd, W: Load, const T: usize>(
+    s: S,
+    strip: *const u8,
+    x: *const f32,
+    stride: usize,
+    cols: usize,
+    sums: &mut [[S::F; 2]; T],
+) {
     for col in 0..cols {
         // SAFETY: `col` is a column of the strip and of the tile's rows.
         unsafe {
@@ -59,12 +80,9 @@ unsafe fn tile<S: Simd, W: Load, const T: usize>(
             s.prefetch(panel.wrapping_add(PREFETCH_DISTANCE));
             let (a, b) = (W::load(s, panel), W::load(s, panel.add(W::PANEL_BYTES)));
             for t in 0..T {
-                let x = s.splat(*x.add(t * cols + col));
+                let x = s.splat(*x.add(t * stride + col));
                 sums[t] = [s.fma(a, x, sums[t][0]), s.fma(b, x, sums[t][1])];
             }
         }
-    }
-    for t in 0..T {
-        out[first + t] = Sums::of(s, sums[t]);
     }
 }

@@ -8,6 +8,7 @@ pub mod activations;
 pub mod attention;
 mod float_matmul;
 mod formats;
+pub mod low_rank;
 mod quant_matmul;
 pub mod rows;
 #[cfg(test)]
@@ -21,11 +22,17 @@ use super::simd::Simd;
 use crate::engine::format::DType;
 
 /// One input row's products with the rows of a strip.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]
 pub struct Sums(pub [f32; STRIP]);
 
 impl Sums {
+    /// Adds the first 16 of `values`, or as many as there are.
+    #[inline(always)]
+    pub fn add(&mut self, values: &[f32]) {
+        self.0.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
+    }
+
     #[inline(always)]
     fn of<S: Simd>(s: S, [a, b]: [S::F; 2]) -> Self {
         Self(bytemuck::cast([s.lanes(a), s.lanes(b)]))

@@ -1,5 +1,7 @@
 //! Each kernel, on each instruction set of this processor, against plain arithmetic in `f64`.
 
+use std::sync::Arc;
+
 use bytemuck::Zeroable;
 use half::{bf16, f16};
 use rand::{Rng, SeedableRng};
@@ -11,10 +13,12 @@ use crate::engine::backend::cpu::attend::Attention;
 use crate::engine::backend::cpu::matrix::{STRIP, Store};
 use crate::engine::backend::cpu::pool::Pool;
 use crate::engine::backend::cpu::simd::{Portable, Simd, vectorised, with_best};
+use crate::engine::backend::cpu::{factors, terms};
 use crate::engine::backend::{Batch, Row};
 use crate::engine::format::{Arena, DType, Mapping, Tensor};
 use crate::engine::job::Cancel;
-use crate::engine::model::{self, Spec};
+use crate::engine::model::patch::{Patch, Stack, Term};
+use crate::engine::model::{self, Slot, Spec};
 use crate::engine::protocol::Stage;
 use crate::engine::testing::quiet;
 
@@ -52,7 +56,7 @@ fn tensor(rng: &mut ChaCha8Rng, dtype: DType, rows: usize, cols: usize, extreme:
 /// `[input rows][matrix rows]`, and the activations as the kernel saw them.
 fn product<S: Simd>(s: S, tensor: &Tensor, x: &[f32]) -> (Vec<Vec<f32>>, Vec<f32>) {
     let (cols, rows, job) = (tensor.cols, x.len() / tensor.cols, quiet());
-    let mut store = Store::new([tensor].into_iter()).unwrap();
+    let mut store = Store::for_tensors([tensor].into_iter()).unwrap();
     let matrix = store.pack(tensor, &mut Pool::new(1).unwrap(), &mut job.progress(Stage::Loading, 1)).unwrap();
     let needed = activations::blocks_needed(rows, cols);
     let (mut blocks, mut wide_blocks) = (vec![Block::zeroed(); needed], vec![WideBlock::zeroed(); needed]);
@@ -81,7 +85,7 @@ fn product<S: Simd>(s: S, tensor: &Tensor, x: &[f32]) -> (Vec<Vec<f32>>, Vec<f32
     let mut out = vec![Vec::new(); rows];
     for strip in 0..matrix.strips() {
         let mut sums = vec![Sums([f32::NAN; STRIP]); rows];
-        super::multiply(s, tensor.dtype, store.strip(&matrix, strip), &input, &mut sums);
+        super::multiply(s, tensor.dtype, matrix.strip(strip), &input, &mut sums);
         out.iter_mut().zip(sums).for_each(|(out, sums)| out.extend(sums.0));
     }
     (out, if tensor.dtype.is_float() { x.to_vec() } else { seen })
@@ -152,10 +156,10 @@ fn packed_rows_read_back_unchanged() {
     let (mut rng, job) = (ChaCha8Rng::seed_from_u64(4), quiet());
     for dtype in DType::ALL {
         let tensor = tensor(&mut rng, dtype, 37, 512, None);
-        let mut store = Store::new([&tensor].into_iter()).unwrap();
+        let mut store = Store::for_tensors([&tensor].into_iter()).unwrap();
         let matrix = store.pack(&tensor, &mut Pool::new(2).unwrap(), &mut job.progress(Stage::Loading, 1)).unwrap();
         let mut rows = vec![0.0; 37 * 512];
-        rows.chunks_mut(512).enumerate().for_each(|(row, out)| store.row(&matrix, row, out));
+        rows.chunks_mut(512).enumerate().for_each(|(row, out)| matrix.row(row, out));
         assert!(rows == tensor.to_f32(), "{dtype:?}");
     }
 }
@@ -241,6 +245,52 @@ fn paged_attention_matches_plain_attention_and_ignores_batching_and_threads() {
                 );
             }
             assert!(found == attend(s, &spec, &qkv, 1, 2) && found == attend(s, &spec, &qkv, 7, 3), "{head_dim}");
+        }
+    }
+    on_each_instruction_set!(check);
+}
+
+#[test]
+fn stacked_terms_match_plain_arithmetic_in_any_batch() {
+    fn check<S: Simd>(s: S) {
+        let (rng, pool, cancel) = (&mut ChaCha8Rng::seed_from_u64(7), &mut Pool::new(3).unwrap(), Cancel::default());
+        // Several segments and strips of ranks, and each with a ragged end.
+        let (out, cols, rows) = (37, 1100, 7);
+        let kinds = [(DType::F32, 35, 0.5), (DType::BF16, 1, -2.0), (DType::F16, 16, 1.5)];
+        let factors =
+            kinds.map(|(dtype, rank, _)| [tensor(rng, dtype, rank, cols, None), tensor(rng, dtype, out, rank, None)]);
+        let patches = |(pair, (_, _, strength)): (&[Tensor; 2], _)| {
+            let mut packed = factors::pack(s, pool, &pair.each_ref(), &cancel).unwrap();
+            let term = Term { b: packed.remove(1), a: packed.remove(0), scale: 2.0, bias: None };
+            (Arc::new(vec![Patch { term: Some(term), ..Patch::default() }]), strength)
+        };
+        let stack = Stack(factors.iter().zip(kinds).map(patches).collect());
+        let matrix = Store::new([(DType::F16, out, cols)].into_iter()).unwrap().take(DType::F16, out, cols);
+        let (base, mut scratch) = (model::Linear { matrix, bias: None }, terms::Scratch::new().unwrap());
+        let linear = stack.linear(Slot::Embedding, &base);
+        let mut added = |x: &[f32]| {
+            let input = Input { rows: x.len() / cols, cols, floats: x, blocks: &[], wide_blocks: &[] };
+            let [reduced] = scratch.reduce(s, pool, [&linear], &input, &cancel).unwrap();
+            let mut found = vec![Vec::new(); input.rows];
+            for strip in 0..base.matrix.strips() {
+                let mut sums = vec![Sums::default(); input.rows];
+                terms::apply(s, &linear, strip, reduced, &mut sums);
+                found.iter_mut().zip(sums).for_each(|(found, sums)| found.extend(sums.0));
+            }
+            found
+        };
+        let x = floats(rng, rows * cols);
+        for (found, x) in added(&x).into_iter().zip(x.chunks(cols)) {
+            assert_eq!(found, added(x)[0]);
+            let times = |w: &Tensor, x: &[f32]| -> Vec<f32> {
+                w.to_f32().chunks(w.cols).map(|w| w.iter().zip(x).map(|(w, x)| w * x).sum()).collect()
+            };
+            let terms = factors.each_ref().map(|[a, b]| times(b, &times(a, x)));
+            for (at, found) in found[..out].iter().enumerate() {
+                let plain: f32 =
+                    terms.iter().zip(kinds).map(|(term, (_, _, strength))| 2.0 * strength * term[at]).sum();
+                assert!((found - plain).abs() < 2e-3, "{}: {found} for {plain}", S::NAME);
+            }
         }
     }
     on_each_instruction_set!(check);

@@ -1,0 +1,104 @@
+//! Reads an adapter's files. They are copied and never mapped, because training overwrites them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::config::Config;
+use super::plan::{Container, Plan};
+use crate::engine::format::{Mapping, Tensor, gguf, safetensors};
+use crate::engine::job::Cancel;
+use crate::engine::protocol::AdapterSource;
+use crate::error::{Result, bail};
+use crate::{os, text_file, units};
+
+const CONFIG: &str = "adapter_config.json";
+const WEIGHTS: &str = "adapter_model.safetensors";
+const MAX_CONFIG_BYTES: u64 = 1 << 20;
+/// Takes in a model's header with its vocabulary too, so that one can be told from an adapter.
+const MAX_HEADER_BYTES: u64 = 32 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    /// Every weight reads as 0.
+    Header,
+    Whole,
+}
+
+pub struct File {
+    pub plan: Plan,
+    pub tensors: BTreeMap<String, Tensor>,
+    pub bytes: Arc<Mapping>,
+}
+
+/// The weights, and the config that goes with them if it exists. A bundled adapter has neither.
+pub fn paths(source: &AdapterSource) -> Vec<PathBuf> {
+    match source {
+        AdapterSource::Bundled(_) => Vec::new(),
+        AdapterSource::Path(path) => paths_of(path).into(),
+    }
+}
+
+fn paths_of(path: &Path) -> [PathBuf; 2] {
+    let weights = if path.is_dir() { path.join(WEIGHTS) } else { path.to_owned() };
+    let config =
+        if weights.ends_with(WEIGHTS) { weights.with_file_name(CONFIG) } else { weights.with_extension("json") };
+    [weights, config]
+}
+
+impl File {
+    pub fn read(source: &AdapterSource, extent: Extent, cancel: &Cancel) -> Result<Self> {
+        let path = match source {
+            AdapterSource::Bundled(bundled) => {
+                return Self::parse(Mapping::of_bytes(bundled.weights)?, || Ok(Some(bundled.config.to_owned())));
+            }
+            AdapterSource::Path(path) => path,
+        };
+        let [weights, config] = paths_of(path);
+        if path.is_dir() {
+            check_folder(path, &weights, &config)?;
+        }
+        let bytes = Mapping::copy(&weights, |start, size| wanted(extent, start, size), cancel)?;
+        Self::parse(bytes, || config.is_file().then(|| text_file::read(&config, MAX_CONFIG_BYTES)).transpose())
+    }
+
+    fn parse(bytes: Arc<Mapping>, config: impl Fn() -> Result<Option<String>>) -> Result<Self> {
+        let (config, container, tensors) = if bytes.starts_with(gguf::MAGIC) {
+            let keys = gguf::read(bytes.clone())?;
+            let architecture = keys.text("general.architecture");
+            (Config::of_gguf(&keys)?, Container::Gguf { architecture }, keys.tensors()?)
+        } else {
+            // The config first, since its objection is the more useful one.
+            let config = config()?.as_deref().map(Config::of_peft).transpose()?;
+            let safetensors::Contents { tensors, metadata } = safetensors::read(bytes.clone())?;
+            (config.map_or_else(|| Config::of_header(metadata), Ok)?, Container::Peft, tensors)
+        };
+        Ok(Self { plan: Plan::new(config, container, &tensors)?, tensors, bytes })
+    }
+}
+
+fn check_folder(folder: &Path, weights: &Path, config: &Path) -> Result<()> {
+    match (weights.symlink_metadata().is_ok(), config.is_file()) {
+        (true, true) => Ok(()),
+        (true, false) => bail!("has no {CONFIG}, which holds its scale."),
+        (false, _) if weights.with_extension("bin").exists() => {
+            bail!("has PyTorch .bin weights, which are not supported. Save it with safe_serialization=True.")
+        }
+        (false, false) if folder.join("config.json").exists() => bail!("is a model, not a LoRA adapter."),
+        (false, _) => bail!("has no weights: {WEIGHTS} is missing."),
+    }
+}
+
+/// How much to read of a file of `size` bytes that begins with `start`.
+fn wanted(extent: Extent, start: &[u8], size: u64) -> Result<u64> {
+    if extent == Extent::Header {
+        let stated = start.try_into().ok().filter(|_| !start.starts_with(gguf::MAGIC)).map(u64::from_le_bytes);
+        return Ok(stated.unwrap_or(u64::MAX).saturating_add(256).min(MAX_HEADER_BYTES));
+    }
+    // The copy and the back end's weights are both held for a moment.
+    if let Some(memory) = (size > 64 << 20).then(os::memory).flatten().filter(|memory| size > memory.free_bytes() / 2) {
+        let [size, free] = [size, memory.free_bytes()].map(units::bytes);
+        bail!("is {size}, and needs twice that while it loads, but {free} of memory is free.");
+    }
+    Ok(size)
+}

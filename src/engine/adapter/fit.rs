@@ -1,0 +1,97 @@
+//! Whether an adapter fits a model, and where each of its modules goes.
+
+use super::plan::{Container, Module, Plan, Shape};
+use crate::engine::model::{Names, Part, Slot, Spec};
+use crate::error::{Error, Result, bail};
+use crate::units::count;
+
+/// What the adapter's container calls the model's modules.
+pub fn names(plan: &Plan, spec: &Spec) -> &'static Names {
+    if plan.container == Container::Peft { &spec.family.folder } else { &spec.family.gguf }
+}
+
+/// The slot of each of the plan's modules, in order. `model` is the model's name.
+pub fn slots(plan: &Plan, spec: &Spec, model: &str) -> Result<Vec<Slot>> {
+    let misfit = |cause: String| {
+        let base = plan.base.as_deref().and_then(|base| base.trim_end_matches('/').rsplit(['/', '\\']).next());
+        let base = base.filter(|&base| base != model).map(|base| format!(", {base}")).unwrap_or_default();
+        Error::new(format!("{cause}. Pick its base model{base}."))
+    };
+    if let Container::Gguf { architecture: Some(theirs) } = &plan.container
+        && theirs != spec.family.architecture
+    {
+        return Err(misfit(format!("made for a {theirs} model, but {model} is a {} model", spec.family.architecture)));
+    }
+    let names = names(plan, spec);
+    let slot = |(name, module): (&String, &Module)| {
+        // An adapter that was trained without the head has no `model.` in front.
+        let slot = names.slot(name).or_else(|| names.slot(&format!("model.{name}")));
+        slot.ok_or_else(|| misfit(format!("has the tensor {}, for which {model} has no place", module.any_tensor())))
+    };
+    let slots = plan.modules.iter().map(slot).collect::<Result<Vec<_>>>()?;
+    let widths = slots.iter().zip(plan.modules.values()).filter_map(|(&slot, module)| stream_width(slot, module));
+    if let Some(width) = widths.into_iter().find(|&width| width != spec.width) {
+        return Err(misfit(format!("made for a model {width} wide, but {model} is {} wide", spec.width)));
+    }
+    let depth =
+        slots.iter().filter_map(|slot| if let Slot::Layer(layer, _) = slot { Some(layer + 1) } else { None }).max();
+    if let Some(depth) = depth.filter(|&depth| depth > spec.layers || (depth < spec.layers && plan.spans_all_layers)) {
+        let layers = if plan.spans_all_layers { depth.to_string() } else { format!("at least {depth}") };
+        return Err(misfit(format!("made for a model of {layers} layers, but {model} has {}", spec.layers)));
+    }
+    for (&slot, module) in slots.iter().zip(plan.modules.values()) {
+        let Some((shape, (rows, cols))) = first_wrong_shape(slot, module, plan, spec)? else { continue };
+        let tokens = [(shape.rows, rows), (shape.cols, cols)].into_iter().find(|&(theirs, ours)| theirs != ours);
+        return Err(misfit(
+            match tokens.filter(|&(_, ours)| ours == spec.vocab && matches!(slot, Slot::Embedding | Slot::Head)) {
+                Some((theirs, ours)) => {
+                    format!("made for a vocabulary of {} tokens, but {model} has {}", count(theirs), count(ours))
+                }
+                None => format!(
+                    "its tensor {} is {} by {}, but {model} calls for {rows} by {cols}",
+                    shape.tensor, shape.rows, shape.cols
+                ),
+            },
+        ));
+    }
+    Ok(slots)
+}
+
+impl Module {
+    fn any_tensor(&self) -> &str {
+        [&self.a, &self.weight, &self.bias].into_iter().flatten().next().map_or("", |shape| &shape.tensor)
+    }
+}
+
+/// The width of the residual stream, as a term on `slot` shows it.
+fn stream_width(slot: Slot, module: &Module) -> Option<usize> {
+    match slot {
+        Slot::Embedding | Slot::Layer(_, Part::AttentionOut | Part::Down) => module.b.as_ref().map(|b| b.rows),
+        _ => module.a.as_ref().map(|a| a.cols),
+    }
+}
+
+/// With the rows and columns that it should have.
+fn first_wrong_shape<'a>(
+    slot: Slot,
+    module: &'a Module,
+    plan: &Plan,
+    spec: &Spec,
+) -> Result<Option<(&'a Shape, (usize, usize))>> {
+    let ((out, input), rank) = (slot.widths(spec), module.b.as_ref().map_or(0, |b| b.cols));
+    let is_table = slot == Slot::Embedding;
+    let unusable = [(&module.a, input.is_none()), (&module.bias, input.is_none() || is_table)];
+    if let Some(shape) = unusable.into_iter().find_map(|(shape, unusable)| shape.as_ref().filter(|_| unusable)) {
+        bail!("has the tensor {}, which sconce cannot apply.", shape.tensor);
+    }
+    let (a, weight) = match input {
+        None => ((0, 0), (1, out)),
+        Some(vocab) if is_table && plan.container != Container::Peft => ((vocab, rank), (vocab, out)),
+        Some(vocab) if is_table => ((rank, vocab), (vocab, out)),
+        Some(input) => ((rank, input), (out, input)),
+    };
+    let matrices = [(&module.a, a), (&module.b, (out, rank)), (&module.weight, weight)];
+    let vectors = [&module.b_bias, &module.magnitude, &module.bias].map(|shape| (shape, (1, out)));
+    let mut all = matrices.into_iter().chain(vectors).filter_map(|(shape, wanted)| Some((shape.as_ref()?, wanted)));
+    Ok(all.find(|(shape, wanted)| (shape.rows, shape.cols) != *wanted))
+}

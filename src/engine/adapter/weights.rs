@@ -1,0 +1,73 @@
+//! An adapter's weights, checked and put in the order that the decoder uses.
+
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::file::File;
+use super::fit;
+use super::plan::{Container, Module, Shape};
+use crate::engine::format::Tensor;
+use crate::engine::job::Cancel;
+use crate::engine::model::patch::{Change, Term};
+use crate::engine::model::{Part, Slot, Spec};
+use crate::error::{Result, bail};
+
+impl File {
+    /// Names all that shapes the adapter's effect: its bytes, and what its config makes of them.
+    pub fn fingerprint(&self, cancel: &Cancel) -> Result<u128> {
+        let mut hash = Xxh3Default::new();
+        for run in self.bytes.chunks(16 << 20) {
+            cancel.check()?;
+            hash.update(run);
+        }
+        for module in self.plan.modules.values() {
+            hash.update(&module.scale.to_le_bytes());
+            hash.update(&[module.is_copy.into()]);
+        }
+        Ok(hash.digest128())
+    }
+
+    /// `slots` are those of [`fit::slots`].
+    pub fn changes(&self, slots: &[Slot], spec: &Spec, cancel: &Cancel) -> Result<Vec<Change>> {
+        for (name, tensor) in &self.tensors {
+            cancel.check()?;
+            if !tensor.is_sound() {
+                bail!("is damaged: its tensor {name} holds NaN or runaway values. Its training may have diverged.");
+            }
+        }
+        slots.iter().zip(self.plan.modules.values()).map(|(&slot, module)| self.change(slot, module, spec)).collect()
+    }
+
+    fn change(&self, slot: Slot, module: &Module, spec: &Spec) -> Result<Change> {
+        let tensor = |shape: &Option<Shape>| {
+            let tensor = self.tensors.get(&shape.as_ref()?.tensor)?;
+            Some(if tensor.dtype.is_float() {
+                Ok(tensor.clone())
+            } else {
+                Tensor::of_floats(&tensor.to_f32(), tensor.cols)
+            })
+        };
+        let interleaved =
+            fit::names(&self.plan, spec).interleaved_heads && matches!(slot, Slot::Layer(_, Part::Query | Part::Key));
+        let order = |t: Tensor| if interleaved { t.with_interleaved_heads(spec.head_dim) } else { t };
+        let matrix = |shape| tensor(shape).transpose().map(|found| found.map(order));
+        let vector = |shape| tensor(shape).transpose().map(|found| found.map(|t| order(t.into_column())));
+        let term = match (tensor(&module.a).transpose()?, matrix(&module.b)?) {
+            (Some(a), Some(b)) => {
+                let a =
+                    if slot == Slot::Embedding && self.plan.container == Container::Peft { a.transposed()? } else { a };
+                Some(Term { a, b, scale: module.scale, bias: vector(&module.b_bias)? })
+            }
+            _ => None,
+        };
+        let is_norm = slot.widths(spec).1.is_none();
+        let matrix = if is_norm { None } else { matrix(&module.weight)? };
+        Ok(Change {
+            slot,
+            follows_ties: matrix.is_some() && !module.is_copy,
+            matrix,
+            vector: vector(if is_norm { &module.weight } else { &module.bias })?,
+            term,
+            magnitude: vector(&module.magnitude)?,
+        })
+    }
+}

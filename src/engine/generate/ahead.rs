@@ -1,0 +1,30 @@
+//! Reads a prompt before it is asked for, so that the answer starts at once.
+
+use super::Loaded;
+use super::runner::{Keep, Logits, Runner};
+use crate::engine::job::{Cancel, Job};
+use crate::engine::protocol::{Event, Prompt};
+use crate::error::Result;
+
+/// Real work throws away the pass that it interrupts, so passes are short. At this size they are still efficient.
+const PASS_TOKENS: usize = 32;
+
+impl Loaded {
+    /// `outdated` is set once there is a newer guess. That shares most of its tokens, so the pass under way is finished.
+    pub fn read_ahead(&mut self, prompt: &Prompt, outdated: &Cancel, job: &Job) -> Result<()> {
+        outdated.check()?;
+        let prompt = self.read(prompt, job)?;
+        // An answer computes the last token itself, for its logits.
+        let tokens = &prompt[..prompt.len().saturating_sub(1)];
+        self.runner.with_sequence(tokens, Keep::AsGuess, |runner, sequence| {
+            let report = |runner: &Runner, sequence: &_| (job.emit)(Event::Cache(runner.usage(Some(sequence))));
+            report(runner, sequence);
+            for part in tokens[sequence.tokens().len()..].chunks(PASS_TOKENS) {
+                outdated.check()?;
+                runner.pass(sequence, part, Logits::None, &job.cancel).map(drop)?;
+                report(runner, sequence);
+            }
+            Ok(())
+        })
+    }
+}
