@@ -1,14 +1,31 @@
 //! Streams one answer, as text or as JSON events.
 
 use std::io::{self, IsTerminal};
+use std::time::Duration;
 
 use super::failure::Outcome;
 use super::output::{self, Line};
 use super::runner::{Runner, stopped};
 use crate::engine::protocol::{Answer, Command, Event, ModelInfo, Request, StopReason};
+use crate::library::Choice;
 use crate::units;
 
-pub fn as_json(runner: &Runner, request: Request, model: &ModelInfo, swap_ms: f64) -> Outcome {
+/// What writes an answer.
+pub struct Author {
+    pub model: ModelInfo,
+    pub specialists: Vec<Choice>,
+    /// The time spent on making them the current ones.
+    pub swap: Duration,
+}
+
+impl Author {
+    fn labels(&self) -> Vec<String> {
+        self.specialists.iter().map(Choice::label).collect()
+    }
+}
+
+pub fn as_json(runner: &Runner, request: Request, author: &Author) -> Outcome<Answer> {
+    let model = &author.model;
     let last = runner.stream(Command::Generate(request), |event| match event {
         Event::Token { id, text, logprob } => output::json(&Line::Token { id: *id, text, logprob: *logprob }),
         Event::Notice(text) => output::json(&Line::Notice { text }),
@@ -19,11 +36,11 @@ pub fn as_json(runner: &Runner, request: Request, model: &ModelInfo, swap_ms: f6
         text: &answer.text,
         stop: answer.stop,
         model: &model.name,
-        adapters: &[],
+        adapters: &author.labels(),
         prompt_tokens: answer.prefill.prompt_tokens,
         cached_tokens: answer.prefill.cached_tokens,
         completion_tokens: answer.completion_tokens,
-        swap_ms,
+        swap_ms: author.swap.as_secs_f64() * 1e3,
         first_token_ms: answer.prefill.first_token_ms.unwrap_or(0.0),
         prefill_tok_s: answer.prefill.prefill_tok_s.unwrap_or(0.0),
         decode_tok_s: answer.decode_tok_s.unwrap_or(0.0),
@@ -32,10 +49,11 @@ pub fn as_json(runner: &Runner, request: Request, model: &ModelInfo, swap_ms: f6
         format: &model.format,
         quantised_from: model.quantised_from.as_deref(),
         device: &model.backend,
-    })
+    })?;
+    Ok(answer)
 }
 
-pub fn as_text(runner: &Runner, request: Request) -> Outcome {
+pub fn as_text(runner: &Runner, request: Request, author: &Author) -> Outcome<Answer> {
     let mut page = Page::default();
     let last = runner.stream(Command::Generate(request), |event| match event {
         Event::Token { text, .. } => page.write(text),
@@ -44,8 +62,8 @@ pub fn as_text(runner: &Runner, request: Request) -> Outcome {
     });
     page.end_line()?;
     let Event::Done(answer) = last? else { return Err(stopped()) };
-    output::note(&summary(&answer));
-    Ok(())
+    output::note(&summary(&answer, &author.labels()));
+    Ok(answer)
 }
 
 /// The answer's text on stdout.
@@ -95,7 +113,7 @@ fn streams_are_joined() -> bool {
     false
 }
 
-fn summary(answer: &Answer) -> String {
+fn summary(answer: &Answer, labels: &[String]) -> String {
     let figure = |value: Option<f64>, unit| value.map_or_else(|| "n/a".to_owned(), |x| format!("{x:.1} {unit}"));
     let stop = match answer.stop {
         StopReason::End => "end of answer",
@@ -103,8 +121,9 @@ fn summary(answer: &Answer) -> String {
         StopReason::Stop => "stop string",
         StopReason::Cancelled => "cancelled",
     };
+    let specialists = if labels.is_empty() { String::new() } else { format!("with {} · ", labels.join(" + ")) };
     format!(
-        "prompt tokens {} · answer tokens {} · first token {} · prefill {} · decode {} · stopped: {stop}",
+        "{specialists}prompt tokens {} · answer tokens {} · first token {} · prefill {} · decode {} · stopped: {stop}",
         units::count(answer.prefill.prompt_tokens),
         units::count(answer.completion_tokens),
         figure(answer.prefill.first_token_ms, "ms"),

@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Instant;
 
+use super::answer::Author;
+use super::batch_request::Asked;
 use super::failure::{Failure, Outcome};
 use super::lines::Lines;
 use super::output::{self, Line};
 use super::runner::Runner;
 use super::setup::Setup;
 use super::{answer, batch_request, interrupt, locate};
-use crate::engine::protocol::ModelInfo;
 use crate::error::{Error, InFile, Result};
 use crate::{aside, library};
 
@@ -25,10 +26,11 @@ pub fn start(file: &Path, setup: &Setup) -> Outcome {
         return Err(Error::new(format!("{}: a folder, not a file of requests.", file.display())).into());
     }
     let lines = read_aside((!from_stdin).then(|| file.to_owned()))?;
-    let mut batch = Batch { setup, runner: Runner::start()?, paths: HashMap::new(), loaded: None };
+    let mut batch = Batch { setup, runner: Runner::start()?, paths: HashMap::new() };
+    locate::chosen_specialists(setup)?;
     // With no -m, every request may name its own model, and the default one may never be needed.
     if setup.options.loading.model.is_some() {
-        batch.switch_to(None)?;
+        batch.switch_to(None, &setup.options.loading.adapters.names)?;
     }
     for number in 1_u64.. {
         let Some(line) = aside::receive(&lines, interrupt::pressed).map_err(|_| Failure::Interrupted)? else { break };
@@ -68,37 +70,36 @@ fn read_aside(file: Option<PathBuf>) -> Result<Receiver<io::Result<Result<String
 struct Batch<'a> {
     setup: &'a Setup,
     runner: Runner,
-    /// What each name has resolved to. `None` is the command line's model.
+    /// What each model's name has resolved to, since that takes a search. `None` is the command line's model.
     paths: HashMap<Option<String>, PathBuf>,
-    loaded: Option<(PathBuf, ModelInfo)>,
 }
 
 impl Batch<'_> {
     fn answer(&mut self, line: &str) -> Outcome {
-        let (name, request) = batch_request::parse(line, self.setup)?;
-        let (model, swap_ms) = self.switch_to(name)?;
-        answer::as_json(&self.runner, request, &model, swap_ms)
+        let Asked { model, adapters, given, prompt } = batch_request::parse(line, self.setup)?;
+        let author = self.switch_to(model, &adapters)?;
+        let request = self.setup.request(&given, self.setup.with_system(&given, &author.specialists, prompt));
+        answer::as_json(&self.runner, request, &author).map(drop)
     }
 
-    /// The model, and the milliseconds spent loading it.
-    fn switch_to(&mut self, name: Option<String>) -> Outcome<(ModelInfo, f64)> {
-        let path = match (self.paths.get(&name), &name) {
-            (Some(path), _) => path.clone(),
+    /// Goes to the engine even when the names are those of the last request: it knows whether the files still are.
+    fn switch_to(&mut self, name: Option<String>, adapters: &[String]) -> Outcome<Author> {
+        let start = Instant::now();
+        let specialists = locate::specialists(adapters, self.setup)?;
+        // Taken out, so that a name whose model no longer loads is looked up again.
+        let known = self.paths.remove(&name);
+        let is_first_default = name.is_none() && known.is_none();
+        let path = match (known, &name) {
+            (Some(path), _) => path,
             (None, Some(name)) => locate::named(name, self.setup)?,
             (None, None) => locate::chosen(self.setup)?,
         };
-        let (model, swap_ms) = match &self.loaded {
-            Some((loaded, model)) if *loaded == path => (model.clone(), 0.0),
-            _ => {
-                let start = Instant::now();
-                (self.runner.load(self.setup.load_options(path.clone()))?, start.elapsed().as_secs_f64() * 1e3)
-            }
-        };
-        if name.is_none() && !self.paths.contains_key(&name) {
+        let model = self.runner.load(self.setup.load_options(path.clone()))?;
+        if is_first_default {
             library::remember(&self.setup.folders, &path);
         }
-        self.paths.insert(name, path.clone());
-        self.loaded = Some((path, model.clone()));
-        Ok((model, swap_ms))
+        self.paths.insert(name, path);
+        self.runner.adapt(&specialists)?;
+        Ok(Author { model, specialists, swap: start.elapsed() })
     }
 }

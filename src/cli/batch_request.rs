@@ -4,15 +4,26 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::options::{Answering, Stop, stop_text};
-use super::setup::Setup;
-use crate::engine::protocol::{Message, Request, Role};
+use super::output::shorten;
+use super::setup::{self, Setup};
+use crate::engine::protocol::{Message, Prompt, Role};
 use crate::error::{Error, Result, bail};
 
+const QUOTED_CHARS: usize = 40;
 const COUNT: &str = "a whole number, 0 or more";
 const MESSAGES: &str = r#"a list of {"role": "system" | "user" | "assistant", "content": text}"#;
 
-/// The model that the line names, and its request with the command line's options as defaults.
-pub fn parse(line: &str, setup: &Setup) -> Result<(Option<String>, Request)> {
+/// A line, with the command line's options as its defaults.
+pub struct Asked {
+    /// `None` is the command line's.
+    pub model: Option<String>,
+    pub adapters: Vec<String>,
+    pub given: Answering,
+    /// Without the system prompt, which may be a specialist's.
+    pub prompt: Prompt,
+}
+
+pub fn parse(line: &str, setup: &Setup) -> Result<Asked> {
     let mut fields = match serde_json::from_str(line) {
         Ok(Value::Object(map)) => Fields { map, known: Vec::new() },
         Ok(_) => bail!(r#"a request is a JSON object, such as {{"prompt": "Hello"}}."#),
@@ -24,6 +35,7 @@ pub fn parse(line: &str, setup: &Setup) -> Result<(Option<String>, Request)> {
     let text: Option<String> = fields.take("prompt", "text")?;
     let list: Option<Value> = fields.take("messages", MESSAGES)?;
     let model = fields.take("model", "text")?;
+    let adapters = fields.texts("adapters")?.unwrap_or_else(|| setup.options.loading.adapters.names.clone());
     let system: Option<String> = fields.take("system", "text")?;
     let raw: Option<bool> = fields.take("raw", "true or false")?;
     let defaults = &setup.options.answering;
@@ -42,10 +54,8 @@ pub fn parse(line: &str, setup: &Setup) -> Result<(Option<String>, Request)> {
         seed: fields.take("seed", COUNT)?.or(defaults.seed),
         stop: fields.stop()?.unwrap_or_else(|| defaults.stop.clone()),
     };
-    for name in ["adapters", "images"] {
-        if fields.take::<Vec<Value>>(name, "a list")?.is_some_and(|list| !list.is_empty()) {
-            bail!("{name} are not supported yet. Leave the field out, or give [].");
-        }
+    if fields.take::<Vec<Value>>("images", "a list")?.is_some_and(|list| !list.is_empty()) {
+        bail!("images are not supported yet. Leave the field out, or give [].");
     }
     fields.finish()?;
     if let Some(problem) = given.problem() {
@@ -55,16 +65,16 @@ pub fn parse(line: &str, setup: &Setup) -> Result<(Option<String>, Request)> {
         (Some(_), Some(_)) => bail!("give prompt or messages, not both."),
         (None, None) => bail!("a request needs prompt or messages."),
         (None, Some(_)) if raw => bail!("messages need the chat template, which raw turns off. Give a prompt."),
-        (Some(text), None) => setup.prompt(&given, text),
+        (Some(text), None) => setup::prompt(text, raw),
         (None, Some(list)) => {
             let messages = messages(list)?;
             if system.is_some() && messages.iter().any(|message| message.role == Role::System) {
                 bail!("give system or a system message, not both.");
             }
-            setup.conversation(&given, messages)
+            setup::conversation(messages)
         }
     };
-    Ok((model, setup.request(&given, prompt.map_err(Error::new)?)))
+    Ok(Asked { model, adapters, given, prompt: prompt.map_err(Error::new)? })
 }
 
 pub fn messages(list: Value) -> Result<Vec<Message>> {
@@ -101,27 +111,31 @@ impl Fields {
         {
             value = Value::from(whole as u64);
         }
-        serde::Deserialize::deserialize(&value)
-            .map_err(|_| Error::new(format!("{name} must be {wanted}, not {}.", shorten(&value.to_string()))))
+        serde::Deserialize::deserialize(&value).map_err(|_| {
+            Error::new(format!("{name} must be {wanted}, not {}.", shorten(&value.to_string(), QUOTED_CHARS)))
+        })
+    }
+
+    /// One text counts as a list of one.
+    fn texts(&mut self, name: &'static str) -> Result<Option<Vec<String>>> {
+        if let Some(one @ Value::String(_)) = self.map.get_mut(name) {
+            *one = Value::Array(vec![one.take()]);
+        }
+        self.take(name, "text or a list of texts")
     }
 
     fn stop(&mut self) -> Result<Option<Stop>> {
-        if let Some(one @ Value::String(_)) = self.map.get_mut("stop") {
-            *one = Value::Array(vec![one.take()]);
-        }
-        let Some(texts) = self.take::<Vec<String>>("stop", "text or a list of texts")? else { return Ok(None) };
+        let Some(texts) = self.texts("stop")? else { return Ok(None) };
         let texts = texts.iter().map(|text| stop_text(text)).collect::<Result<_, _>>().map_err(Error::new)?;
         Ok(Some(Stop { texts }))
     }
 
     fn finish(self) -> Result<()> {
         match self.map.keys().next() {
-            Some(name) => bail!("unknown field \"{}\". The fields are {}.", shorten(name), self.known.join(", ")),
+            Some(name) => {
+                bail!("unknown field \"{}\". The fields are {}.", shorten(name, QUOTED_CHARS), self.known.join(", "))
+            }
             None => Ok(()),
         }
     }
-}
-
-fn shorten(text: &str) -> String {
-    text.char_indices().nth(40).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }

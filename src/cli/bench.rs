@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::failure::{Failure, Outcome};
-use super::options::{MAX_TOKENS, count};
+use super::options::{Adapters, MAX_TOKENS, count};
 use super::runner::{Runner, stopped};
 use super::setup::Setup;
 use super::{locate, output};
@@ -31,6 +31,8 @@ pub struct Args {
     /// Runs to take the median of
     #[arg(short, long, value_name = "N", default_value_t = 3, value_parser = count(1, 10_000))]
     repeats: usize,
+    #[command(flatten)]
+    pub adapters: Adapters,
 }
 
 #[derive(Serialize)]
@@ -51,9 +53,12 @@ pub fn start(args: &Args, mut setup: Setup) -> Outcome {
     if context < needed {
         return Err(Failure::usage(format!("this benchmark needs a context of {needed} tokens, not {context}.")));
     }
-    let runner = Runner::start()?;
+    let specialists = locate::chosen_specialists(&setup)?;
+    let mut runner = Runner::start()?;
     let model = runner.load(setup.load_options(locate::chosen(&setup)?))?;
-    output::note(&format!("{} {} on {}, threads {}", model.name, model.format, model.backend, model.threads));
+    runner.adapt(&specialists)?;
+    let added: String = specialists.iter().map(|choice| format!(" + {}", choice.label())).collect();
+    output::note(&format!("{} {}{added} on {}, threads {}", model.name, model.format, model.backend, model.threads));
     if !setup.options.json {
         columns(["depth", "prefill tok/s", "decode tok/s", "peak memory"].map(|title| Some(title.to_owned())))?;
     }

@@ -25,7 +25,10 @@ pub fn start(options: Options) -> Outcome {
     Ok(runtime::run(Launch {
         load: setup.load_options(PathBuf::new()),
         request: setup.request(given, prompt),
-        system: setup.system(given).filter(|_| !given.raw),
+        system: setup.system(given, &[]).filter(|_| !given.raw),
+        system_is_explicit: given.system.is_some(),
+        read_ahead: setup.settings.read_ahead && !setup.options.loading.no_read_ahead,
+        adapters: setup.options.loading.adapters.names,
         model: setup.options.loading.model,
         folders: setup.folders,
         theme: setup.settings.theme,

@@ -1,12 +1,14 @@
-//! Gets a model's path for a subcommand, downloading without asking where that is needed.
+//! Finds the model and the specialists for a subcommand, downloading without asking where that is needed.
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 
 use super::progress::Progress;
 use super::setup::Setup;
 use super::{interrupt, output};
-use crate::error::Result;
-use crate::library::{self, Found, STARTER, STARTER_BYTES};
+use crate::config::Folders;
+use crate::error::{Result, bail};
+use crate::library::{self, Choice, Found, FoundSpecialists, STARTER, STARTER_BYTES};
 use crate::units;
 
 /// The command line's model, or the default one.
@@ -19,21 +21,48 @@ pub fn chosen(setup: &Setup) -> Result<PathBuf> {
     default.path.map(Ok).unwrap_or_else(|| {
         let (size, hub) = (units::bytes(STARTER_BYTES), setup.folders.hub.display());
         output::note(&format!("No model found. Downloading the starter, {STARTER} ({size}), to {hub}."));
-        download(STARTER, setup)
+        download(library::download, STARTER, setup)
     })
 }
 
 pub fn named(name: &str, setup: &Setup) -> Result<PathBuf> {
     match library::find(name, &setup.folders)? {
         Found::Local(path) => Ok(path),
-        Found::Remote(repo) => {
-            output::note(&format!("Downloading {repo} to {}.", setup.folders.hub.display()));
-            download(&repo, setup)
+        Found::Remote(repo) => announce_and_download(library::download, &repo, setup),
+    }
+}
+
+/// The command line's specialists.
+pub fn chosen_specialists(setup: &Setup) -> Result<Vec<Choice>> {
+    let choices = specialists(&setup.options.loading.adapters.names, setup)?;
+    choices.iter().flat_map(|choice| library::ignored_keys(&choice.specialist)).for_each(|note| output::note(&note));
+    Ok(choices)
+}
+
+pub fn specialists(names: &[String], setup: &Setup) -> Result<Vec<Choice>> {
+    let mut downloaded = Vec::new();
+    loop {
+        match library::find_specialists(names, &setup.folders)? {
+            FoundSpecialists::Local(choices) => return Ok(choices),
+            FoundSpecialists::Remote(repo) if downloaded.contains(&repo) => {
+                bail!("{repo} was downloaded, but is no longer in {}. Try again.", setup.folders.hub.display())
+            }
+            FoundSpecialists::Remote(repo) => {
+                announce_and_download(library::download_specialist, &repo, setup)?;
+                downloaded.push(repo);
+            }
         }
     }
 }
 
-fn download(repo: &str, setup: &Setup) -> Result<PathBuf> {
+type Fetch = fn(&str, &Folders, &AtomicBool, &mut dyn FnMut(u64, u64)) -> Result<PathBuf>;
+
+fn announce_and_download(fetch: Fetch, repo: &str, setup: &Setup) -> Result<PathBuf> {
+    output::note(&format!("Downloading {repo} to {}.", setup.folders.hub.display()));
+    download(fetch, repo, setup)
+}
+
+fn download(fetch: Fetch, repo: &str, setup: &Setup) -> Result<PathBuf> {
     let mut progress = Progress::new();
-    library::download(repo, &setup.folders, &interrupt::PRESSED, &mut |done, total| progress.download(done, total))
+    fetch(repo, &setup.folders, &interrupt::PRESSED, &mut |done, total| progress.download(done, total))
 }

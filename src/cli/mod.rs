@@ -9,6 +9,7 @@ mod failure;
 mod input;
 mod interrupt;
 mod lines;
+mod list;
 mod locate;
 mod options;
 mod output;
@@ -17,6 +18,7 @@ mod run;
 mod runner;
 mod score;
 mod setup;
+mod table;
 mod tokenize;
 
 use std::process::ExitCode;
@@ -31,6 +33,8 @@ const EXAMPLES: &str = "\
 Examples:
   sconce                                 chat with the last model used
   sconce -m ~/models/llama.gguf          chat with a file
+  sconce -a sql                          chat with a specialist
+  sconce list                            show the models and specialists
   sconce run \"Why is the sky blue?\"      print one answer
   git diff | sconce run \"Sum this up.\"   add piped text to the prompt";
 
@@ -50,6 +54,20 @@ enum Command {
     Score(score::Args),
     Tokenize(tokenize::Args),
     Bench(bench::Args),
+    List(list::Args),
+}
+
+impl Command {
+    /// The `-a` arguments that follow the subcommand.
+    fn adapters(&self) -> &[String] {
+        match self {
+            Self::Run(args) => &args.adapters.names,
+            Self::Score(args) => &args.adapters.names,
+            Self::Tokenize(args) => &args.adapters.names,
+            Self::Bench(args) => &args.adapters.names,
+            Self::List(_) => &[],
+        }
+    }
 }
 
 /// Runs the program with the arguments of this process.
@@ -66,11 +84,12 @@ pub fn main() -> ExitCode {
     dispatch(cli).map_or_else(|failure| failure.report(json), |()| ExitCode::SUCCESS)
 }
 
-fn dispatch(Cli { command, options }: Cli) -> Outcome {
+fn dispatch(Cli { command, mut options }: Cli) -> Outcome {
     if let Some(problem) = options.answering.problem() {
         return Err(Failure::usage(problem));
     }
     let Some(command) = command else { return chat::start(options) };
+    options.loading.adapters.names.extend_from_slice(command.adapters());
     let setup = Setup::load(options)?;
     interrupt::watch();
     crate::runtime::guard_mapped_files();
@@ -79,5 +98,6 @@ fn dispatch(Cli { command, options }: Cli) -> Outcome {
         Command::Score(_) => score::start(&setup),
         Command::Tokenize(args) => tokenize::start(&args, &setup),
         Command::Bench(args) => bench::start(&args, setup),
+        Command::List(_) => list::start(&setup),
     }
 }

@@ -39,6 +39,20 @@ pub struct Loading {
     /// A Jinja chat template to use in place of the model's
     #[arg(long, global = true, value_name = "FILE")]
     pub template: Option<PathBuf>,
+    #[command(flatten)]
+    pub adapters: Adapters,
+    /// In the chat, compute nothing until a message is sent
+    #[arg(long, global = true)]
+    pub no_read_ahead: bool,
+}
+
+// Not global, for the same reason as `Stop`.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Loading")]
+pub struct Adapters {
+    /// A specialist (LoRA adapter): a folder, file, repository or name, with an optional scale; can be repeated
+    #[arg(short = 'a', long = "adapter", value_name = "NAME[:SCALE]", value_parser = NonEmptyStringValueParser::new())]
+    pub names: Vec<String>,
 }
 
 #[derive(Clone, clap::Args)]

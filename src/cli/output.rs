@@ -69,6 +69,10 @@ pub fn note(text: &str) {
     let _ = io::stderr().write_all(format!("{}\n", printable::text(text)).as_bytes());
 }
 
+pub fn shorten(text: &str, max_chars: usize) -> String {
+    text.char_indices().nth(max_chars).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
 fn write(text: &str) -> Outcome {
     let mut stdout = io::stdout().lock();
     stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(Failure::Output)

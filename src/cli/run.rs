@@ -2,11 +2,13 @@
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
+use std::time::Instant;
 
+use super::answer::Author;
 use super::failure::{Failure, Outcome};
-use super::options::Stop;
+use super::options::{Adapters, Stop};
 use super::runner::Runner;
-use super::setup::Setup;
+use super::setup::{self, Setup};
 use super::{answer, batch, input, locate};
 use crate::error::Error;
 use crate::library;
@@ -15,8 +17,12 @@ const EXAMPLES: &str = "\
 Examples:
   sconce run \"Why is the sky blue?\"
   git diff | sconce run \"Write a commit message for this.\"
+  sconce run -a sql \"How many users are there in each country?\"
   sconce run --raw --temperature 0 --max-tokens 20 --json \"Once upon a time\"
   echo '{\"prompt\": \"Hello\", \"max_tokens\": 20}' | sconce run --batch -";
+
+/// A shorter answer says little about a model's speed.
+const MIN_TOKENS_FOR_SPEED: usize = 16;
 
 /// Stream one answer to stdout, or answer a batch of requests
 #[derive(clap::Args)]
@@ -29,6 +35,8 @@ pub struct Args {
     batch: Option<PathBuf>,
     #[command(flatten)]
     stop: Stop,
+    #[command(flatten)]
+    pub adapters: Adapters,
 }
 
 impl Args {
@@ -43,14 +51,26 @@ pub fn start(args: Args, mut setup: Setup) -> Outcome {
         return batch::start(file, &setup);
     }
     let given = &setup.options.answering;
-    let prompt = setup.prompt(given, prompt_text(args.prompt, given.raw)?);
+    let prompt = setup::prompt(prompt_text(args.prompt, given.raw)?, given.raw);
     let prompt = prompt.map_err(|cause| Error::new(format!("{cause} Give it as an argument, or pipe it in.")))?;
-    let request = setup.request(given, prompt);
+    let specialists = locate::chosen_specialists(&setup)?;
+    let request = setup.request(given, setup.with_system(given, &specialists, prompt));
     let path = locate::chosen(&setup)?;
-    let runner = Runner::start()?;
+    let mut runner = Runner::start()?;
     let model = runner.load(setup.load_options(path.clone()))?;
     library::remember(&setup.folders, &path);
-    if setup.options.json { answer::as_json(&runner, request, &model, 0.0) } else { answer::as_text(&runner, request) }
+    let start = Instant::now();
+    runner.adapt(&specialists)?;
+    let author = Author { model, specialists, swap: start.elapsed() };
+    let write = if setup.options.json { answer::as_json } else { answer::as_text };
+    let answer = write(&runner, request, &author)?;
+    if author.specialists.is_empty()
+        && answer.completion_tokens >= MIN_TOKENS_FOR_SPEED
+        && let Some(decode_tok_s) = answer.decode_tok_s
+    {
+        library::record_speed(&setup.folders, &path, decode_tok_s);
+    }
+    Ok(())
 }
 
 fn prompt_text(argument: Option<String>, raw: bool) -> Outcome<String> {

@@ -1,5 +1,7 @@
 //! Drives the engine one command at a time, showing progress and passing on Ctrl+C.
 
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 
 use super::failure::{Failure, Outcome};
@@ -9,28 +11,43 @@ use crate::aside::POLL;
 use crate::engine::Engine;
 use crate::engine::protocol::{Command, Event, LoadOptions, ModelInfo};
 use crate::error::{Error, Result};
+use crate::library::Choice;
 
 /// Dropping it stops the engine, which is how a closed pipe ends an answer.
 pub struct Runner {
     engine: Engine,
     events: Receiver<Event>,
+    /// The models whose quantising has been mentioned.
+    noted: HashSet<PathBuf>,
 }
 
 impl Runner {
     pub fn start() -> Result<Self> {
         let (sender, events) = mpsc::channel();
-        Ok(Self { engine: Engine::spawn(move |event| drop(sender.send(event)))?, events })
+        Ok(Self { engine: Engine::spawn(move |event| drop(sender.send(event)))?, events, noted: HashSet::new() })
     }
 
-    pub fn load(&self, options: LoadOptions) -> Outcome<ModelInfo> {
+    /// Makes a model the current one, with no specialist.
+    pub fn load(&mut self, options: LoadOptions) -> Outcome<ModelInfo> {
+        let path = options.path.clone();
         let Event::Loaded(model) = self.call(Command::Load(options))? else { return Err(stopped()) };
-        if let Some(original) = &model.quantised_from {
+        if let Some(original) = &model.quantised_from
+            && self.noted.insert(path)
+        {
             output::note(&format!(
                 "{}: {original} weights quantised to {} on load; --quantize none keeps them as they are.",
                 model.name, model.format
             ));
         }
         Ok(model)
+    }
+
+    /// Adds specialists to the model that has just been made current.
+    pub fn adapt(&self, specialists: &[Choice]) -> Outcome {
+        if !specialists.is_empty() {
+            self.call(Command::Adapt(specialists.iter().map(Choice::adapter).collect()))?;
+        }
+        Ok(())
     }
 
     /// The command's last event. Notices go to stderr.

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use serde::Serialize;
 
 use super::failure::Outcome;
+use super::options::Adapters;
 use super::runner::{Runner, stopped};
 use super::setup::Setup;
 use super::{input, locate, output};
@@ -19,7 +20,10 @@ Examples:
 /// Print the log-probability of each token of stdin, and the perplexity
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    pub adapters: Adapters,
+}
 
 #[derive(Serialize)]
 struct Report {
@@ -33,8 +37,10 @@ pub fn start(setup: &Setup) -> Outcome {
     if text.is_empty() {
         return Err(Error::new("The input is empty. Pipe in the text to score.").into());
     }
-    let runner = Runner::start()?;
+    let specialists = locate::chosen_specialists(setup)?;
+    let mut runner = Runner::start()?;
     runner.load(setup.load_options(locate::chosen(setup)?))?;
+    runner.adapt(&specialists)?;
     let Event::Scored(Score { tokens, logprobs }) = runner.call(Command::Score(text))? else { return Err(stopped()) };
     if logprobs.is_empty() {
         return Err(Error::new("The text is a single token, and scoring needs at least two.").into());

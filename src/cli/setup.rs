@@ -7,6 +7,7 @@ use super::output;
 use crate::config::{Folders, Settings, expand_home};
 use crate::engine::protocol::{Device, LoadOptions, Message, Prompt, Request, Role};
 use crate::error::Result;
+use crate::library::{self, Choice};
 
 pub struct Setup {
     pub folders: Folders,
@@ -43,7 +44,7 @@ impl Setup {
             context: given.context.or(settings.context),
             quantize: given.quantize.unwrap_or(settings.quantize),
             kv_budget_bytes: settings.kv_budget_bytes,
-            memory_budget_bytes: None,
+            memory_budget_bytes: settings.memory_budget_bytes,
             template: given.template.as_deref().map(expand_home),
             cache_dir: self.folders.cache.clone(),
         }
@@ -60,31 +61,31 @@ impl Setup {
         }
     }
 
-    /// An empty system prompt is none, which is how the command line turns off the config's.
-    pub fn system(&self, given: &Answering) -> Option<String> {
-        Some(given.system.as_ref().unwrap_or(&self.settings.system)).filter(|text| !text.is_empty()).cloned()
-    }
-
-    pub fn prompt(&self, given: &Answering, text: String) -> Result<Prompt, &'static str> {
-        if text.is_empty() || (!given.raw && text.trim().is_empty()) {
-            return Err("The prompt is empty.");
-        }
-        if given.raw {
-            return Ok(Prompt::Raw(text));
-        }
-        self.conversation(given, vec![Message { role: Role::User, content: text }])
+    /// An empty system prompt is none, which is how the command line turns off the specialist's and the config's.
+    pub fn system(&self, given: &Answering, specialists: &[Choice]) -> Option<String> {
+        let text = given.system.as_deref().or(library::system_prompt(specialists)).unwrap_or(&self.settings.system);
+        (!text.is_empty()).then(|| text.to_owned())
     }
 
     /// Puts the system prompt in front of messages that have none.
-    pub fn conversation(&self, given: &Answering, mut messages: Vec<Message>) -> Result<Prompt, &'static str> {
-        if messages.is_empty() {
-            return Err("The list of messages is empty.");
-        }
-        if let Some(content) = self.system(given)
+    pub fn with_system(&self, given: &Answering, specialists: &[Choice], mut prompt: Prompt) -> Prompt {
+        if let Prompt::Chat(messages) = &mut prompt
             && messages.iter().all(|message| message.role != Role::System)
+            && let Some(content) = self.system(given, specialists)
         {
             messages.insert(0, Message { role: Role::System, content });
         }
-        Ok(Prompt::Chat(messages))
+        prompt
     }
+}
+
+pub fn prompt(text: String, raw: bool) -> Result<Prompt, &'static str> {
+    if text.is_empty() || (!raw && text.trim().is_empty()) {
+        return Err("The prompt is empty.");
+    }
+    Ok(if raw { Prompt::Raw(text) } else { Prompt::Chat(vec![Message { role: Role::User, content: text }]) })
+}
+
+pub fn conversation(messages: Vec<Message>) -> Result<Prompt, &'static str> {
+    if messages.is_empty() { Err("The list of messages is empty.") } else { Ok(Prompt::Chat(messages)) }
 }

@@ -1,7 +1,8 @@
 //! `sconce tokenize`: the ids that a model would receive.
 
 use super::failure::Outcome;
-use super::setup::Setup;
+use super::options::Adapters;
+use super::setup::{self, Setup};
 use super::{batch_request, input, interrupt, locate, output};
 use crate::engine::{self, protocol::Prompt};
 use crate::error::{Error, Result};
@@ -22,6 +23,8 @@ pub struct Args {
     /// Read a JSON array of messages, and put it through the chat template
     #[arg(long)]
     chat: bool,
+    #[command(flatten)]
+    pub adapters: Adapters,
 }
 
 pub fn start(args: &Args, setup: &Setup) -> Outcome {
@@ -47,5 +50,6 @@ fn conversation(setup: &Setup) -> Result<Prompt> {
     let list = serde_json::from_str(&input::text()?).map_err(|cause| {
         Error::new(format!("--chat reads a JSON array of messages, and this is not JSON: {cause}."))
     })?;
-    setup.conversation(&setup.options.answering, batch_request::messages(list)?).map_err(Error::new)
+    let prompt = setup::conversation(batch_request::messages(list)?).map_err(Error::new)?;
+    Ok(setup.with_system(&setup.options.answering, &locate::chosen_specialists(setup)?, prompt))
 }

@@ -1,6 +1,7 @@
 //! Reads TOML as people type it, into a flat list of settings that know their lines.
 
 use std::ops::RangeInclusive;
+use std::path::Path;
 
 use clap::ValueEnum;
 use toml::de::{DeTable, DeValue};
@@ -11,6 +12,12 @@ const MAX_REPAIRS: usize = 64;
 pub struct Problem {
     pub line: usize,
     pub cause: String,
+}
+
+impl Problem {
+    pub fn in_file(&self, path: &Path) -> String {
+        format!("{}, line {}: {}", path.display(), self.line, self.cause)
+    }
 }
 
 pub struct Entry {
@@ -24,6 +31,7 @@ enum Value {
     Text(String),
     /// A number or a boolean, in the spelling that Rust parses.
     Plain(String),
+    Texts(Vec<String>),
     /// The name of a type that no setting has.
     Other(&'static str),
 }
@@ -85,7 +93,10 @@ fn flatten(table: &DeTable, section: &str, text: &str, entries: &mut Vec<Entry>)
             ),
             DeValue::Float(x) => Value::Plain(x.as_str().to_owned()),
             DeValue::Boolean(flag) => Value::Plain(flag.to_string()),
-            DeValue::Array(_) => Value::Other("a list"),
+            DeValue::Array(items) => {
+                let texts = items.iter().map(|item| item.get_ref().as_str().map(str::to_owned));
+                texts.collect::<Option<_>>().map_or(Value::Other("a list with items that are not text"), Value::Texts)
+            }
             DeValue::Datetime(_) => Value::Other("a date"),
         };
         entries.push(Entry { key, line: line_at(text, name.span().start), value });
@@ -105,6 +116,15 @@ impl Entry {
         match &self.value {
             Value::Text(text) => Ok(text.clone()),
             _ => Err(self.must_be("text in quotes")),
+        }
+    }
+
+    /// One text counts as a list of one.
+    pub fn texts(&self) -> Result<Vec<String>, Problem> {
+        match &self.value {
+            Value::Texts(texts) => Ok(texts.clone()),
+            Value::Text(text) => Ok(vec![text.clone()]),
+            _ => Err(self.must_be("a list of texts in quotes")),
         }
     }
 
@@ -145,7 +165,7 @@ impl Entry {
     fn word(&self) -> String {
         match &self.value {
             Value::Text(text) | Value::Plain(text) => text.trim().to_lowercase(),
-            Value::Other(_) => String::new(),
+            Value::Texts(_) | Value::Other(_) => String::new(),
         }
     }
 
@@ -153,6 +173,7 @@ impl Entry {
         let found = match &self.value {
             Value::Text(text) => format!("{text:?}"),
             Value::Plain(text) => text.clone(),
+            Value::Texts(_) => "a list".to_owned(),
             Value::Other(kind) => (*kind).to_owned(),
         };
         self.problem(format!("{} must be {wanted}, not {found}.", self.key))

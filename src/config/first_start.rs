@@ -1,13 +1,14 @@
-//! Leaves a models folder and a config file where a new user will look for them.
+//! Leaves the models and adapters folders and a config file where a new user will look for them.
 
 use std::fs;
 use std::io::Write;
 
 use super::{DEFAULTS, Folders};
 
-/// Best effort: the chat works without either, in a read-only home too.
+/// Best effort: the chat works without them, in a read-only home too.
 pub fn prepare(folders: &Folders) {
     let _ = fs::create_dir_all(&folders.models);
+    let _ = fs::create_dir_all(&folders.adapters);
     let _ = folders.config_file.parent().map(fs::create_dir_all);
     if let Ok(mut file) = fs::File::create_new(&folders.config_file) {
         let _ = file.write_all(commented_out().as_bytes());

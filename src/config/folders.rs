@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 pub struct Folders {
     pub config_file: PathBuf,
     pub models: PathBuf,
+    pub adapters: PathBuf,
     pub themes: PathBuf,
     /// Can be deleted at any time.
     pub cache: PathBuf,
@@ -39,6 +40,7 @@ impl Folders {
         Ok(Self {
             config_file: config.join("config.toml"),
             models: data.join("models"),
+            adapters: data.join("adapters"),
             themes: config.join("themes"),
             cache,
             state,

@@ -1,6 +1,6 @@
 //! The user's settings, and where sconce keeps things.
 
-mod document;
+pub mod document;
 mod first_start;
 mod folders;
 mod settings;

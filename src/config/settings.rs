@@ -23,6 +23,8 @@ pub struct Settings {
     pub context: Option<usize>,
     pub quantize: Quantize,
     pub kv_budget_bytes: Option<u64>,
+    pub memory_budget_bytes: Option<u64>,
+    pub read_ahead: bool,
     pub sampling: Sampling,
     pub max_tokens: Option<usize>,
 }
@@ -30,7 +32,7 @@ pub struct Settings {
 impl Settings {
     pub fn defaults() -> Result<Self> {
         let mut settings = Self::default();
-        settings.apply(DEFAULTS).map_err(|problem| Error::new(locate(Path::new("built-in config"), &problem)))?;
+        settings.apply(DEFAULTS).map_err(|problem| Error::new(problem.in_file(Path::new("built-in config"))))?;
         Ok(settings)
     }
 
@@ -41,8 +43,8 @@ impl Settings {
             return Ok((settings, Vec::new()));
         }
         let text = text_file::read(path, MAX_FILE_BYTES)?;
-        let warnings = settings.apply(&text).map_err(|problem| Error::new(locate(path, &problem)))?;
-        Ok((settings, warnings.iter().map(|warning| locate(path, warning)).collect()))
+        let warnings = settings.apply(&text).map_err(|problem| Error::new(problem.in_file(path)))?;
+        Ok((settings, warnings.iter().map(|warning| warning.in_file(path)).collect()))
     }
 
     fn apply(&mut self, text: &str) -> Result<Vec<Problem>, Problem> {
@@ -75,9 +77,9 @@ impl Settings {
             "engine.threads" => self.threads = entry.count_or_auto(1..=MAX_THREADS)?,
             "engine.context" => self.context = entry.count_or_auto(1..=MAX_COUNT)?,
             "engine.quantize" => self.quantize = entry.choice()?,
-            "engine.kv_budget_mb" => {
-                self.kv_budget_bytes = entry.count_or_auto(1..=MAX_COUNT)?.map(|mib| (mib as u64) << 20);
-            }
+            "engine.kv_budget_mb" => self.kv_budget_bytes = bytes_or_auto(entry)?,
+            "engine.memory_budget_mb" => self.memory_budget_bytes = bytes_or_auto(entry)?,
+            "engine.read_ahead" => self.read_ahead = entry.flag()?,
             "sampling.temperature" => self.sampling.temperature = Some(entry.number()?),
             "sampling.top_k" => self.sampling.top_k = Some(entry.count()?),
             "sampling.top_p" => self.sampling.top_p = Some(entry.number()?),
@@ -112,8 +114,8 @@ fn unknown(entry: &Entry) -> Problem {
     entry.problem(format!("unknown setting {} is ignored.{hint}", entry.key))
 }
 
-fn locate(path: &Path, problem: &Problem) -> String {
-    format!("{}, line {}: {}", path.display(), problem.line, problem.cause)
+fn bytes_or_auto(mib: &Entry) -> Result<Option<u64>, Problem> {
+    Ok(mib.count_or_auto(1..=MAX_COUNT)?.map(|mib| (mib as u64) << 20))
 }
 
 #[cfg(test)]

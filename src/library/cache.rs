@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::scan::{self, Candidate};
+use super::specialist;
 use crate::error::{InFile, Result};
 
 pub const INDEX: &str = "model.safetensors.index.json";
@@ -42,7 +43,7 @@ impl Repo {
     }
 
     /// The snapshot of `main` first, then the newest.
-    fn snapshots(&self) -> Vec<PathBuf> {
+    pub fn snapshots(&self) -> Vec<PathBuf> {
         let main = fs::read_to_string(self.folder.join("refs/main")).unwrap_or_default();
         let mut snapshots = scan::children(&self.folder.join("snapshots"));
         snapshots.sort_by_cached_key(|path| {
@@ -77,16 +78,23 @@ impl Repo {
     }
 }
 
-/// Complete snapshots as `owner/name`, and the GGUF files that other tools fetched as `owner/name/file`.
-pub fn candidates(hub: &Path) -> Vec<Candidate> {
-    let mut found: Vec<Candidate> = Vec::new();
-    for folder in scan::children(hub) {
-        let Some(id) = scan::file_name(&folder).strip_prefix("models--").map(|id| id.replace("--", "/")) else {
-            continue;
-        };
+/// Each model repository in the cache, with its id.
+pub fn repos(hub: &Path) -> impl Iterator<Item = (String, Repo)> {
+    scan::children(hub).into_iter().filter_map(move |folder| {
+        let id = scan::file_name(&folder).strip_prefix("models--")?.replace("--", "/");
         let repo = Repo::new(hub, &id);
-        found.extend(repo.complete_snapshot().map(|path| Candidate { name: id.clone(), path }));
-        for file in repo.snapshots().iter().flat_map(|snapshot| scan::candidates(snapshot)) {
+        Some((id, repo))
+    })
+}
+
+/// Complete snapshots as `owner/name`, and the GGUF files that other tools fetched as `owner/name/file`.
+pub fn candidates(hub: &Path, is_complete: &mut dyn FnMut(&Path) -> bool) -> Vec<Candidate> {
+    let mut found: Vec<Candidate> = Vec::new();
+    for (id, repo) in repos(hub) {
+        let snapshots = repo.snapshots();
+        let complete = snapshots.iter().find(|snapshot| is_complete(snapshot));
+        found.extend(complete.map(|path| Candidate { name: id.clone(), path: path.clone() }));
+        for file in snapshots.iter().flat_map(|snapshot| scan::candidates(snapshot)) {
             let name = format!("{id}/{}", file.name);
             if file.path.is_file() && found.iter().all(|other| other.name != name) {
                 found.push(Candidate { name, path: file.path });
@@ -108,6 +116,10 @@ pub fn is_complete(snapshot: &Path) -> bool {
         index.is_some_and(|index| index.weight_map.values().all(|shard| has_whole(shard)))
     };
     has("config.json") && has("tokenizer.json") && (has_whole("model.safetensors") || has_shards())
+}
+
+pub fn is_complete_adapter(snapshot: &Path) -> bool {
+    [specialist::CONFIG, specialist::WEIGHTS].iter().all(|name| snapshot.join(name).is_file())
 }
 
 /// Whether `id` is an `owner/name` that the hub allows, which also makes it safe in a path and a URL.

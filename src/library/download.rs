@@ -1,4 +1,4 @@
-//! Downloads the files of a repository that a model needs, and no others.
+//! Downloads the files of a repository that a model or a specialist needs, and no others.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use super::cache::{self, Repo};
 use super::hub::{self, Entry, Hub};
 use super::transfer::Fault;
-use super::{blob, scan};
+use super::{blob, scan, specialist};
 use crate::config::Folders;
 use crate::error::{Error, InFile, Result, bail};
 use crate::{engine, text_file};
@@ -22,9 +22,35 @@ const SMALL_FILES: [&str; 7] = [
     cache::INDEX,
 ];
 
-/// Downloads `repo` and returns its folder. Blocks; reports `(done, total)` bytes; returns `Error::Cancelled`
-/// within 100 ms of `cancel`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Model,
+    Specialist,
+}
+
+/// Downloads the model in `repo`, or its specialist if it has only that, and returns the folder. Blocks; reports
+/// `(done, total)` bytes; returns `Error::Cancelled` within 100 ms of `cancel`.
 pub fn download(
+    repo: &str,
+    folders: &Folders,
+    cancel: &AtomicBool,
+    progress: &mut dyn FnMut(u64, u64),
+) -> Result<PathBuf> {
+    fetch(Kind::Model, repo, folders, cancel, progress)
+}
+
+/// As [`download`], but never takes a model's weights.
+pub fn download_specialist(
+    repo: &str,
+    folders: &Folders,
+    cancel: &AtomicBool,
+    progress: &mut dyn FnMut(u64, u64),
+) -> Result<PathBuf> {
+    fetch(Kind::Specialist, repo, folders, cancel, progress)
+}
+
+fn fetch(
+    kind: Kind,
     repo: &str,
     folders: &Folders,
     cancel: &AtomicBool,
@@ -33,15 +59,20 @@ pub fn download(
     if !cache::is_repo_id(repo) {
         bail!("\"{repo}\" is not the name of a Hugging Face repository, which looks like owner/name.");
     }
+    let (noun, option, command, folder) = match kind {
+        Kind::Model => ("model", "-m", "/model", &folders.models),
+        Kind::Specialist => ("specialist", "-a", "/adapter", &folders.adapters),
+    };
     let local = format!(
-        "To use a model that is already on this machine, run `sconce -m PATH` (in the chat, /model PATH), or put it in {}.",
-        folders.models.display()
+        "To use a {noun} that is already on this machine, run `sconce {option} PATH` (in the chat, {command} PATH), \
+         or put it in {}.",
+        folder.display()
     );
     if hub::is_offline() {
         bail!("{repo} is not downloaded, and HF_HUB_OFFLINE is set. {local}");
     }
     let hub = Hub::new(repo, cancel);
-    snapshot(&hub, &Repo::new(&folders.hub, repo), progress).map_err(|fault| match fault {
+    snapshot(kind, &hub, &Repo::new(&folders.hub, repo), progress).map_err(|fault| match fault {
         Fault::Fatal(error) => error,
         Fault::Unreachable(cause) => Error::new(format!(
             "Could not reach {} to download {repo}: {cause}. Check the network. {local}",
@@ -53,7 +84,7 @@ pub fn download(
     })
 }
 
-fn snapshot(hub: &Hub, repo: &Repo, progress: &mut dyn FnMut(u64, u64)) -> Result<PathBuf, Fault> {
+fn snapshot(kind: Kind, hub: &Hub, repo: &Repo, progress: &mut dyn FnMut(u64, u64)) -> Result<PathBuf, Fault> {
     let name = Path::new(hub.repo);
     let unsafe_name =
         |text: &str| Error::new(format!("{}: the server sent {text:?}, which is no valid name.", hub.repo));
@@ -61,7 +92,11 @@ fn snapshot(hub: &Hub, repo: &Repo, progress: &mut dyn FnMut(u64, u64)) -> Resul
     if !cache::is_hash(&commit) {
         return Err(unsafe_name(&commit).into());
     }
-    let files = needed(hub.entries(&commit)?).in_file(name)?;
+    let mut entries = hub.entries(&commit)?;
+    entries.retain(|entry| entry.kind == "file");
+    let is_specialist =
+        kind == Kind::Specialist || has(&entries, specialist::CONFIG) && !entries.iter().any(is_weights);
+    let files = if is_specialist { specialist_files(entries) } else { model_files(entries) }.in_file(name)?;
     let total = files.iter().map(Entry::bytes).fold(0, u64::saturating_add);
     let mut done = 0;
     for file in &files {
@@ -84,17 +119,40 @@ fn snapshot(hub: &Hub, repo: &Repo, progress: &mut dyn FnMut(u64, u64)) -> Resul
         repo.link(&commit, &file.path, file.hash())?;
     }
     let snapshot = repo.snapshot(&commit);
-    if !cache::is_complete(&snapshot) {
+    if !is_specialist && !cache::is_complete(&snapshot) {
         return Err(Error::new(format!("{}: the repository lacks some of its weight files.", hub.repo)).into());
     }
     repo.set_main(&commit)?;
     Ok(snapshot)
 }
 
+fn is_weights(entry: &Entry) -> bool {
+    entry.path.starts_with("model") && entry.path.ends_with(".safetensors")
+}
+
+fn has(entries: &[Entry], name: &str) -> bool {
+    entries.iter().any(|entry| entry.path == name)
+}
+
+/// The config first.
+fn specialist_files(mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
+    use specialist::{CARD, CONFIG, WEIGHTS};
+    if !has(&entries, CONFIG) {
+        if entries.iter().any(is_weights) {
+            bail!("{}", specialist::IS_A_MODEL);
+        }
+        bail!("has no {CONFIG}. If it holds an adapter in one file, download that, and run `sconce -a FILE`.");
+    }
+    if !has(&entries, WEIGHTS) {
+        bail!("has no {WEIGHTS}, the only kind of adapter weights that sconce downloads.");
+    }
+    entries.retain(|entry| [CONFIG, CARD, WEIGHTS].contains(&entry.path.as_str()));
+    entries.sort_by_key(|entry| entry.path != CONFIG);
+    Ok(entries)
+}
+
 /// The config first and the weights last, so that a model that cannot run costs one small file.
-fn needed(mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
-    let is_weights = |entry: &Entry| entry.path.starts_with("model") && entry.path.ends_with(".safetensors");
-    entries.retain(|entry| entry.kind == "file");
+fn model_files(mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
     if !entries.iter().any(is_weights) {
         if entries.iter().any(|entry| scan::has_extension(entry.path.as_ref(), "gguf")) {
             bail!("has GGUF files and no safetensors weights. Download one of them, and run `sconce -m FILE`.");
@@ -102,7 +160,7 @@ fn needed(mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
         bail!("has no safetensors weights (model*.safetensors), the only kind that sconce downloads.");
     }
     for required in [CONFIG, "tokenizer.json"] {
-        if entries.iter().all(|entry| entry.path != required) {
+        if !has(&entries, required) {
             bail!("has no {required}, which sconce needs.");
         }
     }

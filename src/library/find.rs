@@ -6,7 +6,7 @@ use super::cache;
 use super::scan::{self, Candidate, has_extension};
 use crate::config::{Folders, expand_home};
 use crate::engine::{self, protocol::Quantize};
-use crate::error::{InFile, Result, bail};
+use crate::error::{Error, InFile, Result, bail};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Found {
@@ -24,10 +24,10 @@ pub fn find(name: &str, folders: &Folders) -> Result<Found> {
     if path.symlink_metadata().is_ok() {
         return local(&path);
     }
-    let page = ["https://huggingface.co/", "huggingface.co/", "hf.co/"].iter().find_map(|site| name.strip_prefix(site));
-    let name = page.map_or(name, |repo| repo.trim_end_matches('/'));
+    let page = without_site(name);
+    let name = page.unwrap_or(name);
     let mut known = scan::candidates(&folders.models);
-    known.extend(cache::candidates(&folders.hub));
+    known.extend(cache::candidates(&folders.hub, &mut cache::is_complete));
     match matching(name, &known).as_slice() {
         [only] => local(&only.path),
         [] if page.is_some() && !cache::is_repo_id(name)
@@ -37,10 +37,7 @@ pub fn find(name: &str, folders: &Folders) -> Result<Found> {
                 "{name}: sconce downloads only whole safetensors repositories, named owner/name. Download a GGUF file yourself, and give its path."
             )
         }
-        [] if looks_like_a_path(name) => match path.metadata() {
-            Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => Err(cause).in_file(&path),
-            _ => bail!("{}: no such file or folder.", path.display()),
-        },
+        [] if looks_like_a_path(name) => Err(no_such_path(&path)),
         [] if cache::is_repo_id(name) => Ok(Found::Remote(name.to_owned())),
         [] => bail!(
             "No model matches \"{name}\" in {} or the Hugging Face cache. Give a file, a folder or a repository \
@@ -53,6 +50,32 @@ pub fn find(name: &str, folders: &Folders) -> Result<Found> {
             bail!("\"{name}\" matches {} models. Give more of the name, or the path:{list}", several.len())
         }
     }
+}
+
+/// The shortest name that [`find`] takes to mean `candidate`, or else its path.
+pub fn short_name(candidate: &Candidate, known: &[Candidate]) -> String {
+    let full = candidate.name.as_str();
+    let stem = full.rsplit_once('.').filter(|_| has_extension(&candidate.path, "gguf")).map_or(full, |(stem, _)| stem);
+    let means_it = |name: &&str| {
+        let is_hidden = Path::new(name).symlink_metadata().is_ok()
+            && std::path::absolute(name).is_ok_and(|path| path != candidate.path);
+        !is_hidden && closest(name, known) == [candidate]
+    };
+    let short = [stem.rsplit('/').next().unwrap_or(stem), stem, full].into_iter().find(means_it);
+    short.map_or_else(|| candidate.path.display().to_string(), str::to_owned)
+}
+
+/// What follows the site in the address of a Hugging Face page.
+pub fn without_site(name: &str) -> Option<&str> {
+    let rest = ["https://huggingface.co/", "huggingface.co/", "hf.co/"].iter().find_map(|site| name.strip_prefix(site));
+    rest.map(|repo| repo.trim_end_matches('/'))
+}
+
+pub fn no_such_path(path: &Path) -> Error {
+    Error::new(match path.metadata() {
+        Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => format!("{}: {cause}", path.display()),
+        _ => format!("{}: no such file or folder.", path.display()),
+    })
 }
 
 /// Fails, with the reason, if nothing is at the end of `path`.
@@ -73,7 +96,7 @@ fn local(path: &Path) -> Result<Found> {
 }
 
 /// The candidates that match in the strictest way that any does.
-fn matching<'a>(typed: &str, known: &'a [Candidate]) -> Vec<&'a Candidate> {
+fn closest<'a>(typed: &str, known: &'a [Candidate]) -> Vec<&'a Candidate> {
     let wanted = typed.to_lowercase();
     let rank = |candidate: &Candidate| {
         let name = candidate.name.to_lowercase();
@@ -93,6 +116,11 @@ fn matching<'a>(typed: &str, known: &'a [Candidate]) -> Vec<&'a Candidate> {
     let mut matches: Vec<_> = known.iter().filter(|candidate| rank(candidate) == Some(best)).collect();
     let mut seen = std::collections::HashSet::new();
     matches.retain(|candidate| candidate.path.canonicalize().map_or(true, |real| seen.insert(real)));
+    matches
+}
+
+fn matching<'a>(typed: &str, known: &'a [Candidate]) -> Vec<&'a Candidate> {
+    let matches = closest(typed, known);
     if matches.len() > 1 {
         // A projector or a half-downloaded copy beside a model does not make its name ambiguous.
         let is_usable = |candidate: &&Candidate| engine::inspect(&candidate.path, Quantize::None).is_ok();
@@ -104,7 +132,7 @@ fn matching<'a>(typed: &str, known: &'a [Candidate]) -> Vec<&'a Candidate> {
     matches
 }
 
-fn looks_like_a_path(name: &str) -> bool {
+pub fn looks_like_a_path(name: &str) -> bool {
     let path = Path::new(name);
     let in_a_local_folder = name.split_once('/').is_some_and(|(first, _)| Path::new(first).is_dir());
     name.starts_with(['.', '~'])

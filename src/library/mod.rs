@@ -1,22 +1,29 @@
-//! Finds, chooses and downloads models.
+//! Finds, chooses and downloads models and specialists.
 
 mod blob;
 mod cache;
+mod catalog;
 mod choose;
 mod download;
 mod find;
 mod hub;
 mod last_used;
+mod memo;
 mod scan;
+mod specialist;
+mod speeds;
 mod transfer;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+pub use catalog::{Catalog, ModelEntry, Scanner, SpecialistEntry};
 pub use choose::default_model;
-pub use download::download;
+pub use download::{download, download_specialist};
 pub use find::{Found, find};
 pub use last_used::remember;
+pub use specialist::{Choice, FoundSpecialists, MAX_SCALE, Specialist, find_specialists, ignored_keys, system_prompt};
+pub use speeds::record_speed;
 
 pub const STARTER: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 /// The published size of the starter's files, for the offer that is shown before any request is made.

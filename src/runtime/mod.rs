@@ -30,11 +30,16 @@ pub struct Launch {
     pub folders: Folders,
     /// The `-m` argument, not yet resolved.
     pub model: Option<String>,
+    /// The `-a` arguments, not yet resolved.
+    pub adapters: Vec<String>,
     /// How to load any model; `path` is filled in for each.
     pub load: LoadOptions,
     /// How to answer; `prompt` is filled in for each message.
     pub request: Request,
     pub system: Option<String>,
+    /// `--system` was given, which wins over a specialist's system prompt.
+    pub system_is_explicit: bool,
+    pub read_ahead: bool,
     pub theme: String,
     pub mouse: bool,
     /// Problems with the config, to show in the transcript.
@@ -65,7 +70,7 @@ pub fn run(launch: Launch) -> Result<()> {
     if !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() || is_dumb {
         bail!("The chat needs a full-screen terminal for input and output. In a pipe or a script, use `sconce run`.");
     }
-    let Launch { folders, model, load, request, system, theme, mouse, mut notices } = launch;
+    let Launch { folders, model, load, request, system, theme, mouse, mut notices, .. } = launch;
     let (theme, problems) = Theme::load(&theme, &folders.themes, Depth::detect(|name| std::env::var(name).ok()));
     notices.extend(problems);
 

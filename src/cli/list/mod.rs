@@ -1,0 +1,47 @@
+//! `sconce list`: the models and specialists that there are, and what fits what.
+
+mod report;
+mod text;
+
+use std::path::PathBuf;
+
+use super::failure::Outcome;
+use super::setup::Setup;
+use super::{interrupt, output};
+use crate::config::Folders;
+use crate::engine::{self, protocol::Quantize};
+use crate::error::{Result, bail};
+use crate::library::{self, Catalog, Found, Scanner};
+use crate::os;
+use report::Report;
+
+const EXAMPLES: &str = "\
+Examples:
+  sconce list
+  sconce list -m smollm2-135m    check the specialists against this model
+  sconce list --json";
+
+/// Show the models and specialists found, with their size, source and fit
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {}
+
+pub fn start(setup: &Setup) -> Outcome {
+    let (folders, name) = (setup.folders.clone(), setup.options.loading.model.clone());
+    let quantize = setup.load_options(PathBuf::new()).quantize;
+    let (catalog, chosen) = interrupt::aside(move || survey(name.as_deref(), &folders, quantize))?;
+    let warnings = catalog.specialists.iter().flat_map(|entry| library::ignored_keys(&entry.specialist));
+    warnings.for_each(|warning| output::note(&warning));
+    let report = Report::new(&catalog, chosen.as_deref(), os::memory().map(|memory| memory.available_bytes));
+    if setup.options.json { output::json(&report) } else { output::text(&text::draw(&report, &setup.folders)) }
+}
+
+/// The catalog, and the path of the named or default model. Nothing is downloaded.
+fn survey(name: Option<&str>, folders: &Folders, quantize: Quantize) -> Result<(Catalog, Option<PathBuf>)> {
+    let chosen = match name.map(|name| library::find(name, folders)).transpose()? {
+        Some(Found::Local(path)) => Some(engine::inspect(&path, quantize).map(|_| path)?),
+        Some(Found::Remote(repo)) => bail!("{repo} is not downloaded. `sconce -m {repo}` downloads it."),
+        None => library::default_model(folders, quantize).path,
+    };
+    Ok((Scanner::default().scan(folders, quantize, chosen.as_slice()), chosen))
+}

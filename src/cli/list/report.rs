@@ -1,0 +1,108 @@
+//! What `sconce list` says, in the shape of its JSON.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::engine::ModelOutline;
+use crate::engine::protocol::AdapterSource;
+use crate::library::{Catalog, ModelEntry, SpecialistEntry};
+
+#[derive(Serialize)]
+pub struct Report<'a> {
+    /// The name of the model that the specialists were checked against.
+    pub model: Option<&'a str>,
+    pub models: Vec<Model<'a>>,
+    pub adapters: Vec<Adapter<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct Model<'a> {
+    pub name: &'a str,
+    pub path: String,
+    pub bytes: u64,
+    pub source: &'a str,
+    pub format: Option<&'a str>,
+    pub quantised_to: Option<&'a str>,
+    pub parameters: Option<u64>,
+    pub context: Option<usize>,
+    pub weight_bytes: Option<u64>,
+    /// In the memory that is free now.
+    pub fits: Option<bool>,
+    pub decode_tok_s: Option<f64>,
+    pub error: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Adapter<'a> {
+    pub name: &'a str,
+    /// A bundled one has none.
+    pub path: Option<String>,
+    pub rank: Option<usize>,
+    pub bytes: Option<u64>,
+    pub source: &'a str,
+    pub kind: Option<&'a str>,
+    pub base: Option<&'a str>,
+    pub targets: &'a [String],
+    pub description: Option<&'a str>,
+    pub examples: &'a [String],
+    pub system: Option<&'a str>,
+    pub fits: Option<bool>,
+    /// Why it does not fit.
+    pub reason: Option<String>,
+    pub error: Option<String>,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(catalog: &'a Catalog, chosen: Option<&Path>, available_bytes: Option<u64>) -> Self {
+        let chosen = catalog.models.iter().find(|entry| Some(entry.path.as_path()) == chosen);
+        let base = chosen.and_then(|entry| entry.outline.as_ref().ok());
+        Self {
+            model: chosen.map(|entry| entry.name.as_str()),
+            models: catalog.models.iter().map(|entry| model(entry, available_bytes)).collect(),
+            adapters: catalog.specialists.iter().map(|entry| adapter(entry, base)).collect(),
+        }
+    }
+}
+
+fn model(entry: &ModelEntry, available_bytes: Option<u64>) -> Model<'_> {
+    let outline = entry.outline.as_ref().ok();
+    Model {
+        name: &entry.name,
+        path: entry.path.display().to_string(),
+        bytes: entry.bytes,
+        source: entry.source,
+        format: outline.map(|outline| outline.format),
+        quantised_to: outline.and_then(|outline| outline.quantised_to),
+        parameters: outline.map(|outline| outline.parameters),
+        context: outline.map(|outline| outline.trained_context),
+        weight_bytes: outline.map(|outline| outline.weight_bytes),
+        fits: outline.and(available_bytes).map(|available_bytes| entry.fits(available_bytes)),
+        decode_tok_s: entry.decode_tok_s,
+        error: entry.outline.as_ref().err().map(ToString::to_string),
+    }
+}
+
+fn adapter<'a>(entry: &'a SpecialistEntry, base: Option<&ModelOutline>) -> Adapter<'a> {
+    let (specialist, outline) = (&entry.specialist, entry.outline.as_ref().ok());
+    let fit = outline.zip(base).map(|(outline, base)| outline.fits(base));
+    Adapter {
+        name: &specialist.name,
+        path: match &specialist.source {
+            AdapterSource::Path(path) => Some(path.display().to_string()),
+            AdapterSource::Bundled(_) => None,
+        },
+        rank: outline.map(|outline| outline.rank),
+        bytes: outline.map(|outline| outline.bytes),
+        source: entry.source,
+        kind: outline.map(|outline| outline.kind),
+        base: outline.and_then(|outline| outline.base.as_deref()),
+        targets: outline.map_or(&[], |outline| &outline.targets),
+        description: specialist.description.as_deref(),
+        examples: &specialist.examples,
+        system: specialist.system.as_deref(),
+        fits: fit.as_ref().map(Result::is_ok),
+        reason: fit.and_then(Result::err).map(|reason| reason.to_string()),
+        error: entry.outline.as_ref().err().map(ToString::to_string),
+    }
+}

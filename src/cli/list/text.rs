@@ -1,0 +1,72 @@
+//! `sconce list` for people: two tables, and where to put more.
+
+use super::report::{Adapter, Model, Report};
+use crate::cli::output::shorten;
+use crate::cli::table::Align::{Left, Right};
+use crate::cli::table::{self, Row};
+use crate::config::Folders;
+use crate::library::{STARTER, STARTER_BYTES};
+use crate::{printable, units};
+
+const MAX_DESCRIPTION_CHARS: usize = 72;
+
+pub fn draw(report: &Report, folders: &Folders) -> String {
+    let mut models = String::new();
+    if !report.models.is_empty() {
+        let columns =
+            [("name", Left), ("size", Right), ("format", Left), ("source", Left), ("memory", Left), ("tok/s", Right)];
+        models = table::draw(columns, report.models.iter().map(model));
+    }
+    if report.models.iter().all(|model| model.error.is_some()) {
+        let size = units::bytes(STARTER_BYTES);
+        models += &format!("  None to run yet. Start `sconce`, and it offers to download {STARTER} ({size}).\n");
+    }
+    let columns =
+        [("name", Left), ("size", Right), ("rank", Right), ("source", Left), ("fits", Left), ("description", Left)];
+    let specialists = table::draw(columns, report.adapters.iter().map(specialist));
+    let base = report.model.map(|name| format!(", checked against {name}")).unwrap_or_default();
+    printable::text(&format!(
+        "Models\n{models}\nSpecialists{base}\n{specialists}\n\
+         Add GGUF files and Hugging Face folders to {}\nAdd LoRA adapters to {}\n",
+        folders.models.display(),
+        folders.adapters.display()
+    ))
+}
+
+fn model(model: &Model) -> Row<6> {
+    let format = model.format.map(|stored| model.quantised_to.map_or(stored.into(), |to| format!("{stored} → {to}")));
+    let memory = model.weight_bytes.map(|bytes| {
+        let verdict = model.fits.map_or("", |fits| if fits { ", fits" } else { ", too large" });
+        format!("{}{verdict}", units::bytes(bytes))
+    });
+    let cells = [
+        Some(model.name.to_owned()),
+        Some(units::bytes(model.bytes)),
+        format,
+        Some(model.source.to_owned()),
+        memory,
+        model.decode_tok_s.map(|speed| format!("{speed:.1}")),
+    ];
+    Row { cells: cells.map(or_unknown), remark: model.error.clone() }
+}
+
+fn specialist(adapter: &Adapter) -> Row<6> {
+    let cells = [
+        Some(adapter.name.to_owned()),
+        adapter.bytes.map(units::bytes),
+        adapter.rank.map(|rank| rank.to_string()),
+        Some(adapter.source.to_owned()),
+        adapter.fits.map(|fits| if fits { "yes" } else { "no" }.to_owned()),
+        Some(adapter.description.map(in_brief).unwrap_or_default()),
+    ];
+    let problem = adapter.error.as_ref().or(adapter.reason.as_ref());
+    Row { cells: cells.map(or_unknown), remark: problem.map(|problem| format!("{}: {problem}", adapter.name)) }
+}
+
+fn or_unknown(cell: Option<String>) -> String {
+    cell.unwrap_or_else(|| "n/a".to_owned())
+}
+
+fn in_brief(description: &str) -> String {
+    shorten(&description.split_whitespace().collect::<Vec<_>>().join(" "), MAX_DESCRIPTION_CHARS)
+}

@@ -1,0 +1,155 @@
+//! Every model and specialist that there is, with what its headers say.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::memo::Memo;
+use super::scan::{self, Candidate, has_extension};
+use super::specialist::{self, Located, Place, Specialist};
+use super::{cache, choose, find, speeds};
+use crate::config::Folders;
+use crate::engine::protocol::{AdapterSource, Quantize};
+use crate::engine::{self, AdapterOutline, ModelOutline};
+use crate::error::Result;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModelEntry {
+    /// Short, unique, and accepted by [`find`](super::find).
+    pub name: String,
+    pub path: PathBuf,
+    /// On disk.
+    pub bytes: u64,
+    /// `models folder`, `Hugging Face cache` or `path`.
+    pub source: &'static str,
+    pub outline: Result<ModelOutline>,
+    /// As last measured.
+    pub decode_tok_s: Option<f64>,
+}
+
+impl ModelEntry {
+    pub fn fits(&self, available_bytes: u64) -> bool {
+        self.outline.as_ref().is_ok_and(|outline| choose::needed_bytes(outline.weight_bytes) <= available_bytes)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SpecialistEntry {
+    pub specialist: Specialist,
+    /// `adapters folder`, `bundled`, `models folder` or `Hugging Face cache`.
+    pub source: &'static str,
+    /// An error is worded to follow the name and a colon.
+    pub outline: Result<AdapterOutline>,
+}
+
+/// Each list is in the order of its sources, and then of its files' names.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Catalog {
+    pub models: Vec<ModelEntry>,
+    pub specialists: Vec<SpecialistEntry>,
+}
+
+/// Remembers what it has read, so that a scan with nothing changed reads no header.
+#[derive(Default)]
+pub struct Scanner {
+    /// What `models` were inspected with.
+    quantize: Quantize,
+    models: Memo<(u64, Result<ModelOutline>)>,
+    complete_snapshots: Memo<bool>,
+    adapters: Memo<Result<AdapterOutline>>,
+    bundled: HashMap<&'static str, Result<AdapterOutline>>,
+    /// The models last found, and the short name of each, which takes comparing it with all the others.
+    named: (Vec<Candidate>, Vec<String>),
+}
+
+impl Scanner {
+    /// `also` are models named by path.
+    pub fn scan(&mut self, folders: &Folders, quantize: Quantize, also: &[PathBuf]) -> Catalog {
+        if std::mem::replace(&mut self.quantize, quantize) != quantize {
+            self.models = Memo::default();
+        }
+        let specialists = self.specialists(folders);
+        let mut models = self.found_models(folders);
+        models.retain(|model| model.outline.is_ok() || !is_specialist(&model.path, &specialists));
+        for path in also {
+            if models.iter().all(|model| model.path != *path) {
+                models.push(self.model(path.display().to_string(), path, "path"));
+            }
+        }
+        let speeds = speeds::recall(folders);
+        for model in &mut models {
+            model.decode_tok_s = speeds.iter().find(|speed| speed.path == model.path).map(|speed| speed.decode_tok_s);
+        }
+        self.models.sweep();
+        self.complete_snapshots.sweep();
+        Catalog { models, specialists }
+    }
+
+    pub fn specialists(&mut self, folders: &Folders) -> Vec<SpecialistEntry> {
+        let (mut known, mut outlines) = (Vec::new(), Vec::new());
+        for located in specialist::everywhere(folders) {
+            let outline = self.adapter(&located.source);
+            if outline.is_ok() || !located.is_doubtful() {
+                known.push(located);
+                outlines.push(outline);
+            }
+        }
+        self.adapters.sweep();
+        let entry = |(located, outline): (&Located, Result<AdapterOutline>)| {
+            let mut specialist = Specialist::bare(specialist::name_of(located, &known), located.source.clone());
+            let outline = specialist.read_card().and(outline);
+            SpecialistEntry { specialist, source: located.place.title(), outline }
+        };
+        let is_shown = |(located, outline): &(&Located, Result<_>)| outline.is_ok() || located.place != Place::Hub;
+        known.iter().zip(outlines).filter(is_shown).map(entry).collect()
+    }
+
+    fn adapter(&mut self, source: &AdapterSource) -> Result<AdapterOutline> {
+        let inspect = || engine::inspect_adapter(source);
+        match source {
+            AdapterSource::Path(path) => self.adapters.get(path, inspect),
+            AdapterSource::Bundled(adapter) => self.bundled.entry(adapter.name).or_insert_with(inspect).clone(),
+        }
+    }
+
+    fn found_models(&mut self, folders: &Folders) -> Vec<ModelEntry> {
+        let mut known = scan::candidates(&folders.models);
+        let in_folder = known.len();
+        let mut is_complete = |snapshot: &Path| self.complete_snapshots.get(snapshot, || cache::is_complete(snapshot));
+        known.extend(cache::candidates(&folders.hub, &mut is_complete));
+        if self.named.0 != known {
+            self.named = (known.clone(), known.iter().map(|candidate| find::short_name(candidate, &known)).collect());
+        }
+        let (mut models, mut seen) = (Vec::new(), HashSet::new());
+        for (index, (Candidate { path, .. }, name)) in known.iter().zip(self.named.1.clone()).enumerate() {
+            let place = if index < in_folder { Place::Models } else { Place::Hub };
+            let model = self.model(name, path, place.title());
+            // The cache is shared, and most of what other tools keep there is no chat model.
+            let is_shown = model.outline.is_ok() || place == Place::Models;
+            if is_shown && path.canonicalize().map_or(true, |real| seen.insert(real)) {
+                models.push(model);
+            }
+        }
+        models
+    }
+
+    fn model(&mut self, name: String, path: &Path, source: &'static str) -> ModelEntry {
+        let inspect = || find::check_exists(path).and_then(|()| engine::inspect(path, self.quantize));
+        let (bytes, outline) = self.models.get(path, || (stored_bytes(path), inspect()));
+        ModelEntry { name, path: path.to_owned(), bytes, source, outline, decode_tok_s: None }
+    }
+}
+
+/// Whether `path` looked like a model only because it is a specialist, or holds a lone one.
+fn is_specialist(path: &Path, specialists: &[SpecialistEntry]) -> bool {
+    specialists.iter().any(|entry| match &entry.specialist.source {
+        AdapterSource::Path(own) => own == path || own.parent() == Some(path) && has_extension(own, "safetensors"),
+        AdapterSource::Bundled(_) => false,
+    })
+}
+
+/// Of the file, or of a folder's weight files.
+fn stored_bytes(path: &Path) -> u64 {
+    let weights = scan::children(path).into_iter().filter(|file| has_extension(file, "safetensors"));
+    let files = weights.chain([path.to_owned()]).filter_map(|file| file.metadata().ok());
+    files.filter(|file| file.is_file()).map(|file| file.len()).sum()
+}

@@ -1,0 +1,61 @@
+//! Keeps what was read from files for as long as they stay the same.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use crate::stamp::Stamp;
+
+pub struct Memo<T> {
+    kept: HashMap<PathBuf, Kept<T>>,
+}
+
+struct Kept<T> {
+    stamp: Stamp,
+    value: T,
+    is_used: bool,
+}
+
+impl<T> Default for Memo<T> {
+    fn default() -> Self {
+        Self { kept: HashMap::new() }
+    }
+}
+
+impl<T: Clone> Memo<T> {
+    pub fn get(&mut self, path: &Path, read: impl FnOnce() -> T) -> T {
+        let stamp = Stamp::of(&[path]);
+        // An empty stamp cannot tell a missing file from an empty folder or a dangling link.
+        if let Some(kept) = self.kept.get_mut(path).filter(|kept| !stamp.is_empty() && stamp.confirms(&kept.stamp)) {
+            kept.is_used = true;
+            return kept.value.clone();
+        }
+        let value = read();
+        self.kept.insert(path.to_owned(), Kept { stamp, value: value.clone(), is_used: true });
+        value
+    }
+
+    /// Forgets what has not been asked for since the last sweep.
+    pub fn sweep(&mut self) {
+        self.kept.retain(|_, kept| std::mem::take(&mut kept.is_used));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_read_again_only_after_it_changes() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut memo = Memo::default();
+        // A file that has just been written is not trusted at first.
+        let settled = (0..1000).find(|&round| {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+            memo.get(file.path(), || round) != round
+        });
+        memo.sweep();
+        assert_eq!(memo.get(file.path(), || -1), settled.unwrap() - 1);
+        std::fs::write(&file, "new").unwrap();
+        assert_eq!(memo.get(file.path(), || -1), -1);
+    }
+}

@@ -1,0 +1,47 @@
+//! The record of how fast each model last decoded.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Folders;
+use crate::text_file;
+
+const FILE: &str = "speeds.json";
+const VERSION: u32 = 1;
+const MAX_MODELS: usize = 200;
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    version: u32,
+    /// The latest first.
+    models: Vec<Speed>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Speed {
+    pub path: PathBuf,
+    pub decode_tok_s: f64,
+}
+
+/// Best effort.
+pub fn record_speed(folders: &Folders, model: &Path, decode_tok_s: f64) {
+    let Ok(path) = std::path::absolute(model) else { return };
+    if !(decode_tok_s.is_finite() && decode_tok_s > 0.0) {
+        return;
+    }
+    let mut models = recall(folders);
+    models.retain(|speed| speed.path != path);
+    models.insert(0, Speed { path, decode_tok_s });
+    models.truncate(MAX_MODELS);
+    if let Ok(json) = serde_json::to_vec(&Record { version: VERSION, models }) {
+        let _ = super::write_atomically(&folders.state.join(FILE), &json);
+    }
+}
+
+/// A record that is damaged or of another version counts as empty.
+pub fn recall(folders: &Folders) -> Vec<Speed> {
+    let text = text_file::read(&folders.state.join(FILE), 1 << 20).unwrap_or_default();
+    let record = serde_json::from_str::<Record>(&text).ok().filter(|record| record.version == VERSION);
+    record.map(|record| record.models).unwrap_or_default()
+}
