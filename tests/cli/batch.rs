@@ -39,7 +39,7 @@ fn each_bad_line_is_one_error_that_names_it_and_the_batch_goes_on() {
         (br#"{"prompt": "a", "max_token": 1}"#, "unknown field \"max_token\""),
         (br#"{"prompt": "a", "top_p": 2}"#, "top_p must be from 0 to 1"),
         (br#"{"prompt": "a", "stop": [""]}"#, "cannot be empty"),
-        (br#"{"prompt": "a", "adapters": ["sql"]}"#, "adapters are not supported"),
+        (br#"{"prompt": "a", "adapters": ["lamp"]}"#, "No specialist matches"),
         (br#"{"prompt": "a", "images": ["a.png"]}"#, "images are not supported"),
         (br#"{"prompt": "a", "model": "./none.gguf"}"#, "none.gguf: no such file"),
         (br#"{"prompt": "a", "raw": true, "system": "b"}"#, "chat template"),
@@ -104,8 +104,8 @@ fn a_request_has_its_own_seed_and_stop_strings() {
 fn a_request_without_a_model_goes_back_to_the_command_lines() {
     let (plain, wide) = (json!({"prompt": "a"}), json!({"prompt": "a", "model": WIDE}));
     let done = endings(&[], &[plain.clone(), wide.clone(), wide, plain]);
-    let seen: Vec<_> = done.iter().map(|done| (done["model"].as_str().unwrap(), done["swap_ms"] != 0.0)).collect();
-    assert_eq!(seen, [("llama", false), ("llama-wide", true), ("llama-wide", false), ("llama", true)]);
+    let seen: Vec<_> = done.iter().map(|done| done["model"].as_str().unwrap()).collect();
+    assert_eq!(seen, ["llama", "llama-wide", "llama-wide", "llama"]);
     assert!(done[0]["text"] == done[3]["text"] && done[0]["text"] != done[1]["text"]);
 }
 

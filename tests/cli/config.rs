@@ -42,6 +42,8 @@ fn a_broken_config_is_an_error_that_names_the_file_the_line_and_the_cause() {
         ("theme = []", "line 1: theme must be text in quotes, not a list"),
         ("[engine]\r\ndevice = 'abacus'", "line 2: engine.device must be one of auto, cpu, cuda, metal, candle-cpu"),
         ("[engine]\nthreads = 0", "line 2: engine.threads must be \"auto\" or a whole number from 1 to 1024"),
+        ("[engine]\nmemory_budget_mb = 0", "line 2: engine.memory_budget_mb must be \"auto\" or a whole number"),
+        ("[engine]\nread_ahead = 1", "line 2: engine.read_ahead must be true or false"),
         ("[sampling]\ntop_k = -1", "line 2: sampling.top_k must be a whole number"),
         ("[sampling]\n\ntop_p = 1.5", "line 3: top_p must be from 0 to 1"),
         ("[sampling]\ntemperature = 'warm'", "line 2: sampling.temperature must be a number"),
@@ -78,11 +80,11 @@ fn without_sconce_home_the_platforms_folders_are_used() {
 }
 
 #[test]
-fn the_first_chat_start_leaves_a_models_folder_and_a_config_that_sets_nothing() {
+fn the_first_chat_start_leaves_the_folders_and_a_config_that_sets_nothing() {
     let home = Home::new();
     std::fs::remove_file(home.path(FILE)).unwrap();
     home.run(&[]);
-    assert!(home.path("sconce/models").is_dir());
+    assert!(home.path("sconce/models").is_dir() && home.path("sconce/adapters").is_dir());
     let written = std::fs::read_to_string(home.path(FILE)).unwrap();
     assert_has(&written, &["\n# temperature = 0.7\n", "\n[sampling]\n"]);
     let settings: Vec<_> = written.lines().filter(|line| line.starts_with(char::is_alphabetic)).collect();

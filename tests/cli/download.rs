@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::home::{Finished, Home, LLAMA, assert_has, fixture, wait_until};
+use crate::home::{Finished, Home, LLAMA, LORA_FILE, QV, assert_has, fixture, wait_until};
 use crate::hub::{COMMIT, Hub, Mishap, sha256};
 
 const REPO: &str = "acme/Tiny-Instruct";
@@ -274,4 +274,38 @@ fn a_missing_path_is_never_sent_to_the_hub() {
     }
     home.ask(&["-m", "local/link"]).fails(1, &["dangling link to nowhere"]);
     assert!(hub.state().requests.is_empty());
+}
+
+#[test]
+fn a_specialists_files_are_downloaded_once_and_resumed_after_a_cut() {
+    let hub = Hub::serve(fixture(QV));
+    hub.state().files.insert("specialist.toml".into(), b"description = 'Tells tales'".into());
+    hub.plan(LORA_FILE, [Mishap::Cut(5000)]);
+    let home = online(&hub);
+    let first = home.ask(&["-m", LLAMA, "-a", "https://huggingface.co/acme/tales:0.5"]);
+    assert_has(&first.stderr, &["Downloading acme/tales"]);
+    assert_eq!(first.result()["adapters"][0], "acme/tales:0.5");
+    assert_eq!(hub.fetched(), ["adapter_config.json", LORA_FILE, LORA_FILE, "specialist.toml"]);
+    assert_eq!(hub.ranges(LORA_FILE), [None, from(5000)]);
+
+    hub.state().requests.clear();
+    for name in ["acme/tales", "tales"] {
+        home.ask(&["-m", LLAMA, "-a", name]).ok();
+    }
+    assert_has(&home.run(&["list"]).ok().stdout, &["acme/tales", "Tells tales"]);
+    assert!(hub.state().requests.is_empty());
+}
+
+#[test]
+fn a_repository_that_is_no_peft_folder_is_refused_as_a_specialist_before_any_file_is_fetched() {
+    let (hub, mut home) = setup();
+    let ask = |home: &Home| home.ask(&["-m", LLAMA, "-a", REPO]);
+    ask(&home).fails(1, &[REPO, "is a model, not a specialist"]);
+    hub.state().files = [("adapter_config.json", "{}"), ("adapter_model.bin", "PK")]
+        .map(|(name, text)| (name.into(), text.into()))
+        .into();
+    ask(&home).fails(1, &["has no adapter_model.safetensors"]);
+    assert!(hub.fetched().is_empty());
+    home.set("HF_HUB_OFFLINE", "1");
+    ask(&home).fails(1, &["HF_HUB_OFFLINE", "sconce -a PATH", "sconce/adapters"]);
 }

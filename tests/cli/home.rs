@@ -13,6 +13,10 @@ use serde_json::Value;
 pub const BINARY: &str = env!("CARGO_BIN_EXE_sconce");
 pub const LLAMA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/models/llama");
 pub const WIDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/models/llama-wide");
+/// Two adapters for [`LLAMA`], as fixture names.
+pub const ALL: &str = "adapters/llama-all";
+pub const QV: &str = "adapters/llama-qv";
+pub const LORA_FILE: &str = "adapter_model.safetensors";
 /// Only turns a hang into a failure.
 const DEADLINE: Duration = Duration::from_secs(60);
 
@@ -142,8 +146,12 @@ impl Running {
 
     /// Skips to the next event of this kind.
     pub fn until(&self, kind: &str) -> Value {
-        let next = || serde_json::from_str::<Value>(&self.lines.recv_timeout(DEADLINE).expect(kind)).unwrap();
-        std::iter::repeat_with(next).find(|event| event["event"] == kind).unwrap()
+        self.until_any(&[kind])
+    }
+
+    pub fn until_any(&self, kinds: &[&str]) -> Value {
+        let next = || serde_json::from_str::<Value>(&self.lines.recv_timeout(DEADLINE).expect(kinds[0])).unwrap();
+        std::iter::repeat_with(next).find(|event| kinds.iter().any(|kind| event["event"] == *kind)).unwrap()
     }
 
     pub fn interrupt(&self) {

@@ -9,7 +9,10 @@ mod home;
 #[path = "../support/hub.rs"]
 mod hub;
 mod library;
+mod list;
 mod run;
+mod specialists;
+mod switching;
 mod terminal;
 mod tools;
 mod usage;
