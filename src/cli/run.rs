@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::answer::Author;
 use super::failure::{Failure, Outcome};
@@ -61,7 +61,8 @@ pub fn start(args: Args, mut setup: Setup) -> Outcome {
     library::remember(&setup.folders, &path);
     let start = Instant::now();
     runner.adapt(&specialists)?;
-    let author = Author { model, specialists, swap: start.elapsed() };
+    let swap = if specialists.is_empty() { Duration::ZERO } else { start.elapsed() };
+    let author = Author { model, specialists, swap };
     let write = if setup.options.json { answer::as_json } else { answer::as_text };
     let answer = write(&runner, request, &author)?;
     if author.specialists.is_empty()

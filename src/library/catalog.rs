@@ -11,6 +11,7 @@ use crate::config::Folders;
 use crate::engine::protocol::{AdapterSource, Quantize};
 use crate::engine::{self, AdapterOutline, ModelOutline};
 use crate::error::Result;
+use crate::stamp::Stamp;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ModelEntry {
@@ -106,7 +107,10 @@ impl Scanner {
     fn adapter(&mut self, source: &AdapterSource) -> Result<AdapterOutline> {
         let inspect = || engine::inspect_adapter(source);
         match source {
-            AdapterSource::Path(path) => self.adapters.get(path, inspect),
+            // A lone file's config lies beside it.
+            AdapterSource::Path(path) => {
+                self.adapters.get_stamped(path, Stamp::of(&[path, &path.with_extension("json")]), inspect)
+            }
             AdapterSource::Bundled(adapter) => self.bundled.entry(adapter.name).or_insert_with(inspect).clone(),
         }
     }

@@ -23,7 +23,11 @@ impl<T> Default for Memo<T> {
 
 impl<T: Clone> Memo<T> {
     pub fn get(&mut self, path: &Path, read: impl FnOnce() -> T) -> T {
-        let stamp = Stamp::of(&[path]);
+        self.get_stamped(path, Stamp::of(&[path]), read)
+    }
+
+    /// For a value that depends on more than `path`.
+    pub fn get_stamped(&mut self, path: &Path, stamp: Stamp, read: impl FnOnce() -> T) -> T {
         // An empty stamp cannot tell a missing file from an empty folder or a dangling link.
         if let Some(kept) = self.kept.get_mut(path).filter(|kept| !stamp.is_empty() && stamp.confirms(&kept.stamp)) {
             kept.is_used = true;

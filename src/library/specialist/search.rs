@@ -88,7 +88,7 @@ pub fn everywhere(folders: &Folders) -> Vec<Located> {
 /// All in the adapters folder or bundled that `typed` can be the whole name of. No other folder is opened.
 pub fn near(typed: &str, folders: &Folders) -> Vec<Located> {
     let typed = typed.to_lowercase();
-    let spellings = [Some(typed.as_str()), typed.strip_prefix(Place::Adapters.prefix())];
+    let spellings = ["", Place::Adapters.prefix(), Place::Bundled.prefix()].map(|prefix| typed.strip_prefix(prefix));
     let leads_there = |name: &str| {
         let name = name.to_lowercase();
         spellings.iter().flatten().any(|typed| {
