@@ -34,6 +34,11 @@ impl Stamp {
         self.files == earlier.files && earlier.files.iter().all(|file| file.had_settled(earlier.taken))
     }
 
+    /// Whether there was no file at all.
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(|file| file.bytes).sum()
     }
