@@ -4,39 +4,28 @@ python3 benches/latency.py --sconce target/release/sconce MODEL ...
 """
 
 import argparse
-import fcntl
 import json
 import os
-import pty
 import random
 import signal
 import statistics
-import struct
 import subprocess
 import tempfile
-import termios
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+from chat import chat, status_mb
 
 RUNS = 9
 
 
 def first_frame_ms(command: list[str]) -> float:
     """From starting the process to the hint line, which is the last thing that a frame draws."""
-    screen, terminal = pty.openpty()
-    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("HHHH", 32, 120, 0, 0))
     started = time.perf_counter()
-    chat = subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal, start_new_session=True)
-    os.close(terminal)
-    drawn = b""
-    while b"F1" not in drawn:
-        drawn += os.read(screen, 1 << 16)
-    elapsed = time.perf_counter() - started
-    chat.terminate()
-    os.close(screen)
-    chat.wait()
-    return elapsed * 1e3
+    with chat(command) as user:
+        user.wait_for("F1")
+        return (time.perf_counter() - started) * 1e3
 
 
 def warm_engine(command: list[str]) -> subprocess.Popen[str]:
@@ -83,8 +72,7 @@ def peak_mb(command: list[str]) -> float:
     with warm_engine(command) as engine:
         ask(engine, " lamp" * 500 + " 1, 2, 3, 4,", 64)
         stop_reason(engine)
-        status = Path(f"/proc/{engine.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+        return status_mb(engine.pid, "VmHWM")
 
 
 def spread(measure: Callable[..., float], *arguments: object) -> str:

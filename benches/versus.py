@@ -68,7 +68,7 @@ def sconce(binary: Path, model: Path, threads: int, round_number: int) -> Speed:
 
 
 @contextmanager
-def ollama(binary: Path, model: Path, threads: int) -> Iterator[Callable[[int], Speed]]:
+def ollama(binary: Path, model: Path, threads: int, adapter: Path | None = None) -> Iterator[Callable[[int], Speed]]:
     """A private server on loopback, with the model loaded and warm."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
@@ -93,7 +93,7 @@ def ollama(binary: Path, model: Path, threads: int) -> Iterator[Callable[[int], 
         try:
             wait_for(address)
             recipe = Path(home, "Modelfile")
-            recipe.write_text(f'FROM "{model.resolve()}"\n')
+            recipe.write_text(f'FROM "{model.resolve()}"\n' + (f'ADAPTER "{adapter.resolve()}"\n' if adapter else ""))
             output(binary, "create", "peer", "-f", recipe, env=env)
             generate("Warm", 2)
             yield measure
