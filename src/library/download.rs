@@ -28,8 +28,8 @@ enum Kind {
     Specialist,
 }
 
-/// Downloads the model in `repo`, or its specialist if it has only that, and returns the folder. Blocks; reports
-/// `(done, total)` bytes; returns `Error::Cancelled` within 100 ms of `cancel`.
+/// Downloads the model in `repo` and returns its folder. Blocks; reports `(done, total)` bytes; returns
+/// `Error::Cancelled` within 100 ms of `cancel`.
 pub fn download(
     repo: &str,
     folders: &Folders,
@@ -39,7 +39,7 @@ pub fn download(
     fetch(Kind::Model, repo, folders, cancel, progress)
 }
 
-/// As [`download`], but never takes a model's weights.
+/// As [`download`], for the PEFT folder in `repo`.
 pub fn download_specialist(
     repo: &str,
     folders: &Folders,
@@ -94,9 +94,7 @@ fn snapshot(kind: Kind, hub: &Hub, repo: &Repo, progress: &mut dyn FnMut(u64, u6
     }
     let mut entries = hub.entries(&commit)?;
     entries.retain(|entry| entry.kind == "file");
-    let is_specialist =
-        kind == Kind::Specialist || has(&entries, specialist::CONFIG) && !entries.iter().any(is_weights);
-    let files = if is_specialist { specialist_files(entries) } else { model_files(entries) }.in_file(name)?;
+    let files = if kind == Kind::Model { model_files(entries) } else { specialist_files(entries) }.in_file(name)?;
     let total = files.iter().map(Entry::bytes).fold(0, u64::saturating_add);
     let mut done = 0;
     for file in &files {
@@ -119,7 +117,7 @@ fn snapshot(kind: Kind, hub: &Hub, repo: &Repo, progress: &mut dyn FnMut(u64, u6
         repo.link(&commit, &file.path, file.hash())?;
     }
     let snapshot = repo.snapshot(&commit);
-    if !is_specialist && !cache::is_complete(&snapshot) {
+    if kind == Kind::Model && !cache::is_complete(&snapshot) {
         return Err(Error::new(format!("{}: the repository lacks some of its weight files.", hub.repo)).into());
     }
     repo.set_main(&commit)?;
@@ -154,6 +152,9 @@ fn specialist_files(mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
 /// The config first and the weights last, so that a model that cannot run costs one small file.
 fn model_files(mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
     if !entries.iter().any(is_weights) {
+        if has(&entries, specialist::CONFIG) {
+            bail!("is a LoRA adapter, not a model. Give it with -a (in the chat, /adapter).");
+        }
         if entries.iter().any(|entry| scan::has_extension(entry.path.as_ref(), "gguf")) {
             bail!("has GGUF files and no safetensors weights. Download one of them, and run `sconce -m FILE`.");
         }

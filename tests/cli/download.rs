@@ -297,7 +297,7 @@ fn a_specialists_files_are_downloaded_once_and_resumed_after_a_cut() {
 }
 
 #[test]
-fn a_repository_that_is_no_peft_folder_is_refused_as_a_specialist_before_any_file_is_fetched() {
+fn a_repository_of_the_wrong_kind_is_refused_before_any_file_is_fetched() {
     let (hub, mut home) = setup();
     let ask = |home: &Home| home.ask(&["-m", LLAMA, "-a", REPO]);
     ask(&home).fails(1, &[REPO, "is a model, not a specialist"]);
@@ -305,6 +305,7 @@ fn a_repository_that_is_no_peft_folder_is_refused_as_a_specialist_before_any_fil
         .map(|(name, text)| (name.into(), text.into()))
         .into();
     ask(&home).fails(1, &["has no adapter_model.safetensors"]);
+    pull(&home).fails(1, &["is a LoRA adapter, not a model"]);
     assert!(hub.fetched().is_empty());
     home.set("HF_HUB_OFFLINE", "1");
     ask(&home).fails(1, &["HF_HUB_OFFLINE", "sconce -a PATH", "sconce/adapters"]);
