@@ -15,7 +15,10 @@ pub enum Action {
     Interrupt,
     NewChat,
     Retry,
+    Picker,
     Model,
+    Adapter,
+    Unload,
     Help,
     Quit,
     Complete,
@@ -27,6 +30,24 @@ pub enum Action {
     #[cfg_attr(not(unix), allow(dead_code))]
     Suspend,
     Edit(Edit),
+    Pick(Pick),
+}
+
+/// What can be done in the picker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pick {
+    Use,
+    Toggle,
+    Weaker,
+    Stronger,
+    Base,
+    Unload,
+    OtherColumn,
+    Close,
+    Up,
+    Down,
+    Left,
+    Right,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +75,10 @@ const fn alt(code: KeyCode) -> Key {
     Key(KeyModifiers::ALT, code)
 }
 
+const fn shift(code: KeyCode) -> Key {
+    Key(KeyModifiers::SHIFT, code)
+}
+
 const fn bind(action: Action, keys: &'static [Key], help: &'static str) -> Binding {
     Binding { action, keys, command: None, help }
 }
@@ -66,14 +91,21 @@ const fn edit(edit: Edit, keys: &'static [Key], help: &'static str) -> Binding {
     bind(Action::Edit(edit), keys, help)
 }
 
+const fn pick(pick: Pick, keys: &'static [Key], help: &'static str) -> Binding {
+    bind(Action::Pick(pick), keys, help)
+}
+
 pub const CHAT: &[Binding] = &[
     bind(Action::Send, &[plain(Enter)], "send; while busy, queue"),
-    bind(Action::NewLine, &[alt(Enter), ctrl(Char('j')), Key(KeyModifiers::SHIFT, Enter)], "new line"),
+    bind(Action::NewLine, &[alt(Enter), ctrl(Char('j')), shift(Enter)], "new line"),
     bind(Action::Stop, &[plain(Esc)], "stop, or close what is open"),
     bind(Action::Interrupt, &[ctrl(Char('c'))], "stop, else clear; twice to quit"),
     command(Action::NewChat, &[ctrl(Char('n'))], "/new", "start a new chat"),
     command(Action::Retry, &[ctrl(Char('r'))], "/retry", "answer the last message again"),
+    bind(Action::Picker, &[ctrl(Char('p'))], "pick models and specialists"),
     command(Action::Model, &[], "/model NAME", "load a file, folder, name or repository"),
+    command(Action::Adapter, &[], "/adapter NAME[:SCALE]", "use one or more specialists, or none"),
+    command(Action::Unload, &[], "/unload [NAME]", "free the memory of a model"),
     command(Action::Help, &[plain(F(1))], "/help", "show the keys and commands"),
     command(Action::Quit, &[ctrl(Char('d'))], "/quit", "quit"),
 ];
@@ -102,16 +134,34 @@ pub const MOVING_AND_EDITING: &[Binding] = &[
     bind(Action::Suspend, &[ctrl(Char('z'))], "suspend"),
 ];
 
+pub const PICKER: &[Binding] = &[
+    pick(Pick::Use, &[plain(Enter)], "use the model, or the specialist alone"),
+    pick(Pick::Toggle, &[plain(Char(' '))], "stack or unstack; load and stay here"),
+    pick(Pick::Weaker, &[plain(Char('[')), shift(Left)], "lower the specialist's scale"),
+    pick(Pick::Stronger, &[plain(Char(']')), shift(Right)], "raise the specialist's scale"),
+    pick(Pick::Base, &[ctrl(Char('b'))], "back to the base model"),
+    pick(Pick::Unload, &[ctrl(Char('x')), plain(Delete)], "unload the model"),
+    pick(Pick::OtherColumn, &[plain(Tab)], "the other column"),
+    pick(Pick::Close, &[plain(Esc)], "cancel a load begun here, else close"),
+];
+
 /// Too plain to take up room in the help.
+const OBVIOUS_IN_PICKER: &[Binding] = &[
+    pick(Pick::Up, &[plain(Up)], "row up"),
+    pick(Pick::Down, &[plain(Down)], "row down"),
+    pick(Pick::Left, &[plain(Left)], "models"),
+    pick(Pick::Right, &[plain(Right)], "specialists"),
+];
+
 const OBVIOUS: &[Binding] = &[
     edit(Edit::Up, &[plain(Up)], "row up"),
     edit(Edit::Down, &[plain(Down)], "row down"),
-    edit(Edit::DeleteLeft, &[plain(Backspace), ctrl(Char('h')), Key(KeyModifiers::SHIFT, Backspace)], "delete left"),
+    edit(Edit::DeleteLeft, &[plain(Backspace), ctrl(Char('h')), shift(Backspace)], "delete left"),
     edit(Edit::DeleteRight, &[plain(Delete), ctrl(Char('d'))], "delete right"),
 ];
 
 pub fn bindings() -> impl Iterator<Item = &'static Binding> {
-    [CHAT, MOVING_AND_EDITING, OBVIOUS].into_iter().flatten()
+    [PICKER, OBVIOUS_IN_PICKER, CHAT, MOVING_AND_EDITING, OBVIOUS].into_iter().flatten()
 }
 
 impl Action {
@@ -139,6 +189,7 @@ impl fmt::Display for Key {
             f.write_str(name)?;
         }
         match self.1 {
+            Char(' ') => f.write_str("Space"),
             Char(c) => write!(f, "{}", c.to_ascii_uppercase()),
             F(number) => write!(f, "F{number}"),
             Left => f.write_str("←"),

@@ -5,24 +5,40 @@ use std::time::Instant;
 use super::action::Action;
 use super::entry::{Entry, Kind};
 use super::job::Turn;
-
 use super::{App, Effect, Job, Progress, figures};
-use crate::engine::protocol::{Answer, Command, Event, Message, Prompt, Request, Role, StopReason};
+use crate::engine::protocol::{Answer, Command, Event, Request, StopReason};
+
+/// The speed of a shorter answer says more about the moment than about the model.
+const TOKENS_FOR_A_SPEED: usize = 16;
 
 impl App {
-    pub(super) fn ask(&mut self, message: String) {
-        self.transcript.push(Entry::new(Kind::User, message));
-        self.generate(Turn::default());
+    /// Starts the retry or the queued message that is due, if any.
+    pub(super) fn start_answering(&mut self) {
+        if std::mem::take(&mut self.pending.retry) && self.transcript.has_messages() {
+            let replaced = self.transcript.pop_message();
+            self.transcript.follow();
+            self.generate(None, replaced);
+        } else if let Some(message) = self.queue.pop_front() {
+            self.generate(Some(message), None);
+        }
     }
 
+    /// The new answer starts once any switch has been made.
     pub(super) fn retry(&mut self) {
-        let replaced = self.transcript.pop_message();
-        self.transcript.follow();
-        self.generate(Turn { replaced, ..Turn::default() });
+        self.pending.retry = true;
+        self.load_offered();
+        if self.is_answering() {
+            self.stop_job();
+        }
+    }
+
+    pub fn awaits_first_token(&self) -> bool {
+        matches!(self.job, Some(Job::Answering(Turn { tokens: 0, .. })))
     }
 
     /// In a chat with no message yet, this goes back to the one before, so that a slip of the finger loses nothing.
     pub(super) fn new_chat(&mut self) {
+        self.pending.retry = false;
         if !self.transcript.has_messages() {
             self.transcript = self.last_chat.take().unwrap_or_default();
             return;
@@ -35,18 +51,15 @@ impl App {
         self.last_chat = Some(std::mem::take(&mut self.transcript));
     }
 
-    fn generate(&mut self, turn: Turn) {
-        let system = self.settings.system.clone().map(|content| Message { role: Role::System, content });
-        let messages = system.into_iter().chain(self.transcript.messages());
-        let prompt = match self.settings.request.prompt {
-            Prompt::Raw(_) => Prompt::Raw(messages.map(|message| message.content).collect()),
-            Prompt::Chat(_) => Prompt::Chat(messages.collect()),
-        };
+    fn generate(&mut self, message: Option<String>, replaced: Option<Entry>) {
+        let prompt = self.prompt(message.as_deref());
         self.effects.push(Effect::Engine(Command::Generate(Request { prompt, ..self.settings.request.clone() })));
-        let name = self.model.as_ref().map(|model| model.name.clone()).unwrap_or_default();
-        self.transcript.push(Entry::new(Kind::Answer(name), ""));
+        if let Some(message) = message {
+            self.transcript.push(Entry::new(Kind::User, message));
+        }
+        self.transcript.push(Entry::new(Kind::Answer(self.author().unwrap_or_default()), ""));
         self.meters.start_answer();
-        self.job = Some(Job::Answering(turn));
+        self.job = Some(Job::Answering(Turn { replaced, ..Turn::default() }));
     }
 
     pub(super) fn on_answering(&mut self, event: Event, at: Instant) {
@@ -80,10 +93,9 @@ impl App {
             }
             Event::Failed(cause) => {
                 let returned = if turn.replaced.is_none() { "\nYour message is back in the input." } else { "" };
-                self.give_back_queue();
+                self.give_up_waiting();
                 self.undo(turn);
-                self.note(Kind::Error, format!("{cause}{returned}"));
-                self.transcript.follow();
+                self.fail(format!("{cause}{returned}"), None);
             }
             _ => self.undo(turn),
         }
@@ -91,6 +103,10 @@ impl App {
 
     fn keep(&mut self, answer: &Answer) {
         self.meters.finish_answer(answer);
+        let is_telling = self.specialists.active.is_empty() && answer.completion_tokens >= TOKENS_FOR_A_SPEED;
+        if let (true, Some(model), Some(decode_tok_s)) = (is_telling, &self.model_path, answer.decode_tok_s) {
+            self.effects.push(Effect::RecordSpeed { model: model.clone(), decode_tok_s });
+        }
         let used = answer.prefill.prompt_tokens + answer.completion_tokens;
         let context = self.model.as_ref().map_or(0, |model| model.context);
         let below_the_limit = self.settings.request.max_tokens.is_none_or(|limit| answer.completion_tokens < limit);
@@ -110,7 +126,12 @@ impl App {
         if let Some(answer) = turn.replaced {
             self.transcript.push(answer);
         } else if let Some(question) = self.transcript.pop_message() {
-            self.draft.give_back(question.text.as_str());
+            // With no answer to replace, a retry is the same question asked afresh.
+            if std::mem::take(&mut self.pending.retry) {
+                self.queue.push_front(question.text.as_str().into());
+            } else {
+                self.draft.give_back(question.text.as_str());
+            }
         }
     }
 }

@@ -1,6 +1,9 @@
-//! Tells a `/command` from a message, and completes one.
+//! Tells a `/command` from a message, and takes its argument apart.
 
 use super::action::{self, Action, Binding};
+
+/// A file dropped on a terminal arrives in these, or with a backslash before each space.
+pub const QUOTES: [char; 2] = ['"', '\''];
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Parsed<'a> {
@@ -27,28 +30,65 @@ pub fn parse(draft: &str) -> Parsed<'_> {
     let Some((name, binding)) = commands().find(|(name, _)| name.eq_ignore_ascii_case(word)) else {
         return Parsed::Mistake(format!("Unknown command {word}. See /help, or put a space first to send it."));
     };
-    let argument = unquote(argument.trim());
-    match (binding.command.filter(|&usage| usage != name), argument) {
-        (Some(usage), "") => Parsed::Mistake(format!("Write {usage} to {}.", binding.help)),
-        (None, argument) if !argument.is_empty() => Parsed::Mistake(format!("{name} takes nothing after it.")),
-        _ => Parsed::Command(binding.action, argument),
+    match argument.trim() {
+        argument if binding.command == Some(name) && !argument.is_empty() => {
+            Parsed::Mistake(format!("{name} takes nothing after it."))
+        }
+        argument => Parsed::Command(binding.action, argument),
     }
 }
 
-/// A file dropped on a terminal arrives in quotes.
-fn unquote(text: &str) -> &str {
-    ['"', '\''].iter().find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(text)
+/// The command whose argument is being written, and all of the draft after it.
+pub fn being_written(draft: &str) -> Option<(Action, &str)> {
+    let (word, argument) = draft.split_once(' ')?;
+    let (_, binding) = commands().find(|(name, _)| name.eq_ignore_ascii_case(word))?;
+    (!argument.contains('\n')).then_some((binding.action, argument))
 }
 
-/// The commands that `draft` is the start of.
-pub fn candidates(draft: &str) -> Vec<&'static Binding> {
+/// The usage and the help of each command that `draft` is the start of.
+pub fn starting_with(draft: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
     let begins = |name: &str| name.get(..draft.len()).is_some_and(|start| start.eq_ignore_ascii_case(draft));
-    commands().filter(|(name, _)| !draft.is_empty() && begins(name)).map(|(_, binding)| binding).collect()
+    let begun = commands().filter(move |(name, _)| !draft.is_empty() && begins(name));
+    begun.filter_map(|(_, binding)| Some((binding.command?, binding.help)))
 }
 
-/// The first candidate, with a space after it if it takes an argument.
-pub fn complete(draft: &str) -> Option<&'static str> {
-    candidates(draft).first()?.command?.split_inclusive(' ').next()
+/// An argument that is one name, whatever spaces it has.
+pub fn name(argument: &str) -> String {
+    match words(argument).as_slice() {
+        [only] => only.clone(),
+        _ => argument.into(),
+    }
+}
+
+pub fn words(argument: &str) -> Vec<String> {
+    split(argument).into_iter().map(|(_, word)| word).filter(|word| !word.is_empty()).collect()
+}
+
+/// As it was typed; empty after a space.
+pub fn last_word(argument: &str) -> &str {
+    &argument[split(argument).last().map_or(0, |&(start, _)| start)..]
+}
+
+pub fn quoted(word: &str) -> String {
+    if word.contains(' ') { format!("\"{word}\"") } else { word.into() }
+}
+
+/// Each word with the byte at which it starts. Only a quote that starts a word is one: `Ada's` is a name.
+fn split(argument: &str) -> Vec<(usize, String)> {
+    let (mut words, mut start, mut word, mut quote) = (Vec::new(), 0, String::new(), None);
+    let mut characters = argument.char_indices().peekable();
+    while let Some((at, c)) = characters.next() {
+        match c {
+            _ if quote == Some(c) => quote = None,
+            _ if quote.is_some() => word.push(c),
+            _ if at == start && QUOTES.contains(&c) => quote = Some(c),
+            '\\' if characters.next_if(|&(_, next)| next == ' ').is_some() => word.push(' '),
+            ' ' | '\t' => words.push((std::mem::replace(&mut start, at + 1), std::mem::take(&mut word))),
+            _ => word.push(c),
+        }
+    }
+    words.push((start, word));
+    words
 }
 
 #[cfg(test)]
@@ -65,14 +105,16 @@ mod tests {
     #[test]
     fn a_command_takes_exactly_the_argument_that_it_names() {
         assert_eq!(parse("/NEW "), Parsed::Command(Action::NewChat, ""));
-        assert_eq!(parse("/model  'my models/a.gguf'"), Parsed::Command(Action::Model, "my models/a.gguf"));
-        for text in ["/model", "/quit smoking", "/nwe"] {
+        assert_eq!(parse("/model  a b.gguf"), Parsed::Command(Action::Model, "a b.gguf"));
+        for text in ["/quit smoking", "/nwe"] {
             assert!(matches!(parse(text), Parsed::Mistake(_)), "{text}");
         }
     }
 
     #[test]
-    fn a_prefix_is_completed() {
-        assert_eq!(["/M", "/q", "/x", "", "/é"].map(complete), [Some("/model "), Some("/quit"), None, None, None]);
+    fn quotes_and_backslashes_keep_a_space_in_a_word() {
+        assert_eq!(words(r#"sql:0.5  "my lora":2 a\ b Ada's C:\x"#), ["sql:0.5", "my lora:2", "a b", "Ada's", r"C:\x"]);
+        assert_eq!(["'a b.gguf'", r"a\ b.gguf", "a b.gguf"].map(name), ["a b.gguf"; 3]);
+        assert_eq!(["a b", "a ", "a \"b c"].map(last_word), ["b", "", "\"b c"]);
     }
 }

@@ -1,6 +1,10 @@
 //! One message or notice in the transcript, and its rows on screen.
 
+use std::path::PathBuf;
+
+use super::figures;
 use super::text::{self, Text};
+use crate::library::Choice;
 
 /// Notices and errors hang from a mark in the margin.
 pub const MARGIN_COLUMNS: usize = 2;
@@ -8,10 +12,26 @@ pub const MARGIN_COLUMNS: usize = 2;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
     User,
-    /// With the name of the model that gave it.
-    Answer(String),
+    Answer(Author),
     Notice,
     Error,
+}
+
+/// What wrote an answer.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Author {
+    /// Tells two models of one name apart.
+    pub path: PathBuf,
+    pub model: String,
+    /// Each as [`Author::credit`] gives it.
+    pub specialists: Vec<String>,
+}
+
+impl Author {
+    /// Such as `sql 1.0`.
+    pub fn credit(choice: &Choice) -> String {
+        format!("{} {}", choice.specialist.name, figures::scale(choice.scale))
+    }
 }
 
 #[derive(Clone, Debug)]

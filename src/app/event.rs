@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use crossterm::event::KeyEvent;
 
+use super::{Lookup, Watch};
 use crate::engine::protocol;
 use crate::error::Result;
-use crate::library::{DefaultModel, Found};
+use crate::library::{Choice, DefaultModel, Found, FoundSpecialists, ModelEntry, SpecialistEntry};
 use crate::monitor::Sample;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +21,16 @@ pub enum Event {
     Engine(protocol::Event, Instant),
     DefaultFound(DefaultModel),
     Found(Result<Found>),
+    SpecialistsFound(Lookup, Result<FoundSpecialists>),
+    ModelsScanned {
+        models: Vec<ModelEntry>,
+        available_bytes: Option<u64>,
+    },
+    SpecialistsScanned {
+        entries: Vec<SpecialistEntry>,
+        /// What each name of [`Watch::follow`] finds now, if anything.
+        followed: Vec<Choice>,
+    },
     Downloading {
         done: u64,
         total: u64,
@@ -27,6 +38,7 @@ pub enum Event {
     },
     Downloaded(Result<PathBuf>),
     Sample(Sample),
+    Notice(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,10 +48,20 @@ pub enum Effect {
     FindDefault,
     /// Ends in [`Event::Found`].
     Find(String),
+    /// Ends in [`Event::SpecialistsFound`].
+    FindSpecialists(Lookup),
+    /// Gives [`Event::ModelsScanned`] and [`Event::SpecialistsScanned`] whenever something has changed.
+    Watch(Watch),
     /// Ends in [`Event::Downloaded`], also when it is cancelled.
     Download(String),
+    /// As [`Effect::Download`].
+    DownloadSpecialist(String),
     CancelDownload,
     Remember(PathBuf),
+    RecordSpeed {
+        model: PathBuf,
+        decode_tok_s: f64,
+    },
     Redraw,
     Suspend,
     Quit,

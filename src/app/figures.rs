@@ -21,6 +21,11 @@ pub fn duration(ms: f64) -> String {
     }
 }
 
+/// With at least one decimal, and as many as it has.
+pub fn scale(scale: f32) -> String {
+    if scale.fract() == 0.0 { format!("{scale:.1}") } else { scale.to_string() }
+}
+
 pub fn tokens(count: usize) -> String {
     format!("{} token{}", units::count(count), if count == 1 { "" } else { "s" })
 }

@@ -17,20 +17,23 @@ pub fn rows(width: usize) -> Vec<Vec<Cell>> {
     let pair = |binding: &Binding, column, keys_width| {
         [cell(column, keys(binding, keys_width), true), cell(column + keys_width + 2, binding.help.into(), false)]
     };
+    let picker_heading = [Vec::new(), vec![cell(0, "In the picker".into(), false)]];
     if width < WIDTH {
         let stacked = |binding: &Binding| {
             let help = text::wrap(binding.help, width.saturating_sub(2));
             let keys = vec![cell(0, keys(binding, width), true)];
             std::iter::once(keys).chain(help.into_iter().map(|row| vec![cell(2, row, false)]))
         };
-        return action::CHAT.iter().chain(action::MOVING_AND_EDITING).flat_map(stacked).collect();
+        let chat = action::CHAT.iter().chain(action::MOVING_AND_EDITING).flat_map(stacked);
+        return chat.chain(picker_heading).chain(action::PICKER.iter().flat_map(stacked)).collect();
     }
     let half = WIDTH / 2;
-    let chat = action::CHAT.iter().map(|binding| pair(binding, 0, half - 5).into());
+    let [chat, picker] =
+        [action::CHAT, action::PICKER].map(|table| table.iter().map(|binding| pair(binding, 0, half - 5).into()));
     let editing = action::MOVING_AND_EDITING
         .chunks(2)
         .map(|two| two.iter().zip([0, half + 1]).flat_map(|(binding, column)| pair(binding, column, 14)).collect());
-    chat.chain([Vec::new()]).chain(editing).collect()
+    chat.chain([Vec::new()]).chain(editing).chain(picker_heading).chain(picker).collect()
 }
 
 /// As many of a binding's keys as fit, and its command.

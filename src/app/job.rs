@@ -4,14 +4,18 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use super::entry::Entry;
-use super::{App, Effect};
+use super::specialists::Purpose;
+use super::{App, Effect, Lookup};
 use crate::engine::protocol::{Command, Stage};
+use crate::library::Choice;
 
 #[derive(Debug)]
 pub enum Job {
     Finding,
     Downloading(Download),
     Loading { path: PathBuf, stage: Stage, progress: Option<Progress> },
+    Adapting { choices: Vec<Choice>, purpose: Purpose },
+    Unloading(PathBuf),
     Answering(Turn),
 }
 
@@ -24,6 +28,8 @@ pub struct Progress {
 #[derive(Debug)]
 pub struct Download {
     pub repo: String,
+    /// What to look up again afterwards, if this is a specialist.
+    pub lookup: Option<Lookup>,
     pub progress: Option<Progress>,
     /// Over the last second or so.
     pub bytes_per_s: Option<f64>,
@@ -46,32 +52,55 @@ pub struct Turn {
 pub enum Offer {
     /// With how far an earlier try came.
     Download { repo: String, progress: Option<Progress> },
-    /// A model whose loading was cancelled.
+    /// A model that was unloaded, or whose loading was cancelled.
     Load(PathBuf),
 }
 
 impl App {
     pub(super) fn start_next_job(&mut self) {
-        if self.job.is_some() {
+        if self.job.is_some() || self.start_unloading() {
             return;
         }
-        if let Some(name) = self.next_model.take() {
-            self.job = Some(Job::Finding);
-            self.typed_model = Some(name.clone());
-            self.effects.push(Effect::Find(name));
+        if let Some(wanted) = self.pending.model.take() {
+            self.start_loading(wanted);
         } else if self.model.is_none() {
-            self.give_back_queue();
-        } else if let Some(message) = self.queue.pop_front() {
-            self.ask(message);
+            self.give_up_waiting();
+        } else if let Some((repo, lookup)) = self.pending.download.take() {
+            self.download(repo, Some(lookup));
+        } else if self.pending.lookup.is_none() && !self.start_adapting() {
+            self.start_answering();
         }
+    }
+
+    /// Whether Esc has something to stop.
+    pub(super) fn is_busy(&self) -> bool {
+        let is_running = !matches!(self.job, None | Some(Job::Unloading(_))) && !self.stopping;
+        let drops_a_switch = self.pending.model.is_some() || self.model.is_some() && self.is_switching();
+        is_running || !self.queue.is_empty() || self.pending.retry || drops_a_switch && !self.is_answering()
+    }
+
+    pub fn is_answering(&self) -> bool {
+        matches!(self.job, Some(Job::Answering(_)))
+    }
+
+    /// A switch outlives the answer that it waited for, and specialists wait for a first model.
+    pub(super) fn stop(&mut self) {
+        if !self.is_answering() {
+            self.pending.model = None;
+            if self.model.is_some() {
+                self.pending.drop_specialists();
+            }
+        }
+        self.stop_job();
+        self.give_up_waiting();
     }
 
     pub(super) fn stop_job(&mut self) {
         let Some(job) = self.job.as_ref().filter(|_| !self.stopping) else { return };
         self.effects.extend(match job {
-            Job::Finding => None,
+            Job::Finding | Job::Unloading(_) => None,
             Job::Downloading(_) => Some(Effect::CancelDownload),
-            Job::Loading { .. } | Job::Answering(_) => Some(Effect::Engine(Command::Cancel)),
+            Job::Loading { .. } | Job::Adapting { .. } | Job::Answering(_) => Some(Effect::Engine(Command::Cancel)),
         });
         self.stopping = true;
     }

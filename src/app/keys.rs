@@ -5,7 +5,9 @@ use crossterm::event::{KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use super::action::{self, Action, Key};
 use super::command::{self, Parsed};
 use super::draft::Edit;
-use super::{App, Effect, Flash, Job, Offer, help};
+use super::picker::Column;
+use super::switching::Wanted;
+use super::{App, Effect, Flash, help};
 
 impl App {
     pub(super) fn on_key(&mut self, event: KeyEvent) {
@@ -13,98 +15,83 @@ impl App {
             return;
         }
         let quit_was_asked = self.flash.take() == Some(Flash::ConfirmQuit);
+        self.picker.iter_mut().for_each(|picker| picker.message = None);
         let key = Key::from(event);
         let binding = action::bindings().find(|binding| binding.keys.contains(&key) && self.can(binding.action));
         match binding.map(|binding| binding.action) {
             Some(Action::Interrupt) if quit_was_asked => self.effects.push(Effect::Quit),
             Some(action) if self.help.is_some() => self.act_in_help(action),
-            Some(action) => self.act(action, ""),
-            None => {
-                if let Some(c) = typed(event) {
-                    self.help = None;
-                    self.draft.insert(c.encode_utf8(&mut [0; 4]));
-                }
+            Some(action) if self.picker.is_some() => self.act_in_picker(action),
+            Some(Action::Edit(edit @ (Edit::Up | Edit::Down))) if self.move_candidate(edit) => {}
+            Some(action) => {
+                self.act(action, "");
+                self.candidate = None;
             }
+            None => typed(event).into_iter().for_each(|c| self.type_text(c.encode_utf8(&mut [0; 4]))),
         }
     }
 
-    /// The keys worth showing now, each with a word or two, the most useful first.
-    pub fn hints(&self) -> Vec<(Action, &'static str)> {
-        if self.help.is_some() {
-            let more = (self.help_overflow() > 0).then_some((Action::PageDown, "more"));
-            return [(Action::Stop, "close")].into_iter().chain(more).collect();
-        }
-        let send = match (command::parse(self.draft.as_str()), &self.job, &self.offer) {
-            (Parsed::Command(..), ..) => Some("run"),
-            (Parsed::Mistake(_), ..) => None,
-            (_, Some(_), _) => Some("queue"),
-            (.., Some(Offer::Download { .. })) => Some("download"),
-            (.., Some(Offer::Load(_))) => Some("load"),
-            (.., None) => self.model.as_ref().map(|_| "send"),
-        };
-        let stop = if matches!(self.job, Some(Job::Answering(_))) { "stop" } else { "cancel" };
-        let new_chat =
-            self.transcript.has_messages().then_some("new chat").or(self.last_chat.as_ref().map(|_| "last chat"));
-        let hints = [
-            self.is_busy().then_some((Action::Stop, stop)),
-            Some((Action::Complete, "complete")),
-            send.map(|label| (Action::Send, label)),
-            Some((Action::NewLine, "new line")),
-            Some((Action::Retry, "retry")),
-            new_chat.map(|label| (Action::NewChat, label)),
-            Some((Action::Quit, "quit")),
-            Some((Action::Help, "help")),
-        ];
-        hints.into_iter().flatten().filter(|&(action, _)| self.can(action)).collect()
+    pub(super) fn type_text(&mut self, text: &str) {
+        (self.help, self.candidate) = (None, None);
+        if self.picker.is_some() { self.type_in_picker(text) } else { self.draft.insert(text) }
     }
 
-    fn is_busy(&self) -> bool {
-        self.job.is_some() && !self.stopping || !self.queue.is_empty() || self.next_model.is_some()
+    /// Returns whether there are completions to move through.
+    fn move_candidate(&mut self, edit: Edit) -> bool {
+        let count = self.candidates().len();
+        let step = if edit == Edit::Up { count.saturating_sub(1) } else { 1 };
+        self.candidate = (self.candidate.unwrap_or(0) + step).checked_rem(count);
+        self.candidate.is_some()
     }
 
-    fn can(&self, action: Action) -> bool {
+    pub(super) fn can(&self, action: Action) -> bool {
         match action {
-            Action::Quit => self.draft.is_empty(),
-            Action::Retry => self.job.is_none() && self.transcript.has_messages(),
-            Action::Complete => {
-                command::complete(self.draft.as_str()).is_some_and(|whole| whole != self.draft.as_str())
+            Action::Quit => self.draft.is_empty() && self.picker.as_ref().is_none_or(|picker| picker.filter.is_empty()),
+            Action::Retry => {
+                let is_free = self.job.is_none() || self.is_switching();
+                is_free && !self.pending.retry && self.transcript.has_messages()
             }
+            Action::Complete => self.completed().is_some(),
+            Action::Pick(pick) => self.can_pick(pick),
             _ => true,
         }
     }
 
-    fn act(&mut self, action: Action, argument: &str) {
+    pub(super) fn act(&mut self, action: Action, argument: &str) {
         let layout = self.layout();
         // A row stays in view from one page to the next.
-        let page = layout.transcript.height.saturating_sub(1).max(1) as isize;
+        let paged = if self.help.is_some() { layout.help_text() } else { layout.transcript };
+        let page = paged.height.saturating_sub(1).max(1) as isize;
         match action {
             Action::Send => self.send(),
             Action::NewLine => self.draft.insert("\n"),
-            Action::Stop | Action::Interrupt if self.is_busy() => {
-                self.next_model = None;
-                self.stop_job();
-                self.give_back_queue();
-            }
-            Action::Stop if !command::candidates(self.draft.as_str()).is_empty() => self.draft.clear(),
+            Action::Stop | Action::Interrupt if self.is_busy() => self.stop(),
+            Action::Stop if !self.candidates().is_empty() => self.draft.clear(),
             Action::Stop | Action::Bottom => self.transcript.follow(),
             Action::Interrupt if !self.draft.is_empty() => self.draft.clear(),
             Action::Interrupt => self.flash = Some(Flash::ConfirmQuit),
             Action::NewChat => self.new_chat(),
             Action::Retry if self.can(action) => self.retry(),
             Action::Retry => self.flash = Some(Flash::Mistake("There is no finished answer to retry.".into())),
-            Action::Model => self.change_model(argument),
+            Action::Picker => self.open_picker(None),
+            Action::Model if argument.is_empty() => self.open_picker(Some(Column::Models)),
+            Action::Model => self.choose_model(Wanted::Name(command::name(argument))),
+            Action::Adapter if argument.is_empty() => self.open_picker(Some(Column::Specialists)),
+            Action::Adapter => self.name_specialists(argument),
+            Action::Unload => match self.resident_named(&command::name(argument)) {
+                Ok(path) => self.unload(path),
+                Err(mistake) => self.flash = Some(Flash::Mistake(mistake)),
+            },
             Action::Help => self.help = Some(0),
             Action::Quit => self.effects.push(Effect::Quit),
-            Action::Complete => {
-                let start = self.draft.take();
-                self.draft.insert(command::complete(&start).unwrap_or(&start));
-            }
+            Action::Complete => self.complete(),
             Action::PageUp => self.scroll(-page),
             Action::PageDown => self.scroll(page),
             Action::Top => self.transcript.scroll_to_start(layout.transcript),
             Action::Redraw => self.effects.push(Effect::Redraw),
             Action::Suspend => self.effects.push(Effect::Suspend),
             Action::Edit(edit) => self.draft.edit(edit, layout.draft_width()),
+            Action::Pick(_) => {}
         }
     }
 
@@ -114,12 +101,19 @@ impl App {
             Action::Stop | Action::Interrupt | Action::Help | Action::Send => self.help = None,
             Action::Edit(Edit::Up) => self.scroll(-1),
             Action::Edit(Edit::Down) => self.scroll(1),
+            Action::Picker if self.picker.is_none() => {
+                self.help = None;
+                self.act(action, "");
+            }
             Action::PageUp | Action::PageDown | Action::Redraw | Action::Suspend | Action::Quit => self.act(action, ""),
             _ => {}
         }
     }
 
     fn send(&mut self) {
+        if self.candidate.is_some() || self.example().is_some() {
+            self.complete();
+        }
         match command::parse(self.draft.as_str()) {
             Parsed::Mistake(text) => self.flash = Some(Flash::Mistake(text)),
             Parsed::Command(action, argument) => {
@@ -132,7 +126,10 @@ impl App {
                     self.accept_offer();
                 }
                 if self.job.is_none() && self.model.is_none() {
-                    self.flash = Some(Flash::Mistake("No model is loaded. Choose one with /model NAME.".into()));
+                    self.flash = Some(Flash::Mistake(format!(
+                        "No model is loaded. Choose one with /model NAME or {}.",
+                        Action::Picker.key()
+                    )));
                 } else if !self.draft.as_str().trim().is_empty() {
                     self.queue.push_back(self.draft.take());
                     self.transcript.follow();
@@ -144,6 +141,7 @@ impl App {
     pub(super) fn scroll(&mut self, rows: isize) {
         match self.help {
             Some(top) => self.help = Some(top.saturating_add_signed(rows).min(self.help_overflow())),
+            None if self.picker.is_some() => self.move_highlight(rows.signum()),
             None => self.transcript.scroll(rows, self.layout().transcript),
         }
     }

@@ -7,6 +7,12 @@ use super::{App, help};
 const RAIL_FROM_COLUMNS: u16 = 100;
 const RAIL_COLUMNS: u16 = 34;
 const QUEUE_ROWS: usize = 3;
+/// With less than this the picker takes the rail's room too.
+const PICKER_COLUMNS: u16 = 80;
+/// All of the picker but its lists, in which an item takes two rows.
+const PICKER_FRAME_ROWS: usize = 12;
+/// Less of the chat than this would only be clutter above the picker.
+const GLIMPSE_ROWS: u16 = 5;
 
 /// A part for which there is no room is empty.
 #[derive(Debug)]
@@ -15,6 +21,8 @@ pub struct Layout {
     pub transcript: Rect,
     /// Progress, or the sign that there is more below.
     pub activity: Rect,
+    /// A switch that waits.
+    pub pending: Rect,
     pub queue: Rect,
     /// With its border, if there is room for one.
     pub input: Rect,
@@ -23,6 +31,8 @@ pub struct Layout {
     pub status: Rect,
     pub hints: Rect,
     pub rail: Rect,
+    /// Stands in for the input while it is open. With its border.
+    pub picker: Rect,
     /// With its border.
     pub help: Rect,
 }
@@ -37,7 +47,8 @@ impl Layout {
         let header = padded(Rect { height: rows_from(6, 1), ..rest });
         (rest.y, rest.height) = (header.height, rest.height - header.height);
 
-        let rail_columns = if screen.width >= RAIL_FROM_COLUMNS && screen.height >= 14 { RAIL_COLUMNS } else { 0 };
+        let rail_from = if app.picker.is_some() { PICKER_COLUMNS + RAIL_COLUMNS } else { RAIL_FROM_COLUMNS };
+        let rail_columns = if screen.width >= rail_from && screen.height >= 14 { RAIL_COLUMNS } else { 0 };
         rest.width -= rail_columns;
         let rail = Rect { x: rest.right(), width: rail_columns, ..rest };
         let status = padded(take_bottom(&mut rest, rows_from(10, u16::from(rail.is_empty()))));
@@ -45,8 +56,18 @@ impl Layout {
         let border = if screen.width >= 12 && screen.height >= 8 { Margin::new(2, 1) } else { Margin::new(0, 0) };
         let draft_rows = app.draft.text().height(wrap_width(rest.width - 2 * border.horizontal));
         let draft_rows = draft_rows.min(usize::from(screen.height / 3).max(1)) as u16;
-        let input = take_bottom(&mut rest, draft_rows + 2 * border.vertical);
-        let queue = padded(take_bottom(&mut rest, rows_from(12, app.queue.len().min(QUEUE_ROWS) as u16)));
+        let (picker, input, queue, pending);
+        if app.picker.is_some() {
+            let room = rest.height.saturating_sub(rows_from(12, 1));
+            let wanted = (PICKER_FRAME_ROWS + 2 * app.picker_rows().clamp(4, 12)) as u16;
+            picker = take_bottom(&mut rest, if room < wanted + GLIMPSE_ROWS { room } else { wanted });
+            (input, queue, pending) = Default::default();
+        } else {
+            picker = Rect::default();
+            input = take_bottom(&mut rest, draft_rows + 2 * border.vertical);
+            queue = padded(take_bottom(&mut rest, rows_from(12, app.queue.len().min(QUEUE_ROWS) as u16)));
+            pending = padded(take_bottom(&mut rest, rows_from(10, app.pending_words().is_some().into())));
+        }
         let activity = padded(take_bottom(&mut rest, rows_from(5, 1)));
 
         let help_width = help::WIDTH as u16 + 4;
@@ -57,7 +78,7 @@ impl Layout {
         let help_rows = help::rows(help_width.saturating_sub(4).into()).len();
         let help = centred(behind_help, help_width, help_rows as u16 + 2);
         let (transcript, draft) = (padded(rest), input.inner(border));
-        Self { header, transcript, activity, queue, input, draft, status, hints, rail, help }
+        Self { header, transcript, activity, pending, queue, input, draft, status, hints, rail, picker, help }
     }
 
     pub fn draft_width(&self) -> usize {

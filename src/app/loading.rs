@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::entry::Kind;
 use super::job::Download;
-use super::{App, Effect, Job, Offer, Progress};
+use super::switching::Wanted;
+use super::{App, Effect, Job, Lookup, Offer, Progress};
 use crate::engine::protocol::{Command, Event, LoadOptions, ModelInfo, Stage};
 use crate::error::{Error, Result};
 use crate::library::{DefaultModel, Found, STARTER};
@@ -14,16 +15,51 @@ use crate::library::{DefaultModel, Found, STARTER};
 const LEAP_BYTES: u64 = 8 << 20;
 
 impl App {
-    pub(super) fn change_model(&mut self, name: &str) {
-        self.stop_job();
-        self.next_model = Some(name.into());
+    /// Takes the place of a model that is on its way, but lets an answer finish.
+    pub(super) fn choose_model(&mut self, wanted: Wanted) {
+        let is_on_its_way = match (&self.job, &wanted) {
+            (Some(Job::Loading { path, .. }), Wanted::Path(next)) => Some(path == next),
+            (Some(Job::Downloading(download)), Wanted::Repository(next)) => Some(download.repo == *next),
+            (Some(Job::Downloading(Download { lookup: Some(_), .. })), _) => None,
+            (Some(Job::Finding | Job::Downloading(_) | Job::Loading { .. }), _) => Some(false),
+            _ => None,
+        };
+        match is_on_its_way {
+            Some(true) if !self.stopping => return,
+            Some(_) => self.stop_job(),
+            None => {}
+        }
+        // A load that is told to stop may finish all the same, and an unload always does.
+        let stays = is_on_its_way.is_none() && !matches!(self.job, Some(Job::Unloading(_)));
+        let is_current = matches!(&wanted, Wanted::Path(path) if stays && self.model_path.as_ref() == Some(path));
+        self.pending.unloads.retain(|path| !matches!(&wanted, Wanted::Path(next) if next == path));
+        self.pending.model = (!is_current).then_some(wanted);
+    }
+
+    pub(super) fn start_loading(&mut self, wanted: Wanted) {
+        self.typed_model = None;
+        match wanted {
+            Wanted::Name(name) => {
+                (self.job, self.typed_model) = (Some(Job::Finding), Some(name.clone()));
+                self.effects.push(Effect::Find(name));
+            }
+            Wanted::Path(path) => self.load(path),
+            Wanted::Repository(repo) => self.download(repo, None),
+        }
     }
 
     pub(super) fn accept_offer(&mut self) {
         match self.offer.take() {
-            Some(Offer::Download { repo, .. }) => self.download(repo),
+            Some(Offer::Download { repo, .. }) => self.download(repo, None),
             Some(Offer::Load(path)) => self.load(path),
             None => {}
+        }
+    }
+
+    /// A download takes an Enter of its own.
+    pub(super) fn load_offered(&mut self) {
+        if self.job.is_none() && matches!(self.offer, Some(Offer::Load(_))) {
+            self.accept_offer();
         }
     }
 
@@ -44,14 +80,14 @@ impl App {
             Ok(Found::Local(path)) if stopped => self.offer_again(Offer::Load(path)),
             Ok(Found::Remote(repo)) if stopped => self.offer_again(Offer::Download { repo, progress: None }),
             Ok(Found::Local(path)) => self.load(path),
-            Ok(Found::Remote(repo)) => self.download(repo),
+            Ok(Found::Remote(repo)) => self.download(repo, None),
             Err(error) => self.fail_to_load(error.to_string()),
         }
     }
 
-    fn download(&mut self, repo: String) {
-        self.effects.push(Effect::Download(repo.clone()));
-        self.job = Some(Job::Downloading(Download { repo, progress: None, bytes_per_s: None, mark: None }));
+    pub(super) fn download(&mut self, repo: String, lookup: Option<Lookup>) {
+        self.effects.push(if lookup.is_some() { Effect::DownloadSpecialist } else { Effect::Download }(repo.clone()));
+        self.job = Some(Job::Downloading(Download { repo, lookup, progress: None, bytes_per_s: None, mark: None }));
     }
 
     pub(super) fn on_downloading(&mut self, progress: Progress, at: Instant) {
@@ -67,7 +103,15 @@ impl App {
     }
 
     pub(super) fn on_downloaded(&mut self, folder: Result<PathBuf>) {
-        let (Some(Job::Downloading(Download { repo, progress, .. })), stopped) = self.end_job() else { return };
+        let (Some(Job::Downloading(Download { repo, lookup, progress, .. })), stopped) = self.end_job() else { return };
+        if let Some(mut lookup) = lookup {
+            lookup.downloaded.push(repo);
+            return match folder {
+                Ok(_) if !stopped => self.look_up(lookup),
+                Err(Error::Message(cause)) if !stopped => self.fail_to_find(&lookup, cause),
+                _ => {}
+            };
+        }
         match folder {
             Ok(folder) if stopped => self.offer_again(Offer::Load(folder)),
             Ok(folder) => self.load(folder),
@@ -81,6 +125,9 @@ impl App {
     }
 
     fn load(&mut self, path: PathBuf) {
+        if !self.shelf.tried.contains(&path) {
+            self.shelf.tried.push(path.clone());
+        }
         let options = LoadOptions { path: path.clone(), ..self.settings.load.clone() };
         self.effects.push(Effect::Engine(Command::Load(options)));
         self.job = Some(Job::Loading { path, stage: Stage::Loading, progress: None });
@@ -92,6 +139,7 @@ impl App {
             Event::Progress { stage: now, done, total } => (*stage, *progress) = (now, Some(Progress { done, total })),
             Event::Loaded(model) => {
                 self.effects.push(Effect::Remember(path.clone()));
+                self.model_path = Some(path.clone());
                 self.end_job();
                 self.on_loaded(model);
             }
@@ -117,20 +165,19 @@ impl App {
         if self.model.is_some() {
             self.meters.change_model();
         }
+        self.carry_specialists();
         (self.model, self.offer, self.typed_model) = (Some(model), None, None);
     }
 
-    /// What was queued was meant for the model that failed, so it does not go to the one before it.
-    fn fail_to_load(&mut self, mut cause: String) {
-        // Not put in the input itself, where it would swallow the next message.
-        if let Some(name) = self.typed_model.take() {
-            self.draft.keep(format!("/model {name}"));
-            cause.push_str("\nCtrl+Y brings the command back.");
-        }
-        self.note(Kind::Error, cause);
-        self.transcript.follow();
-        if self.next_model.is_none() {
-            self.give_back_queue();
+    fn fail_to_load(&mut self, cause: String) {
+        let command = self.typed_model.take().map(|name| format!("/model {name}"));
+        self.fail(cause, command);
+        if self.pending.model.is_none() {
+            self.give_up_waiting();
+            // Specialists chosen since then were meant for that model too.
+            if self.model.is_some() {
+                self.pending.drop_specialists();
+            }
         }
     }
 

@@ -3,22 +3,31 @@
 pub mod action;
 mod answering;
 pub mod command;
+mod completion;
 mod draft;
 pub mod entry;
 mod event;
 pub mod figures;
+mod fuzzy;
 pub mod help;
+mod hints;
 mod job;
 mod keys;
 pub mod layout;
 mod loading;
 mod meters;
+pub mod picker;
+mod prompt;
+mod shelf;
+mod specialists;
+mod switching;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
 mod tests;
 pub mod text;
 mod transcript;
+mod unloading;
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -26,13 +35,20 @@ use std::path::PathBuf;
 use ratatui::layout::Size;
 
 pub use event::{Effect, Event};
+pub use hints::Hint;
 pub use job::{Job, Offer, Progress};
+pub use shelf::Watch;
+pub use specialists::Lookup;
 
-use crate::engine::protocol::{self, LoadOptions, ModelInfo, Request};
+use crate::engine::protocol::{self, LoadOptions, ModelInfo, Prompt, Request, Resident};
 use draft::Draft;
 use entry::{Entry, Kind};
 use layout::Layout;
 use meters::Meters;
+use picker::Picker;
+use shelf::Shelf;
+use specialists::Specialists;
+use switching::Pending;
 use transcript::Transcript;
 
 /// What stays the same for as long as the chat runs.
@@ -41,7 +57,11 @@ pub struct Settings {
     pub load: LoadOptions,
     pub request: Request,
     pub system: Option<String>,
+    /// It came from `--system`, and so wins over a specialist's.
+    pub system_is_explicit: bool,
+    pub read_ahead: bool,
     pub models_folder: PathBuf,
+    pub adapters_folder: PathBuf,
 }
 
 /// A line that stands in for the hints until the next key.
@@ -56,6 +76,11 @@ pub struct App {
     pub settings: Settings,
     pub size: Size,
     pub model: Option<ModelInfo>,
+    pub model_path: Option<PathBuf>,
+    pub specialists: Specialists,
+    /// All the models in memory.
+    pub resident: Vec<Resident>,
+    pub shelf: Shelf,
     /// What Enter starts while there is no model.
     pub offer: Option<Offer>,
     pub job: Option<Job>,
@@ -69,8 +94,12 @@ pub struct App {
     /// How far the help is scrolled, while it is open.
     pub help: Option<usize>,
     pub flash: Option<Flash>,
-    /// The model to look for once the job has stopped.
-    next_model: Option<String>,
+    pub picker: Option<Picker>,
+    /// The completion that the arrows have chosen.
+    pub candidate: Option<usize>,
+    pending: Pending,
+    /// What the engine was last given to read ahead.
+    read: Option<Prompt>,
     /// What followed the `/model` that is being carried out, to hand back if it fails.
     typed_model: Option<String>,
     /// The chat that a new one replaced.
@@ -80,12 +109,22 @@ pub struct App {
 }
 
 impl App {
-    /// A chat that starts by looking for `model`, or for the default one.
-    pub fn new(settings: Settings, size: Size, model: Option<String>, notices: Vec<String>) -> (Self, Vec<Effect>) {
+    /// A chat that starts by looking for `model`, or for the default one, and for `adapters`.
+    pub fn new(
+        settings: Settings,
+        size: Size,
+        model: Option<String>,
+        adapters: Vec<String>,
+        notices: Vec<String>,
+    ) -> (Self, Vec<Effect>) {
         let mut app = Self {
             settings,
             size,
             model: None,
+            model_path: None,
+            specialists: Specialists::default(),
+            resident: Vec::new(),
+            shelf: Shelf::default(),
             offer: None,
             job: Some(Job::Finding),
             stopping: false,
@@ -95,38 +134,54 @@ impl App {
             meters: Meters::default(),
             help: None,
             flash: None,
-            next_model: None,
+            picker: None,
+            candidate: None,
+            pending: Pending::default(),
+            read: None,
             typed_model: None,
             last_chat: None,
             explained_quantising: false,
-            effects: Vec::new(),
+            effects: vec![model.map_or(Effect::FindDefault, Effect::Find)],
         };
         notices.into_iter().for_each(|notice| app.note(Kind::Notice, notice));
-        (app, vec![model.map_or(Effect::FindDefault, Effect::Find)])
+        if !adapters.is_empty() {
+            app.look_up(Lookup { names: adapters, ..Lookup::default() });
+        }
+        let effects = std::mem::take(&mut app.effects);
+        (app, effects)
     }
 
     pub fn update(&mut self, event: Event) -> Vec<Effect> {
         match event {
             Event::Key(key) => self.on_key(key),
             Event::Paste(text) => {
-                (self.help, self.flash) = (None, None);
-                self.draft.insert(&text);
+                self.flash = None;
+                self.type_text(&text);
             }
             Event::Wheel(rows) => self.scroll(rows),
             Event::Sample(sample) => self.meters.machine = sample,
             Event::DefaultFound(default) => self.on_default_found(default),
             Event::Found(found) => self.on_found(found),
+            Event::SpecialistsFound(lookup, found) => self.on_specialists_found(lookup, found),
+            Event::ModelsScanned { models, available_bytes } => self.on_models_scanned(models, available_bytes),
+            Event::SpecialistsScanned { entries, followed } => self.on_specialists_scanned(entries, followed),
             Event::Downloading { done, total, at } => self.on_downloading(Progress { done, total }, at),
             Event::Downloaded(folder) => self.on_downloaded(folder),
-            Event::Engine(protocol::Event::Notice(text), _) => self.note(Kind::Notice, text),
+            Event::Notice(text) | Event::Engine(protocol::Event::Notice(text), _) => self.note(Kind::Notice, text),
             Event::Engine(protocol::Event::Cache(usage), _) => self.meters.cache = Some(usage),
+            Event::Engine(protocol::Event::Resident(models), _) => self.resident = models,
             Event::Engine(event, at) => match self.job {
                 Some(Job::Loading { .. }) => self.on_loading(event),
+                Some(Job::Adapting { .. }) => self.on_adapting(event),
+                Some(Job::Unloading(_)) => self.on_unloading(event),
                 Some(Job::Answering(_)) => self.on_answering(event, at),
                 _ => {}
             },
         }
+        self.follow_specialists();
         self.start_next_job();
+        self.read_ahead();
+        self.update_watch();
         std::mem::take(&mut self.effects)
     }
 
@@ -138,8 +193,20 @@ impl App {
         Layout::of(self)
     }
 
+    /// `command` is what the user typed to ask for the thing that failed.
+    fn fail(&mut self, mut cause: String, command: Option<String>) {
+        // Not put in the input itself, where it would swallow the next message.
+        if let Some(command) = command {
+            self.draft.keep(command);
+            cause.push_str("\nCtrl+Y brings the command back.");
+        }
+        self.note(Kind::Error, cause);
+        self.transcript.follow();
+    }
+
     fn note(&mut self, kind: Kind, text: impl Into<String>) {
         let entry = Entry::new(kind, text);
+        self.tell_picker(entry.kind.clone(), entry.text.as_str());
         match &self.job {
             Some(Job::Answering(turn)) if !turn.abandoned => self.transcript.insert_before_last(entry),
             _ => self.transcript.push(entry),

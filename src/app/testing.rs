@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use ratatui::buffer::CellWidth;
 use ratatui::layout::Size;
 
-use super::{App, Effect, Event, Settings, action};
+use super::{App, Effect, Event, Settings, Watch, action};
 use crate::engine::protocol::{self, *};
 use crate::library::{DefaultModel, Found};
 use crate::theme::Theme;
@@ -59,8 +59,10 @@ pub fn answer(text: &str, stop: StopReason) -> Answer {
 
 pub struct Chat {
     pub app: App,
-    /// All that the app has asked for.
+    /// All that the app has asked for, but for the two below.
     pub effects: Vec<Effect>,
+    pub read_ahead: Vec<Prompt>,
+    pub watch: Watch,
     pub now: Instant,
 }
 
@@ -74,6 +76,11 @@ impl Deref for Chat {
 
 impl Chat {
     pub fn starting() -> Self {
+        Self::starting_with(&[])
+    }
+
+    /// With `adapters` after `-a`.
+    pub fn starting_with(adapters: &[&str]) -> Self {
         let load = LoadOptions {
             path: "".into(),
             device: Device::Auto,
@@ -87,9 +94,18 @@ impl Chat {
         };
         let (sampling, prompt) = (Sampling::default(), Prompt::Chat(Vec::new()));
         let request = Request { prompt, sampling, fallback: sampling, max_tokens: None, seed: None, stop: Vec::new() };
-        let settings = Settings { load, request, system: None, models_folder: "/home/ada/sconce/models".into() };
-        let (app, effects) = App::new(settings, Size::new(80, 24), None, Vec::new());
-        Self { app, effects, now: Instant::now() }
+        let settings = Settings {
+            load,
+            request,
+            system: None,
+            system_is_explicit: false,
+            read_ahead: true,
+            models_folder: "/home/ada/sconce/models".into(),
+            adapters_folder: "/home/ada/sconce/adapters".into(),
+        };
+        let (app, effects) =
+            App::new(settings, Size::new(80, 24), None, adapters.iter().map(|&name| name.into()).collect(), Vec::new());
+        Self { app, effects, read_ahead: Vec::new(), watch: Watch::default(), now: Instant::now() }
     }
 
     pub fn offering() -> Self {
@@ -111,7 +127,13 @@ impl Chat {
     }
 
     pub fn event(&mut self, event: Event) -> &mut Self {
-        self.effects.extend(self.app.update(event));
+        for effect in self.app.update(event) {
+            match effect {
+                Effect::Engine(Command::ReadAhead(prompt)) => self.read_ahead.push(prompt),
+                Effect::Watch(watch) => self.watch = watch,
+                effect => self.effects.push(effect),
+            }
+        }
         self
     }
 

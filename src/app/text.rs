@@ -58,6 +58,21 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
     (0..text.height(width)).map(|row| text.row(row, width).trim_end().to_owned()).collect()
 }
 
+/// At least what fills `width` columns, with a sign for each line break.
+pub fn start_in_one_row(text: &str, width: usize) -> String {
+    text.chars().take(4 * width).map(|c| if c == '\n' { '↵' } else { c }).collect()
+}
+
+/// `row`, with an ellipsis for as much of its start as does not fit in `columns`.
+pub fn end(row: &str, columns: usize) -> String {
+    let whole = width(row);
+    if whole <= columns {
+        return row.into();
+    }
+    let first = glyphs(row).find(|glyph| whole - glyph.column < columns);
+    format!("…{}", first.map_or("", |glyph| &row[glyph.offset..]))
+}
+
 /// The length in bytes of the first row of `text`, or `None` if that is also its last row.
 fn first_row(text: &str, width: usize) -> Option<usize> {
     let mut last_break = None;

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::entry::{Entry, Kind, Place, Row};
+use super::entry::{Author, Entry, Kind, Place, Row};
 use crate::engine::protocol::{Message, Role};
 
 #[derive(Debug, Default)]
@@ -45,6 +45,13 @@ impl Transcript {
 
     pub fn has_messages(&self) -> bool {
         self.entries.iter().any(Entry::is_message)
+    }
+
+    pub fn last_author(&self) -> Option<&Author> {
+        self.entries
+            .iter()
+            .rev()
+            .find_map(|entry| if let Kind::Answer(author) = &entry.kind { Some(author) } else { None })
     }
 
     pub fn messages(&self) -> impl Iterator<Item = Message> {

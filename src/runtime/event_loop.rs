@@ -8,8 +8,9 @@ use super::jobs::Jobs;
 use super::screen::Screen;
 use super::{Exit, Message, signals, terminal};
 use crate::app::{App, Effect, Event};
+use crate::engine::protocol;
 use crate::theme::Theme;
-use crate::ui;
+use crate::{library, ui};
 
 /// The engine needs the cores more than the eye needs more frames.
 const STREAM_FRAME: Duration = Duration::from_millis(33);
@@ -65,8 +66,15 @@ impl EventLoop {
     }
 
     fn handle(&mut self, message: Message) -> ControlFlow<Exit> {
-        let is_input = matches!(message, Message::App(Event::Key(_) | Event::Paste(_) | Event::Wheel(_)));
-        let due = self.drawn_at + if is_input { INPUT_FRAME } else { STREAM_FRAME };
+        let wait = match &message {
+            // The wait that the user feels ends with this token.
+            Message::App(Event::Engine(protocol::Event::Token { .. }, _)) if self.app.awaits_first_token() => {
+                Duration::ZERO
+            }
+            Message::App(Event::Key(_) | Event::Paste(_) | Event::Wheel(_)) => INPUT_FRAME,
+            _ => STREAM_FRAME,
+        };
+        let due = self.drawn_at + wait;
         self.draw_at = Some(self.draw_at.map_or(due, |earlier| earlier.min(due)));
         match message {
             Message::App(event) => {
@@ -88,11 +96,17 @@ impl EventLoop {
         for effect in effects {
             match effect {
                 Effect::Engine(command) => self.jobs.command(command),
-                Effect::FindDefault => self.jobs.find_default(self.app.settings.load.quantize),
+                Effect::FindDefault => self.jobs.find_default(),
                 Effect::Find(name) => self.jobs.find(name),
-                Effect::Download(repo) => self.jobs.download(repo),
+                Effect::FindSpecialists(lookup) => self.jobs.find_specialists(lookup),
+                Effect::Watch(watch) => self.jobs.watch(watch),
+                Effect::Download(repo) => self.jobs.download(repo, library::download),
+                Effect::DownloadSpecialist(repo) => self.jobs.download(repo, library::download_specialist),
                 Effect::CancelDownload => self.jobs.cancel_download(),
-                Effect::Remember(path) => self.jobs.remember(path),
+                Effect::Remember(path) => self.jobs.record(move |folders| library::remember(folders, &path)),
+                Effect::RecordSpeed { model, decode_tok_s } => {
+                    self.jobs.record(move |folders| library::record_speed(folders, &model, decode_tok_s));
+                }
                 Effect::Redraw => self.start_afresh(),
                 Effect::Suspend => {
                     // First, because the shell takes the terminal as soon as the rest of the job has stopped.

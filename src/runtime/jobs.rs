@@ -7,35 +7,41 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use super::{Message, Sender};
-use crate::app::Event;
+use super::{Sender, send, watcher};
+use crate::app::{Event, Lookup, Watch};
 use crate::config::Folders;
 use crate::engine::Engine;
 use crate::engine::protocol::{Command, Quantize};
 use crate::error::{Error, Result};
-use crate::library;
+use crate::library::{self, FoundSpecialists};
+
+type Fetch = fn(&str, &Folders, &AtomicBool, &mut dyn FnMut(u64, u64)) -> Result<PathBuf>;
 
 pub struct Jobs {
     engine: Engine,
     folders: Folders,
     sender: Sender,
     cancel_download: Arc<AtomicBool>,
-    /// Disconnects when the last model has been recorded.
-    remembered: Option<Receiver<()>>,
+    quantize: Quantize,
+    watcher: mpsc::Sender<Watch>,
+    /// Disconnects when the last record has been written.
+    recorded: Option<Receiver<()>>,
 }
 
 impl Jobs {
-    pub fn start(folders: Folders, sender: Sender) -> Result<Self> {
+    pub fn start(folders: Folders, quantize: Quantize, sender: Sender) -> Result<Self> {
         let events = sender.clone();
         let engine = Engine::spawn(move |event| send(&events, Event::Engine(event, Instant::now())))?;
-        Ok(Self { engine, folders, sender, cancel_download: Arc::default(), remembered: None })
+        let watcher = watcher::spawn(folders.clone(), quantize, sender.clone())?;
+        Ok(Self { engine, folders, sender, cancel_download: Arc::default(), quantize, watcher, recorded: None })
     }
 
     pub fn command(&self, command: Command) {
         self.engine.send(command);
     }
 
-    pub fn find_default(&self, quantize: Quantize) {
+    pub fn find_default(&self) {
+        let quantize = self.quantize;
         let find = move |folders: &Folders| Event::DefaultFound(library::default_model(folders, quantize));
         self.run(find, |error| Event::Found(Err(error)));
     }
@@ -44,12 +50,30 @@ impl Jobs {
         self.run(move |folders| Event::Found(library::find(&name, folders)), |error| Event::Found(Err(error)));
     }
 
-    pub fn download(&mut self, repo: String) {
+    pub fn find_specialists(&self, lookup: Lookup) {
+        let (asked, sender) = (lookup.clone(), self.sender.clone());
+        let find = move |folders: &Folders| {
+            let found = look_up(&lookup, folders);
+            if let Ok(FoundSpecialists::Local(choices)) = &found {
+                let warnings = choices.iter().flat_map(|choice| library::ignored_keys(&choice.specialist));
+                warnings.for_each(|warning| send(&sender, Event::Notice(warning)));
+            }
+            Event::SpecialistsFound(lookup, found)
+        };
+        self.run(find, move |error| Event::SpecialistsFound(asked.clone(), Err(error)));
+    }
+
+    pub fn watch(&self, watch: Watch) {
+        // The thread ends only after this handle is dropped.
+        let _ = self.watcher.send(watch);
+    }
+
+    pub fn download(&mut self, repo: String, fetch: Fetch) {
         self.cancel_download = Arc::default();
         let (cancel, sender) = (self.cancel_download.clone(), self.sender.clone());
         let download = move |folders: &Folders| {
             let mut progress = |done, total| send(&sender, Event::Downloading { done, total, at: Instant::now() });
-            Event::Downloaded(library::download(&repo, folders, &cancel, &mut progress))
+            Event::Downloaded(fetch(&repo, folders, &cancel, &mut progress))
         };
         self.run(download, |error| Event::Downloaded(Err(error)));
     }
@@ -58,21 +82,27 @@ impl Jobs {
         self.cancel_download.store(true, Ordering::Relaxed);
     }
 
-    pub fn remember(&mut self, path: PathBuf) {
-        let (folders, (running, remembered)) = (self.folders.clone(), mpsc::channel());
-        self.remembered = Some(remembered);
+    /// Each record waits for the one before, so that the latest stays.
+    pub fn record(&mut self, write: impl FnOnce(&Folders) + Send + 'static) {
+        let (folders, (running, recorded)) = (self.folders.clone(), mpsc::channel());
+        let earlier = self.recorded.replace(recorded);
         let _ = super::spawn("library", move || {
-            library::remember(&folders, &path);
+            let _ = earlier.map(|earlier| earlier.recv());
+            write(&folders);
             drop(running);
         });
     }
 
     /// Sends exactly one event whatever happens, because the app waits for it.
-    fn run(&self, job: impl FnOnce(&Folders) -> Event + Send + 'static, failure: fn(Error) -> Event) {
-        let (folders, sender) = (self.folders.clone(), self.sender.clone());
+    fn run(
+        &self,
+        job: impl FnOnce(&Folders) -> Event + Send + 'static,
+        failure: impl Fn(Error) -> Event + Clone + Send + 'static,
+    ) {
+        let (folders, sender, crashed) = (self.folders.clone(), self.sender.clone(), failure.clone());
         let started = super::spawn("library", move || {
             let event = catch_unwind(AssertUnwindSafe(|| job(&folders))).unwrap_or_else(|_| {
-                failure(Error::new(format!(
+                crashed(Error::new(format!(
                     "An internal error. The log in {} has the details.",
                     folders.state.display()
                 )))
@@ -85,17 +115,21 @@ impl Jobs {
     }
 }
 
+/// Words that name a specialist together are one name with spaces, and otherwise a name each.
+fn look_up(lookup: &Lookup, folders: &Folders) -> Result<FoundSpecialists> {
+    let find = |names: &[String]| library::find_specialists(names, folders);
+    let (Some(line), [first, _, ..]) = (&lookup.line, lookup.names.as_slice()) else { return find(&lookup.names) };
+    let together = find(std::slice::from_ref(line));
+    let is_one_path = || first.contains(std::path::is_separator) && find(std::slice::from_ref(first)).is_err();
+    if together.is_ok() || is_one_path() { together } else { find(&lookup.names) }
+}
+
 impl Drop for Jobs {
     fn drop(&mut self) {
         self.cancel_download();
         // Quitting right after a load should not forget the model, nor hang on a stalled disk.
-        if let Some(remembered) = &self.remembered {
-            let _ = remembered.recv_timeout(Duration::from_secs(2));
+        if let Some(recorded) = &self.recorded {
+            let _ = recorded.recv_timeout(Duration::from_secs(2));
         }
     }
-}
-
-/// The channel closes only when the chat has ended, and then nobody needs the event.
-fn send(sender: &Sender, event: Event) {
-    let _ = sender.send(Message::App(event));
 }

@@ -11,6 +11,7 @@ mod screen;
 #[cfg_attr(not(unix), path = "no_signals.rs")]
 mod signals;
 mod terminal;
+mod watcher;
 
 use std::io::IsTerminal;
 use std::sync::mpsc;
@@ -70,7 +71,19 @@ pub fn run(launch: Launch) -> Result<()> {
     if !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() || is_dumb {
         bail!("The chat needs a full-screen terminal for input and output. In a pipe or a script, use `sconce run`.");
     }
-    let Launch { folders, model, load, request, system, theme, mouse, mut notices, .. } = launch;
+    let Launch {
+        folders,
+        model,
+        adapters,
+        load,
+        request,
+        system,
+        system_is_explicit,
+        read_ahead,
+        theme,
+        mouse,
+        mut notices,
+    } = launch;
     let (theme, problems) = Theme::load(&theme, &folders.themes, Depth::detect(|name| std::env::var(name).ok()));
     notices.extend(problems);
 
@@ -80,13 +93,14 @@ pub fn run(launch: Launch) -> Result<()> {
     signals::listen(sender.clone()).map_err(cannot_start)?;
     let terminal = terminal::Guard::enter(mouse).map_err(cannot_start)?;
 
-    let settings = Settings { load, request, system, models_folder: folders.models.clone() };
-    let (app, effects) = App::new(settings, terminal::size(), model, notices);
+    let (quantize, models_folder, adapters_folder) = (load.quantize, folders.models.clone(), folders.adapters.clone());
+    let settings = Settings { load, request, system, system_is_explicit, read_ahead, models_folder, adapters_folder };
+    let (app, effects) = App::new(settings, terminal::size(), model, adapters, notices);
     let mut screen = screen::Screen::default();
     terminal::write(&screen.changes(ui::draw(&app, &theme))).map_err(cannot_start)?;
 
     input::listen(sender.clone()).map_err(cannot_start)?;
-    let jobs = jobs::Jobs::start(folders, sender.clone())?;
+    let jobs = jobs::Jobs::start(folders, quantize, sender.clone())?;
     monitor::spawn(move |sample| sender.send(Message::App(Event::Sample(sample))).is_ok()).map_err(cannot_start)?;
     let exit = EventLoop::new(app, theme, screen, terminal, jobs).run(effects, &messages);
     signals::pass_on(exit);
@@ -95,6 +109,11 @@ pub fn run(launch: Launch) -> Result<()> {
 
 fn cannot_start(cause: std::io::Error) -> Error {
     Error::new(format!("The chat could not start: {cause}. `sconce run` works without the full screen."))
+}
+
+/// The channel closes only when the chat has ended, and then nobody needs the event.
+fn send(sender: &Sender, event: Event) {
+    let _ = sender.send(Message::App(event));
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {

@@ -25,6 +25,7 @@ pub struct Theme {
     pub accent: Style,
     pub user: Style,
     pub assistant: Style,
+    pub specialist: Style,
     pub key: Style,
     pub gauge: Style,
     pub kept: Style,
@@ -50,7 +51,7 @@ impl Theme {
         (theme, problems)
     }
 
-    fn styles(&mut self) -> [(&'static str, &mut Style); 10] {
+    fn styles(&mut self) -> [(&'static str, &mut Style); 11] {
         [
             ("text", &mut self.text),
             ("muted", &mut self.muted),
@@ -58,6 +59,7 @@ impl Theme {
             ("accent", &mut self.accent),
             ("user", &mut self.user),
             ("assistant", &mut self.assistant),
+            ("specialist", &mut self.specialist),
             ("key", &mut self.key),
             ("gauge", &mut self.gauge),
             ("kept", &mut self.kept),

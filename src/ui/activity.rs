@@ -7,7 +7,7 @@ use super::chart;
 use super::line::Line;
 use crate::app::action::Action;
 use crate::app::layout::Layout;
-use crate::app::{App, Job, Progress};
+use crate::app::{App, Job, Progress, figures};
 use crate::engine::model_name;
 use crate::engine::protocol::Stage;
 use crate::theme::Theme;
@@ -38,6 +38,23 @@ pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) {
         Some(Job::Loading { path, stage, progress }) => {
             let verb = if *stage == Stage::Quantising { "Quantising" } else { "Loading" };
             (verb, model_name(path), *progress, Vec::from_iter(progress.map(bytes)))
+        }
+        Some(Job::Adapting { choices, .. }) => {
+            let names: Vec<_> = choices.iter().map(|choice| choice.specialist.name.as_str()).collect();
+            (
+                "Switching to",
+                if names.is_empty() { "the base model".into() } else { names.join(" + ") },
+                None,
+                Vec::new(),
+            )
+        }
+        Some(Job::Unloading(path)) => ("Unloading", model_name(path), None, Vec::new()),
+        // The picker may cover the answer.
+        Some(Job::Answering(turn)) if turn.tokens > 0 && app.picker.is_some() => {
+            let line =
+                Line::new("Answering", theme.accent).and(format!("  {}", figures::tokens(turn.tokens)), theme.muted);
+            let next = app.pending_words().map(|words| Line::new("   next ", theme.specialist).and(words, theme.muted));
+            return line.then(next.unwrap_or_default()).draw(area, cells);
         }
         Some(Job::Answering(turn)) if turn.tokens > 0 => return,
         Some(Job::Answering(turn)) => {

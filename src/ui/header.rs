@@ -1,4 +1,4 @@
-//! The top row: the model, its format and the back end.
+//! The top row: the model, its format, its specialists and the back end.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -9,12 +9,13 @@ use crate::theme::Theme;
 
 pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
     let (title, gap) = (Line::new("sconce", theme.assistant), Line::new("   ", theme.text));
-    let Some(model) = &app.model else {
+    let Some((model, author)) = app.model.as_ref().zip(app.author()) else {
         let state = if app.job.is_some() { "" } else { "no model loaded" };
         return title.then(gap).and(state, theme.muted).draw(area, cells);
     };
     let origin = model.quantised_from.as_ref().map(|format| format!(" (from {format})")).unwrap_or_default();
-    let format = Line::new(format!(" {}", model.format), theme.text).and(origin, theme.muted);
+    let specialists = if author.specialists.is_empty() { Line::default() } else { Line::new("  ", theme.text) };
+    let specialists = specialists.then(specialists_of(&author.specialists, theme));
     // A GGUF file's name usually ends in its format.
     let name = model
         .name
@@ -23,15 +24,23 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
         .unwrap_or(&model.name);
     let threads = format!("{} thread{}", model.threads, if model.threads == 1 { "" } else { "s" });
 
-    // A long name is cut short before the format is, and the title goes before either.
-    let name = Line::new(name, theme.key);
-    let width = usize::from(area.width);
-    let with_title = title.then(gap.clone()).then(name.clone());
-    let start = if with_title.width() + format.width() <= width { with_title } else { name };
-    if start.width() + format.width() > width && format.width() < width / 2 {
-        start.draw(Rect { width: area.width - format.width() as u16, ..area }, cells);
-        return format.draw_right(area, cells);
+    // A long name is cut short before the format and the specialists are, and the title goes before any.
+    let (name, width) = (Line::new(name, theme.key), usize::from(area.width));
+    let format = Line::new(format!(" {}", model.format), theme.text);
+    let mut end = format.clone().and(origin, theme.muted).then(specialists.clone());
+    if !author.specialists.is_empty() && name.width() + end.width() > width {
+        end = format.then(specialists);
     }
-    let parts = [start.then(format), Line::new(&model.backend, theme.muted), Line::new(threads, theme.muted)];
+    let with_title = title.then(gap.clone()).then(name.clone());
+    let start = if with_title.width() + end.width() <= width { with_title } else { name };
+    if start.width() + end.width() > width {
+        return start.draw_before(&end, area, cells);
+    }
+    let parts = [start.then(end), Line::new(&model.backend, theme.muted), Line::new(threads, theme.muted)];
     Line::fitting(parts, &gap, width).draw(area, cells);
+}
+
+/// ` + sql 1.0 + shell 0.5`, to follow a model's name.
+pub fn specialists_of<'a>(credits: &'a [String], theme: &Theme) -> Line<'a> {
+    credits.iter().fold(Line::default(), |line, credit| line.and(" + ", theme.muted).and(credit, theme.specialist))
 }

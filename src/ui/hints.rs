@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 
 use super::line::Line;
 use crate::app::action::Action;
-use crate::app::{App, Flash};
+use crate::app::{App, Flash, Hint};
 use crate::theme::Theme;
 
 pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
@@ -21,8 +21,10 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
 
 /// The last hint is the way to all the others, so it is kept when some have to go.
 fn keys(app: &App, theme: &Theme, width: usize) -> Line<'static> {
-    let hint =
-        |(action, label): (Action, &str)| Line::new(action.key(), theme.key).and(format!(" {label}"), theme.muted);
+    let hint = |Hint { actions, label }| {
+        let keys: Vec<_> = actions.into_iter().map(Action::key).collect();
+        Line::new(keys.join(" "), theme.key).and(format!(" {label}"), theme.muted)
+    };
     let mut hints: Vec<_> = app.hints().into_iter().map(hint).collect();
     let gap = Line::new("   ", theme.text);
     while hints.len() > 2 && hints.iter().map(|hint| hint.width() + gap.width()).sum::<usize>() > width + gap.width() {

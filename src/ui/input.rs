@@ -4,8 +4,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
 use super::line::{self, Line};
-use crate::app::App;
 use crate::app::layout::Layout;
+use crate::app::{App, text};
 use crate::theme::Theme;
 use crate::units;
 
@@ -26,7 +26,8 @@ pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) -> Op
         }
     }
     if app.draft.is_empty() {
-        Line::new("Write a message", theme.muted).draw(area, cells);
+        let example = app.example().map(|example| text::start_in_one_row(example, width));
+        Line::new(example.as_deref().unwrap_or("Write a message"), theme.muted).draw(area, cells);
     }
     for (index, row) in (top..height).zip(area.rows()) {
         Line::new(text.row(index, width), theme.text).draw(row, cells);

@@ -10,6 +10,9 @@ use ratatui::widgets::{Block, BorderType, Clear, Widget};
 use crate::app::text;
 use crate::theme::Theme;
 
+/// A name cut shorter than this says nothing.
+const MIN_COLUMNS: usize = 8;
+
 #[derive(Clone, Debug, Default)]
 pub struct Line<'a>(Vec<(Cow<'a, str>, Style)>);
 
@@ -60,6 +63,26 @@ impl<'a> Line<'a> {
 
     pub fn draw_right(&self, area: Rect, cells: &mut Buffer) {
         self.draw(indent(area, usize::from(area.width).saturating_sub(self.width())), cells);
+    }
+
+    /// Draws this with `right` at the right edge, and is cut short for it.
+    pub fn draw_beside(&self, right: &Self, area: Rect, cells: &mut Buffer) {
+        let taken = if right.width() == 0 { 0 } else { right.width() + 1 };
+        match usize::from(area.width).checked_sub(taken).filter(|&room| room >= self.width().min(MIN_COLUMNS)) {
+            Some(room) => {
+                self.draw(Rect { width: room as u16, ..area }, cells);
+                right.draw_right(area, cells);
+            }
+            None => self.draw(area, cells),
+        }
+    }
+
+    /// Draws this and then `end`, for which it gives up to two thirds of `area`.
+    pub fn draw_before(&self, end: &Self, area: Rect, cells: &mut Buffer) {
+        let width = usize::from(area.width);
+        let room = self.width().min(width.saturating_sub(end.width()).max(width.div_ceil(3)));
+        self.draw(Rect { width: room as u16, ..area }, cells);
+        end.draw(indent(area, room), cells);
     }
 
     pub fn draw_centred(&self, area: Rect, cells: &mut Buffer) {

@@ -8,6 +8,7 @@ mod help;
 mod hints;
 mod input;
 mod line;
+mod picker;
 mod queue;
 mod rail;
 mod readings;
@@ -36,12 +37,13 @@ pub fn draw(app: &App, theme: &Theme) -> Frame {
     cells.set_style(cells.area, ratatui::style::Style { bg: theme.text.bg, ..Default::default() });
     header::draw(app, theme, layout.header, &mut cells);
     let unused = transcript::draw(app, theme, layout.transcript, &mut cells);
-    if !app.transcript.has_messages() {
+    if !app.transcript.has_messages() && app.picker.is_none() {
         welcome::draw(app, theme, unused, &mut cells);
     }
     activity::draw(app, theme, &layout, &mut cells);
+    queue::draw_pending(app, theme, layout.pending, &mut cells);
     queue::draw(app, theme, layout.queue, &mut cells);
-    let cursor = input::draw(app, theme, &layout, &mut cells);
+    let cursor = input::draw(app, theme, &layout, &mut cells).or(picker::draw(app, theme, layout.picker, &mut cells));
     rail::draw(app, theme, layout.rail, &mut cells);
     status::draw(app, theme, layout.status, &mut cells);
     hints::draw(app, theme, layout.hints, &mut cells);

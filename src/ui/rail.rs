@@ -42,6 +42,7 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
         rail.gpus();
         rail.memory();
         rail.processor();
+        rail.other_models();
         rail.rows
     };
     // When room is short the graph shrinks, then the gaps go, then the details from the bottom up.
@@ -52,8 +53,12 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
         rows.remove(index);
     }
     for (row, area) in rows.iter().zip(area.rows()) {
-        row.left.draw(area, cells);
-        row.right.draw_right(area, cells);
+        if row.left.width() + row.right.width() > area.width.into() {
+            row.left.draw_beside(&row.right, area, cells);
+        } else {
+            row.left.draw(area, cells);
+            row.right.draw_right(area, cells);
+        }
     }
 }
 
@@ -116,6 +121,21 @@ impl Rail<'_> {
         };
         let weights = size("weights ", self.app.model.as_ref().map(|model| model.weight_bytes));
         self.row(weights, size("kv ", meters.cache.map(|cache| cache.committed_bytes)));
+        if !self.app.specialists.active.is_empty() {
+            self.row(size("specialists ", Some(self.app.specialists.bytes)), Line::default());
+        }
+    }
+
+    fn other_models(&mut self) {
+        let app = self.app;
+        let others: Vec<_> = app.resident.iter().filter(|model| Some(&model.path) != app.model_path.as_ref()).collect();
+        if !others.is_empty() {
+            self.heading("Also loaded", units::bytes(others.iter().map(|model| model.bytes).sum()));
+        }
+        for model in others {
+            let name = Line::new(app.shelf.name_of(&model.path), self.theme.muted);
+            self.row(name, Line::new(units::bytes(model.bytes), self.theme.text));
+        }
     }
 
     fn processor(&mut self) {

@@ -3,6 +3,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
+use super::header;
 use super::line::Line;
 use crate::app::App;
 use crate::app::entry::{Kind, MARGIN_COLUMNS, Row};
@@ -16,7 +17,11 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) -> Rect {
         let margin = |mark: &str, is_first| format!("{:MARGIN_COLUMNS$}", if is_first { mark } else { "" });
         let line = match (row, kind) {
             (Row::Gap, _) => continue,
-            (Row::Name, Kind::Answer(model)) => Line::new(model, theme.assistant),
+            (Row::Name, Kind::Answer(author)) => {
+                let specialists = header::specialists_of(&author.specialists, theme);
+                Line::new(&author.model, theme.assistant).draw_before(&specialists, area, cells);
+                continue;
+            }
             (Row::Name, _) => Line::new("you", theme.user),
             (Row::Body { text, is_first }, Kind::Notice) => {
                 Line::new(margin("·", is_first), theme.accent).and(text, theme.muted)

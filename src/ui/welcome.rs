@@ -15,6 +15,7 @@ use crate::units;
 const FLAME: [&str; 3] = ["  ⢀⣆   ", " ⢀⣾⣿⣷⡀ ", " ⠘⢿⣿⡿⠃ "];
 const BRACKET: [&str; 3] = ["╰──┬──╯", "╵", ""];
 const TEXT_COLUMNS: usize = 72;
+const SPECIALISTS_NAMED: usize = 3;
 
 pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
     let (width, height) = (TEXT_COLUMNS.min(area.width.into()), usize::from(area.height));
@@ -37,16 +38,29 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
 }
 
 fn paragraphs(app: &App, theme: &Theme) -> Vec<(String, Style)> {
-    let enter = Action::Send.key();
+    let (enter, picker) = (Action::Send.key(), Action::Picker.key());
+    if let Some((model, author)) =
+        app.model.as_ref().zip(app.author()).filter(|_| !app.specialists.active.is_empty() && !is_fetching(app))
+    {
+        let descriptions = app.specialists.active.iter().filter_map(|choice| choice.specialist.description.clone());
+        let headline = format!("{} + {} is ready", model.name, author.specialists.join(" + "));
+        let mut paragraphs = vec![(headline, theme.key)];
+        paragraphs.extend(descriptions.map(|description| (description, theme.muted)));
+        paragraphs.push(match app.example() {
+            Some(_) => (format!("\nPress {enter} to try the example below, or write your own."), theme.text),
+            None => (format!("\nWrite a message. {picker} switches again."), theme.muted),
+        });
+        return paragraphs;
+    }
     let own = format!(
         "\nOr use your own: /model PATH loads a GGUF file or a Hugging Face folder. sconce also finds models in\n{}",
         app.settings.models_folder.display()
     );
-    let (headline, detail) = match (&app.job, &app.model, &app.offer) {
-        (Some(Job::Finding | Job::Downloading(_) | Job::Loading { .. }), ..) => {
+    let (headline, detail) = match (&app.model, &app.offer) {
+        _ if is_fetching(app) => {
             ("Getting the model ready".into(), "Write now if you like: your message will wait for it.".into())
         }
-        (_, Some(model), _) => (
+        (Some(model), _) => (
             format!("{} is ready", model.name),
             format!(
                 "It runs on this machine, with a context of {}.\nWrite a message, or / for commands.",
@@ -62,7 +76,19 @@ fn paragraphs(app: &App, theme: &Theme) -> Vec<(String, Style)> {
             format!("For a small one ({} to download, once):\n/model {STARTER}\n{own}", units::bytes(STARTER_BYTES)),
         ),
     };
-    vec![(headline, theme.key), (detail, theme.muted)]
+    let fitting =
+        app.shelf.catalog.specialists.iter().filter(|entry| app.shelf.obstacle(entry, app.next_model()).is_none());
+    let names: Vec<_> = fitting.take(SPECIALISTS_NAMED).map(|entry| entry.specialist.name.as_str()).collect();
+    let invitation = if app.model.is_some() && app.shelf.has_models && !names.is_empty() {
+        format!("\nPress {picker} to make it a specialist: {}", names.join(", "))
+    } else {
+        format!("\n{picker} shows the models and specialists.")
+    };
+    vec![(headline, theme.key), (detail, theme.muted), (invitation, theme.text)]
+}
+
+fn is_fetching(app: &App) -> bool {
+    matches!(app.job, Some(Job::Finding | Job::Downloading(_) | Job::Loading { .. }))
 }
 
 fn size(repo: &str, progress: Option<Progress>) -> String {

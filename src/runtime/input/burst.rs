@@ -9,10 +9,14 @@ use crate::app::Event;
 /// A burst of more bytes than this is inserted in one piece even if it is a single line.
 const TYPED_BYTES: usize = 64;
 
+/// No paste has a gap this long, and no typist a shorter one before Enter.
+const PAUSE: Duration = Duration::from_millis(30);
+
 /// Keys that a paste could have produced, as text: `\r` is Enter and `\n` is Ctrl+J.
 #[derive(Default)]
 pub struct Burst {
     text: String,
+    follows_a_pause: bool,
 }
 
 impl Burst {
@@ -26,11 +30,20 @@ impl Burst {
         Vec::new()
     }
 
+    /// Tells it how long nothing came before the events that are about to be pushed.
+    pub fn waited(&mut self, silence: Duration) {
+        if self.text.is_empty() {
+            self.follows_a_pause = silence >= PAUSE;
+        }
+    }
+
     /// How long a silence ends the burst. A long paste comes in pieces, but typing must show at once.
     pub fn patience(&self) -> Option<Duration> {
         let milliseconds = match self.text.len() {
             0 => return None,
             length if length > TYPED_BYTES => 25,
+            // An Enter on its own was typed, and the wait would be added to that for the first token.
+            _ if self.text == "\r" && self.follows_a_pause => 1,
             _ if self.text.contains('\r') => 10,
             _ => 2,
         };
@@ -95,6 +108,17 @@ mod tests {
         }
         let long = "word ".repeat(40);
         assert_eq!(at_once(keys(&format!("{long}\r"))), [Event::Paste(long), as_key('\r')]);
+    }
+
+    #[test]
+    fn an_enter_after_a_pause_is_held_back_less_than_one_in_a_run_of_keys() {
+        let patience = |silence| {
+            let mut burst = Burst::default();
+            burst.waited(silence);
+            burst.push(as_key('\r'));
+            burst.patience()
+        };
+        assert!(patience(PAUSE) < patience(PAUSE / 10));
     }
 
     #[test]

@@ -7,6 +7,7 @@ mod decode;
 mod source;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
 
 use super::{Exit, Message, Sender};
 use burst::Burst;
@@ -26,7 +27,9 @@ fn forward(sender: &Sender) -> Option<()> {
     let (mut source, mut burst) = (Source::default(), Burst::default());
     let send = |event| sender.send(Message::App(event)).ok();
     loop {
+        let since = Instant::now();
         let messages = source.read(burst.patience()).ok()?;
+        burst.waited(since.elapsed());
         if messages.is_empty() {
             burst.finish().into_iter().try_for_each(send)?;
         }

@@ -1,0 +1,94 @@
+//! The thread that scans the folders, and tells the chat only of changes.
+
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use super::{Sender, send};
+use crate::app::{Event, Watch};
+use crate::config::Folders;
+use crate::engine::protocol::Quantize;
+use crate::error::Result;
+use crate::library::{self, Choice, FoundSpecialists, ModelEntry, Scanner, SpecialistEntry};
+use crate::{aside, os};
+
+const PERIOD: Duration = Duration::from_secs(1);
+/// Available memory is never still, and a smaller move than this is no news.
+const MEMORY_STEP_BYTES: u64 = 32 << 20;
+
+struct Watcher {
+    folders: Folders,
+    quantize: Quantize,
+    sender: Sender,
+    scanner: Scanner,
+    /// What the chat was last told.
+    specialists: Option<(Vec<SpecialistEntry>, Vec<Choice>)>,
+    models: Option<(Vec<ModelEntry>, Option<u64>)>,
+}
+
+/// The thread scans at once whenever it is sent something, and ends when the sender is dropped.
+pub fn spawn(folders: Folders, quantize: Quantize, sender: Sender) -> Result<mpsc::Sender<Watch>> {
+    let (orders, received) = mpsc::channel();
+    let watcher = Watcher { folders, quantize, sender, scanner: Scanner::default(), specialists: None, models: None };
+    aside::spawn("watcher", move || watcher.run(&received))?;
+    Ok(orders)
+}
+
+impl Watcher {
+    fn run(mut self, orders: &Receiver<Watch>) {
+        let (mut watch, mut is_new) = (Watch::default(), true);
+        loop {
+            // A panic is in the log. Scanning again would only fill it.
+            let scanned = aside::guarded(|| {
+                self.scan(&watch, is_new);
+                Ok(())
+            });
+            let order = if scanned.is_ok() { orders.recv_timeout(PERIOD) } else { orders.recv().map_err(Into::into) };
+            is_new = order.is_ok();
+            match order {
+                Ok(order) => watch = orders.try_iter().last().unwrap_or(order),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    }
+
+    fn scan(&mut self, watch: &Watch, is_new: bool) {
+        let entries = match &watch.models {
+            None => self.scanner.specialists(&self.folders),
+            Some(also) => {
+                let catalog = self.scanner.scan(&self.folders, self.quantize, also);
+                self.report_models(catalog.models);
+                catalog.specialists
+            }
+        };
+        // A name can find something else only if the list has changed, or if what it found is not in the list.
+        let is_listed = |choice: &Choice| entries.iter().any(|entry| entry.specialist == choice.specialist);
+        let is_settled = |(old, followed): &(_, Vec<_>)| *old == entries && followed.iter().all(is_listed);
+        if !is_new && self.specialists.as_ref().is_some_and(is_settled) {
+            return;
+        }
+        let now = (entries, watch.follow.iter().filter_map(|typed| self.find(typed)).collect());
+        if self.specialists.as_ref() != Some(&now) {
+            self.specialists = Some(now.clone());
+            send(&self.sender, Event::SpecialistsScanned { entries: now.0, followed: now.1 });
+        }
+    }
+
+    fn report_models(&mut self, models: Vec<ModelEntry>) {
+        let available_bytes = os::memory().map(|memory| memory.available_bytes);
+        let is_known = |(old, old_bytes): &(_, Option<u64>)| {
+            *old == models && old_bytes.unwrap_or(0).abs_diff(available_bytes.unwrap_or(0)) < MEMORY_STEP_BYTES
+        };
+        if !self.models.as_ref().is_some_and(is_known) {
+            self.models = Some((models.clone(), available_bytes));
+            send(&self.sender, Event::ModelsScanned { models, available_bytes });
+        }
+    }
+
+    fn find(&self, typed: &String) -> Option<Choice> {
+        match library::find_specialists(std::slice::from_ref(typed), &self.folders) {
+            Ok(FoundSpecialists::Local(mut choices)) => choices.pop(),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! All that is known of the highlighted row, the most useful first.
+
+use std::path::Path;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use super::one_row;
+use crate::app::action::{Action, Pick};
+use crate::app::entry::Kind;
+use crate::app::picker::{BASE, Item, View};
+use crate::app::{App, figures, text};
+use crate::engine::protocol::AdapterSource;
+use crate::library::{ModelEntry, STARTER, STARTER_BYTES, Specialist};
+use crate::theme::Theme;
+use crate::ui::line::Line;
+use crate::units;
+
+const LABEL_COLUMNS: usize = 9;
+/// A column of the slider is a step of the scale. A scale beyond its end shows in the figure.
+const SLIDER_STEPS: usize = 20;
+const SLIDER_END: f32 = 2.0;
+
+struct Details<'a> {
+    app: &'a App,
+    theme: &'a Theme,
+    width: usize,
+    rows: Vec<Line<'static>>,
+}
+
+pub fn draw(app: &App, view: &View, theme: &Theme, area: Rect, cells: &mut Buffer) {
+    let mut details = Details { app, theme, width: area.width.into(), rows: Vec::new() };
+    match (app.picker.as_ref().and_then(|picker| picker.message.as_ref()), view.highlighted()) {
+        (Some((kind, words)), _) => {
+            details.paragraph(words, if *kind == Kind::Error { theme.error } else { theme.text })
+        }
+        (_, Some(Item::Model { path, entry })) => details.model(path, entry),
+        (_, Some(Item::Starter)) => details.starter(),
+        (_, Some(Item::Base)) => details.base(),
+        (_, Some(Item::Specialist(specialist))) => details.specialist(specialist, view.model),
+        (_, None) => details.paragraph("/model and /adapter take a path or a Hugging Face repository.", theme.muted),
+    }
+    details.rows.iter().zip(area.rows()).for_each(|(row, area)| row.draw(area, cells));
+}
+
+impl Details<'_> {
+    fn model(&mut self, path: &Path, entry: Option<&ModelEntry>) {
+        let resident = self.app.resident.iter().find(|model| model.path == path);
+        if let Some(ModelEntry { outline: Err(cause), .. }) = entry {
+            return self.paragraph(&cause.to_string(), self.theme.error);
+        }
+        let outline = entry.and_then(|entry| entry.outline.as_ref().ok());
+        if let Some((entry, outline)) = entry.zip(outline) {
+            let [parameters, context] = [outline.parameters as usize, outline.trained_context].map(units::count);
+            self.title(&outline.name, &format!("{parameters} parameters, context of {context}"));
+            let on_load = outline.quantised_to.map(|format| format!(", quantised to {format} on load"));
+            self.field(
+                "Weights",
+                format!("{} of {}{}", units::bytes(entry.bytes), outline.format, on_load.unwrap_or_default()),
+            );
+        }
+        let available =
+            format!("{} available", figures::or_unavailable(self.app.shelf.available_bytes.map(units::bytes)));
+        match (resident, outline) {
+            (Some(model), _) => self.field("Memory", format!("{} loaded, {available}", units::bytes(model.bytes))),
+            (_, Some(outline)) => {
+                self.field("Memory", format!("~{} to load, {available}", units::bytes(outline.weight_bytes)))
+            }
+            (None, None) => {}
+        }
+        if let Some(entry) = entry {
+            let speed = entry.decode_tok_s.map(|speed| format!("{} when last measured", figures::speed(speed)));
+            self.field("Speed", speed.unwrap_or_else(|| "not measured yet".into()));
+            self.field("Source", if entry.source == "path" { "named by its path" } else { entry.source }.into());
+        }
+        self.path(path);
+    }
+
+    fn starter(&mut self) {
+        self.title(STARTER, "");
+        let size = units::bytes(STARTER_BYTES);
+        let words =
+            format!("A small model to start with, and the base of the bundled specialists: {size} to download, once.");
+        self.paragraph(&words, self.theme.muted);
+        self.folder("Your own models go in", &self.app.settings.models_folder);
+    }
+
+    fn base(&mut self) {
+        self.title("none", BASE);
+        let words = "A specialist is a small LoRA adapter that teaches the model one job. Switching keeps the chat.";
+        self.paragraph(words, self.theme.muted);
+        self.folder("Your own appear here as soon as they are in", &self.app.settings.adapters_folder);
+    }
+
+    fn specialist(&mut self, specialist: &Specialist, model: Option<&Path>) {
+        self.title(&specialist.name, specialist.description.as_deref().unwrap_or_default());
+        match self.app.obstacle(specialist, model) {
+            Some(reason) => self.paragraph(&format!("✗ {reason}"), self.theme.error),
+            None => {
+                self.slider(self.app.scale_of(specialist), self.app.stacked(specialist).is_some());
+                specialist.examples.iter().take(1).for_each(|example| self.field("Try", one_row(example)));
+            }
+        }
+        if let Some(outline) = self.app.entry_of(specialist).and_then(|entry| entry.outline.as_ref().ok()) {
+            let base = outline.base.as_ref().map(|base| format!(", for {base}")).unwrap_or_default();
+            self.field(
+                "Weights",
+                format!("{} of rank {}, {}{base}", outline.kind, outline.rank, units::bytes(outline.bytes)),
+            );
+            self.field("Targets", outline.targets.join(" "));
+        }
+        match &specialist.source {
+            AdapterSource::Path(path) => self.path(path),
+            AdapterSource::Bundled(_) => self.field("Path", "built into sconce".into()),
+        }
+        specialist.system.iter().for_each(|system| self.field("System", one_row(system)));
+    }
+
+    fn slider(&mut self, scale: f32, is_on: bool) {
+        let theme = self.theme;
+        let steps = if self.width >= LABEL_COLUMNS + SLIDER_STEPS + 12 { SLIDER_STEPS } else { SLIDER_STEPS / 4 };
+        let before = ((scale / SLIDER_END * steps as f32).round() as usize).min(steps);
+        let [weaker, stronger] = [Pick::Weaker, Pick::Stronger].map(|pick| Action::Pick(pick).key());
+        let style = if is_on { theme.specialist } else { theme.text };
+        let slider = Line::new(format!("{weaker} "), theme.key)
+            .and(format!("{}●", "━".repeat(before)), style)
+            .and("─".repeat(steps - before), theme.border)
+            .and(format!(" {stronger}  "), theme.key)
+            .and(figures::scale(scale), style);
+        self.rows.push(self.label("Scale").then(slider));
+    }
+
+    fn title(&mut self, name: &str, words: &str) {
+        self.rows
+            .push(Line::new(name.to_owned(), self.theme.key).and(format!("  {}", one_row(words)), self.theme.text));
+    }
+
+    fn label(&self, label: &str) -> Line<'static> {
+        Line::new(format!("{label:LABEL_COLUMNS$}"), self.theme.muted)
+    }
+
+    fn field(&mut self, label: &str, value: String) {
+        self.rows.push(self.label(label).and(value, self.theme.text));
+    }
+
+    fn path(&mut self, path: &Path) {
+        self.field("Path", text::end(&path.display().to_string(), self.width.saturating_sub(LABEL_COLUMNS)));
+    }
+
+    fn folder(&mut self, words: &str, folder: &Path) {
+        self.paragraph(&format!("\n{words}"), self.theme.muted);
+        self.paragraph(&folder.display().to_string(), self.theme.text);
+    }
+
+    fn paragraph(&mut self, words: &str, style: Style) {
+        self.rows.extend(text::wrap(words, self.width).into_iter().map(|row| Line::new(row, style)));
+    }
+}

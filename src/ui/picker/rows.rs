@@ -1,0 +1,107 @@
+//! What a row of the picker says about a model or a specialist.
+
+use std::path::Path;
+
+use super::one_row;
+use crate::app::picker::{BASE, Item};
+use crate::app::{App, Job, figures};
+use crate::library::{ModelEntry, STARTER, STARTER_BYTES, Specialist};
+use crate::theme::Theme;
+use crate::ui::line::Line;
+use crate::units;
+
+pub struct Row {
+    pub mark: Line<'static>,
+    /// At the right of the name.
+    pub state: Line<'static>,
+    /// Under the name.
+    pub facts: Vec<String>,
+    pub is_dimmed: bool,
+}
+
+impl Row {
+    /// A specialist is measured against `model`.
+    pub fn of(app: &App, item: Item, model: Option<&Path>, theme: &Theme) -> Self {
+        match item {
+            Item::Model { path, entry } => Self::model(app, path, entry, theme),
+            Item::Starter => {
+                let is_coming = matches!(&app.job, Some(Job::Downloading(download)) if download.repo == STARTER);
+                Self {
+                    mark: Line::new("↓", theme.accent),
+                    state: Line::new(if is_coming { "coming" } else { "download" }, theme.accent),
+                    facts: vec![units::bytes(STARTER_BYTES), "from Hugging Face".into()],
+                    is_dimmed: false,
+                }
+            }
+            Item::Base => {
+                let is_next = app.next_specialists().is_empty();
+                let state = if is_next && !app.specialists.active.is_empty() { "next" } else { "" };
+                let state = Line::new(state, theme.accent);
+                Self { mark: on_or_off(is_next, theme), state, facts: vec![BASE.into()], is_dimmed: false }
+            }
+            Item::Specialist(specialist) => Self::specialist(app, specialist, model, theme),
+        }
+    }
+
+    fn model(app: &App, path: &Path, entry: Option<&ModelEntry>, theme: &Theme) -> Self {
+        let is_next = app.next_model() == Some(path) && (app.model.is_some() || app.job.is_some());
+        let fits = entry.zip(app.shelf.available_bytes).map(|(entry, available_bytes)| entry.fits(available_bytes));
+        let is_broken = entry.is_some_and(|entry| entry.outline.is_err());
+        let (mark, state, style) = match fits {
+            _ if matches!(&app.job, Some(Job::Loading { path: loading, .. }) if loading == path) => {
+                ("◌", "loading", theme.accent)
+            }
+            _ if app.model_path.as_deref() == Some(path) => ("●", "in use", theme.accent),
+            _ if is_next => ("◌", "next", theme.accent),
+            _ if app.is_resident(path) => ("●", "loaded", theme.gauge),
+            _ if is_broken => ("✗", "", theme.muted),
+            Some(false) => ("○", "too big", theme.error),
+            Some(true) => ("○", "fits", theme.muted),
+            None => ("○", "", theme.muted),
+        };
+        let facts = match entry {
+            None => Vec::new(),
+            Some(ModelEntry { outline: Err(cause), .. }) => {
+                let (cause, path) = (cause.to_string(), format!("{}: ", path.display()));
+                vec![one_row(cause.strip_prefix(&path).unwrap_or(&cause))]
+            }
+            Some(entry @ ModelEntry { outline: Ok(outline), .. }) => {
+                let facts = [units::bytes(entry.bytes), outline.format.into(), short(entry.source).into()];
+                facts.into_iter().chain(entry.decode_tok_s.map(figures::speed)).collect()
+            }
+        };
+        Self { mark: Line::new(mark, style), state: Line::new(state, style), facts, is_dimmed: is_broken }
+    }
+
+    fn specialist(app: &App, specialist: &Specialist, model: Option<&Path>, theme: &Theme) -> Self {
+        let (stacked, obstacle) = (app.stacked(specialist), app.obstacle(specialist, model));
+        let (entry, scale) = (app.entry_of(specialist), app.scale_of(specialist));
+        let outline = entry.and_then(|entry| entry.outline.as_ref().ok());
+        let state = match stacked {
+            Some(choice) => {
+                let when = if app.specialists.active.contains(choice) { "" } else { "next " };
+                Line::new(when, theme.accent).and(figures::scale(scale), theme.specialist)
+            }
+            None if scale != 1.0 => Line::new(figures::scale(scale), theme.muted),
+            None => Line::new(entry.map_or("", |entry| short(entry.source)), theme.muted),
+        };
+        let facts = match (obstacle.as_ref().or(specialist.description.as_ref()), outline) {
+            (Some(words), _) => vec![one_row(words)],
+            (_, Some(outline)) => {
+                vec![units::bytes(outline.bytes), format!("{} of rank {}", outline.kind, outline.rank)]
+            }
+            (None, None) => Vec::new(),
+        };
+        let mark = if obstacle.is_some() { Line::new("✗", theme.muted) } else { on_or_off(stacked.is_some(), theme) };
+        Self { mark, state, facts, is_dimmed: obstacle.is_some() }
+    }
+}
+
+fn on_or_off(is_on: bool, theme: &Theme) -> Line<'static> {
+    if is_on { Line::new("●", theme.specialist) } else { Line::new("○", theme.muted) }
+}
+
+/// `Hugging Face cache` as `cache`. The details have the whole.
+fn short(source: &str) -> &str {
+    source.rsplit(' ').next().unwrap_or(source)
+}
