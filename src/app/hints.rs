@@ -49,7 +49,7 @@ impl App {
         vec![
             hint(Action::Stop, stop).filter(|_| self.is_busy()),
             again.and_then(|label| hint(Action::Retry, label)),
-            hint(Action::Complete, "complete").filter(|_| !has_example),
+            hint(Action::Complete, "complete").filter(|_| !has_example && self.completed().is_some()),
             send,
             hint(Action::Complete, "edit it").filter(|_| has_example),
             hint(Action::Picker, "models"),

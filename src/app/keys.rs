@@ -51,7 +51,7 @@ impl App {
                 let is_free = self.job.is_none() || self.is_switching();
                 is_free && !self.pending.retry && self.transcript.has_messages()
             }
-            Action::Complete => self.completed().is_some(),
+            Action::Complete => self.completed().is_some() || self.completes_a_name(),
             Action::Pick(pick) => self.can_pick(pick),
             _ => true,
         }

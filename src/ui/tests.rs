@@ -1,9 +1,9 @@
 use std::time::Duration;
 
-use crossterm::event::KeyEvent;
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use proptest::prelude::*;
 
-use crate::app::testing::{Chat, answer, awkward_text, model};
+use crate::app::testing::{Chat, answer, awkward_text, choice, model};
 use crate::app::{Event, action};
 use crate::engine::protocol::Event::{Cache, Loaded, Notice, Prefilled, Progress};
 use crate::engine::protocol::{CacheUsage, ModelInfo, Stage, StopReason};
@@ -103,6 +103,50 @@ fn a_slash_lists_the_commands() {
 }
 
 #[test]
+fn the_picker_shows_a_specialist_with_its_scale_and_details() {
+    snapshots("picker", Chat::stocked().press("Ctrl+P").write("[[ ").settle());
+}
+
+#[test]
+fn the_picker_dims_what_does_not_fit_the_model_that_loads() {
+    let mut chat = Chat::stocked();
+    chat.send("/model").press("Down").press("Space");
+    snapshots("picker_loading", chat.engine(Progress { stage: Stage::Loading, done: 500 << 20, total: 1700 << 20 }));
+}
+
+#[test]
+fn a_narrow_picker_has_one_column() {
+    let mut chat = Chat::stocked();
+    insta::assert_snapshot!("picker_narrow", chat.press("Ctrl+P").resize(44, 18).lacks("Wide").screen());
+    chat.press("Tab").shows("Wide").lacks("sql");
+}
+
+#[test]
+fn the_picker_is_drawn_at_any_size_and_shows_its_highlight_where_there_is_room() {
+    let mut chat = Chat::stocked();
+    chat.press("Ctrl+P");
+    for (columns, rows) in
+        (1..30).chain([67, 72, 113, 114]).flat_map(|columns| (1..34).map(move |rows| (columns, rows)))
+    {
+        let screen = chat.resize(columns, rows).screen();
+        assert!(columns < 8 || rows < 2 || screen.contains("▌○ sql"), "{screen}");
+    }
+}
+
+#[test]
+fn a_specialist_in_an_empty_chat_offers_its_example() {
+    snapshots("example", Chat::stocked().adapter(&["sql"]).settle());
+}
+
+#[test]
+fn answers_name_their_specialists_and_a_switch_waits() {
+    let mut chat = Chat::stocked();
+    chat.send("Count the orders.").reply("There is no way to know.").adapter(&["sql", "shell"]).settle();
+    snapshots("switching", chat.send("In SQL.").token("SELECT", 20).adapter(&["sql"]).write("/adapter s"));
+    chat.press("Ctrl+U").shows("next    sql 1.0").resize(44, 20).shows("… Q8_0   + sql 1.0 + shell 1.0");
+}
+
+#[test]
 fn the_rail_folds_under_100_columns_and_keeps_its_headings_when_short() {
     let mut chat = streaming();
     chat.resize(99, 30).lacks("KV cache").shows("KV 1,204 / 8,192");
@@ -131,8 +175,17 @@ fn control_characters_from_any_source_are_shown() {
     }
 }
 
+#[test]
+fn control_characters_in_a_specialists_name_or_card_are_shown() {
+    let (mut chat, mut odd) = (Chat::stocked(), choice("a\x1b[2J", "a\x1b[2J"));
+    (odd.specialist.description, odd.specialist.examples) = (Some("b\x07\nc".into()), vec!["d\x00".into()]);
+    chat.adapter(&["a\x1b[2J"]).settle().scan(&[], vec![odd]).shows("+ a␛[2J 1.0").shows("b␇").shows("d␀");
+    chat.press("Ctrl+P").shows("● a␛[2J").shows("b␇↵c").shows("d␀");
+}
+
 #[derive(Clone, Debug)]
 enum Step {
+    Succeed,
     Event(Event),
     Token(String),
     Finish(StopReason),
@@ -145,7 +198,10 @@ fn step() -> impl Strategy<Value = Step> {
         action::bindings().flat_map(|binding| binding.keys).map(|key| KeyEvent::new(key.1, key.0)).collect();
     prop_oneof![
         8 => prop::sample::select(keys).prop_map(|key| Step::Event(Event::Key(key))),
-        2 => Just(Step::Event(Event::Key(crossterm::event::KeyCode::Enter.into()))),
+        2 => Just(Step::Event(Event::Key(KeyCode::Enter.into()))),
+        1 => Just(Step::Event(Event::Key(KeyEvent::new(KeyCode::Char('p'), KeyModifiers::CONTROL)))),
+        1 => prop::sample::select(&["/model ", "/adapter ", "/unload"][..]).prop_map(|text| Step::Event(Event::Paste(text.into()))),
+        2 => Just(Step::Succeed),
         3 => awkward_text().prop_map(|text| Step::Event(Event::Paste(text))),
         1 => (-9..9isize).prop_map(|rows| Step::Event(Event::Wheel(rows))),
         2 => awkward_text().prop_map(Step::Token),
@@ -161,12 +217,13 @@ proptest! {
 
     #[test]
     fn whatever_happens_at_any_size_the_frame_is_printable_and_holds_the_cursor(
-        start in prop::sample::select(&[Chat::ready, Chat::ready, Chat::loading, Chat::offering][..]),
+        start in prop::sample::select(&[Chat::ready, Chat::stocked, Chat::stocked, Chat::loading, Chat::offering][..]),
         steps in prop::collection::vec(step(), 1..60),
     ) {
         let mut chat = start();
         for step in steps {
             match step {
+                Step::Succeed => chat.succeed(),
                 Step::Event(event) => chat.event(event),
                 Step::Token(text) => chat.token(&text, 60),
                 Step::Finish(stop) => chat.done("", stop),

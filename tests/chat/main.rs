@@ -8,5 +8,6 @@ mod home;
 mod hub;
 mod models;
 mod screen;
+mod specialists;
 mod terminal;
 mod ways_out;

@@ -43,6 +43,12 @@ fn starter_name() -> &'static str {
     STARTER.rsplit('/').next().unwrap_or(STARTER)
 }
 
+/// In any format.
+fn is_the_starter(entry: &ModelEntry) -> bool {
+    let wanted = starter_name().to_lowercase();
+    entry.outline.as_ref().is_ok_and(|outline| outline.name.to_lowercase().contains(&wanted))
+}
+
 impl Item<'_> {
     pub fn name(&self) -> String {
         match self {
@@ -141,8 +147,7 @@ impl App {
         let loading = self.next_model().filter(|path| !self.is_resident(path));
         let unlisted = self.resident.iter().map(|model| model.path.as_path()).chain(loading);
         let unlisted = unlisted.filter(|path| self.shelf.model(path).is_none());
-        let has_starter =
-            usable.iter().any(|entry| model_name(&entry.path).to_lowercase().contains(&starter_name().to_lowercase()));
+        let has_starter = usable.iter().any(|entry| is_the_starter(entry));
         let listed = |entry| Item::Model { entry: Some(entry), path: &entry.path };
         let mut items: Vec<_> = usable.into_iter().map(listed).collect();
         items.extend(unlisted.map(|path| Item::Model { path, entry: None }));

@@ -67,14 +67,14 @@ fn esc_closes_the_help_and_leaves_the_answer_running() {
 #[test]
 fn on_a_small_screen_the_help_scrolls_to_its_end() {
     let mut chat = Chat::ready();
-    chat.resize(40, 12).send("/help").shows("PageDown more").lacks("complete a command");
-    (0..20).fold(&mut chat, |chat, _| chat.press("PageDown")).shows("complete a command");
+    chat.resize(40, 12).send("/help").shows("PageDown more").lacks("else close");
+    (0..40).fold(&mut chat, |chat, _| chat.press("PageDown")).shows("else close").lacks("PageDown more");
 }
 
 #[test]
 fn the_manual_names_every_key_and_command() {
     let manual = include_str!("../../../docs/chat.md");
-    for binding in action::CHAT.iter().chain(action::MOVING_AND_EDITING) {
+    for binding in action::CHAT.iter().chain(action::MOVING_AND_EDITING).chain(action::PICKER) {
         for name in binding.keys.first().map(ToString::to_string).into_iter().chain(binding.command.map(String::from)) {
             assert!(manual.contains(&name), "{name}");
         }

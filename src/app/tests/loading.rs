@@ -62,9 +62,11 @@ fn enter_takes_up_a_cancelled_load_again() {
 }
 
 #[test]
-fn changing_the_model_stops_the_answer_and_keeps_the_chat() {
+fn changing_the_model_waits_for_the_answer_and_keeps_the_chat() {
     let mut chat = Chat::ready();
-    chat.send("one").token("a", 1).send("/model other").send("two").done("a", StopReason::Cancelled);
+    chat.send("one").token("a", 1).send("/model other").send("two").shows("next    other");
+    assert!(!chat.stopping);
+    chat.done("a", StopReason::End);
     assert_eq!(chat.effects.last(), Some(&Effect::Find("other".into())));
     chat.event(Event::Found(Ok(Found::Local("other".into()))));
     chat.engine(Loaded(ModelInfo { name: "Other".into(), ..model() })).shows("Other Q8_0");

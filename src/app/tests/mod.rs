@@ -1,4 +1,9 @@
 mod answering;
+mod completion;
 mod keys;
 mod loading;
+mod picker;
+mod read_ahead;
 mod scrolling;
+mod specialists;
+mod switching;

@@ -1,5 +1,7 @@
 //! A chat to drive from tests, with the test standing in for the engine and the library.
 
+mod shelf;
+
 use std::ops::Deref;
 use std::time::{Duration, Instant};
 
@@ -7,6 +9,8 @@ use crossterm::event::{KeyCode, KeyEvent};
 use proptest::prelude::*;
 use ratatui::buffer::CellWidth;
 use ratatui::layout::Size;
+
+pub use shelf::{EXAMPLE, SMOL, WIDE, choice, models};
 
 use super::{App, Effect, Event, Settings, Watch, action};
 use crate::engine::protocol::{self, *};
@@ -55,6 +59,14 @@ pub fn answer(text: &str, stop: StopReason) -> Answer {
     let prefill =
         Prefill { prompt_tokens: 221, cached_tokens: 212, first_token_ms: Some(21.0), prefill_tok_s: Some(402.0) };
     Answer { text: text.into(), stop, prefill, completion_tokens: 38, decode_tok_s: Some(61.4) }
+}
+
+/// With `|` between its messages.
+pub fn flatten(prompt: &Prompt) -> String {
+    match prompt {
+        Prompt::Raw(text) => text.clone(),
+        Prompt::Chat(messages) => messages.iter().map(|message| message.content.as_str()).collect::<Vec<_>>().join("|"),
+    }
 }
 
 pub struct Chat {
@@ -116,7 +128,7 @@ impl Chat {
 
     pub fn loading() -> Self {
         let mut chat = Self::starting();
-        chat.event(Event::Found(Ok(Found::Local("models/smol.gguf".into()))));
+        chat.event(Event::Found(Ok(Found::Local(SMOL.into()))));
         chat
     }
 
@@ -177,13 +189,10 @@ impl Chat {
         self
     }
 
-    /// Each prompt so far, with `|` between its messages.
+    /// Each prompt so far.
     pub fn prompts(&self) -> Vec<String> {
         let prompt = |effect: &Effect| match effect {
-            Effect::Engine(Command::Generate(Request { prompt: Prompt::Raw(text), .. })) => Some(text.clone()),
-            Effect::Engine(Command::Generate(Request { prompt: Prompt::Chat(messages), .. })) => {
-                Some(messages.iter().map(|message| message.content.as_str()).collect::<Vec<_>>().join("|"))
-            }
+            Effect::Engine(Command::Generate(request)) => Some(flatten(&request.prompt)),
             _ => None,
         };
         self.effects.iter().filter_map(prompt).collect()
