@@ -38,6 +38,10 @@ impl Stamp {
     pub fn is_empty(&self) -> bool {
         self.files.is_empty()
     }
+
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.bytes).sum()
+    }
 }
 
 impl Mark {
