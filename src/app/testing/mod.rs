@@ -1,5 +1,7 @@
 //! A chat to drive from tests, with the test standing in for the engine and the library.
 
+mod shelf;
+
 use std::ops::Deref;
 use std::time::{Duration, Instant};
 
@@ -8,7 +10,9 @@ use proptest::prelude::*;
 use ratatui::buffer::CellWidth;
 use ratatui::layout::Size;
 
-use super::{App, Effect, Event, Settings, action};
+pub use shelf::{EXAMPLE, SMOL, WIDE, choice, models};
+
+use super::{App, Effect, Event, Settings, Watch, action};
 use crate::engine::protocol::{self, *};
 use crate::library::{DefaultModel, Found};
 use crate::theme::Theme;
@@ -57,10 +61,20 @@ pub fn answer(text: &str, stop: StopReason) -> Answer {
     Answer { text: text.into(), stop, prefill, completion_tokens: 38, decode_tok_s: Some(61.4) }
 }
 
+/// With `|` between its messages.
+pub fn flatten(prompt: &Prompt) -> String {
+    match prompt {
+        Prompt::Raw(text) => text.clone(),
+        Prompt::Chat(messages) => messages.iter().map(|message| message.content.as_str()).collect::<Vec<_>>().join("|"),
+    }
+}
+
 pub struct Chat {
     pub app: App,
-    /// All that the app has asked for.
+    /// All that the app has asked for, but for the two below.
     pub effects: Vec<Effect>,
+    pub read_ahead: Vec<Prompt>,
+    pub watch: Watch,
     pub now: Instant,
 }
 
@@ -74,6 +88,11 @@ impl Deref for Chat {
 
 impl Chat {
     pub fn starting() -> Self {
+        Self::starting_with(&[])
+    }
+
+    /// With `adapters` after `-a`.
+    pub fn starting_with(adapters: &[&str]) -> Self {
         let load = LoadOptions {
             path: "".into(),
             device: Device::Auto,
@@ -87,9 +106,18 @@ impl Chat {
         };
         let (sampling, prompt) = (Sampling::default(), Prompt::Chat(Vec::new()));
         let request = Request { prompt, sampling, fallback: sampling, max_tokens: None, seed: None, stop: Vec::new() };
-        let settings = Settings { load, request, system: None, models_folder: "/home/ada/sconce/models".into() };
-        let (app, effects) = App::new(settings, Size::new(80, 24), None, Vec::new());
-        Self { app, effects, now: Instant::now() }
+        let settings = Settings {
+            load,
+            request,
+            system: None,
+            system_is_explicit: false,
+            read_ahead: true,
+            models_folder: "/home/ada/sconce/models".into(),
+            adapters_folder: "/home/ada/sconce/adapters".into(),
+        };
+        let (app, effects) =
+            App::new(settings, Size::new(80, 24), None, adapters.iter().map(|&name| name.into()).collect(), Vec::new());
+        Self { app, effects, read_ahead: Vec::new(), watch: Watch::default(), now: Instant::now() }
     }
 
     pub fn offering() -> Self {
@@ -100,7 +128,7 @@ impl Chat {
 
     pub fn loading() -> Self {
         let mut chat = Self::starting();
-        chat.event(Event::Found(Ok(Found::Local("models/smol.gguf".into()))));
+        chat.event(Event::Found(Ok(Found::Local(SMOL.into()))));
         chat
     }
 
@@ -111,7 +139,13 @@ impl Chat {
     }
 
     pub fn event(&mut self, event: Event) -> &mut Self {
-        self.effects.extend(self.app.update(event));
+        for effect in self.app.update(event) {
+            match effect {
+                Effect::Engine(Command::ReadAhead(prompt)) => self.read_ahead.push(prompt),
+                Effect::Watch(watch) => self.watch = watch,
+                effect => self.effects.push(effect),
+            }
+        }
         self
     }
 
@@ -155,13 +189,10 @@ impl Chat {
         self
     }
 
-    /// Each prompt so far, with `|` between its messages.
+    /// Each prompt so far.
     pub fn prompts(&self) -> Vec<String> {
         let prompt = |effect: &Effect| match effect {
-            Effect::Engine(Command::Generate(Request { prompt: Prompt::Raw(text), .. })) => Some(text.clone()),
-            Effect::Engine(Command::Generate(Request { prompt: Prompt::Chat(messages), .. })) => {
-                Some(messages.iter().map(|message| message.content.as_str()).collect::<Vec<_>>().join("|"))
-            }
+            Effect::Engine(Command::Generate(request)) => Some(flatten(&request.prompt)),
             _ => None,
         };
         self.effects.iter().filter_map(prompt).collect()
