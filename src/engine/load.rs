@@ -30,6 +30,7 @@ pub struct ModelOutline {
     pub weight_bytes: u64,
     pub parameters: u64,
     pub trained_context: usize,
+    pub(super) token_bytes: u64,
     pub(super) spec: Spec,
 }
 
@@ -42,7 +43,9 @@ pub fn inspect(path: &Path, quantize: Quantize) -> Result<ModelOutline> {
         name: checkpoint.name(),
         format: checkpoint.format(),
         quantised_to: target.map(|target| target.dtype().name()),
-        weight_bytes: weight_bytes(&stored, target, Tensor::bytes),
+        weight_bytes: weight_bytes(stored.matrices(), target, Tensor::bytes),
+        // The table comes first. A token reads all of it only where it is the head too.
+        token_bytes: weight_bytes(stored.matrices().skip(stored.head.is_some().into()), target, Tensor::bytes),
         parameters: stored.matrices().map(|matrix| (matrix.rows * matrix.cols) as u64).sum(),
         trained_context: spec.trained_context,
         spec,
@@ -50,12 +53,16 @@ pub fn inspect(path: &Path, quantize: Quantize) -> Result<ModelOutline> {
 }
 
 /// `held` is the memory that a back end takes for a matrix that is not quantised on load.
-fn weight_bytes(stored: &Weights<Tensor, Tensor>, target: Option<Target>, held: fn(&Tensor) -> usize) -> u64 {
+fn weight_bytes<'a>(
+    matrices: impl Iterator<Item = &'a Tensor>,
+    target: Option<Target>,
+    held: fn(&Tensor) -> usize,
+) -> u64 {
     let bytes = |tensor: &Tensor| match target.filter(|&target| requantise::applies(target, tensor)) {
         Some(target) => tensor.rows * target.dtype().bytes(tensor.cols),
         None => held(tensor),
     };
-    stored.matrices().map(bytes).sum::<usize>() as u64
+    matrices.map(bytes).sum::<usize>() as u64
 }
 
 /// `make_room` is told the memory that the weights need, once the headers have been found good.
@@ -70,7 +77,8 @@ pub fn load(options: &LoadOptions, job: &Job, make_room: impl FnOnce(u64)) -> Re
     let (mut checkpoint, spec) = Checkpoint::open(path, model::describe)?;
     let mut tensors = Weights::find(&spec, &checkpoint.tensors).in_file(path)?;
     let (stored_format, target) = (checkpoint.format(), requantise::target(&checkpoint, options.quantize));
-    let weight_bytes = weight_bytes(&tensors, target, if on_candle { candle::held_bytes } else { Tensor::bytes });
+    let weight_bytes =
+        weight_bytes(tensors.matrices(), target, if on_candle { candle::held_bytes } else { Tensor::bytes });
     let (page_bytes, total_bytes) = (cpu::page_bytes(&spec), os::memory().map(|memory| memory.total_bytes));
     let budget = budget::settle(options, spec.trained_context, page_bytes, total_bytes)?;
     tensors.check_filled(&job.cancel).in_file(path)?;
@@ -110,6 +118,6 @@ pub fn load(options: &LoadOptions, job: &Job, make_room: impl FnOnce(u64)) -> Re
         context: budget.context,
         weight_bytes,
     };
-    let runner = Runner::new(model, spec.vocab, budget.pages, page_bytes);
+    let runner = Runner::new(model, spec.vocab, budget.pages, page_bytes)?;
     Ok(Loaded { adapters: Registry::new(spec, info.name.clone()), info, text, runner })
 }

@@ -3,6 +3,8 @@
 mod adapter;
 mod backend;
 mod budget;
+mod estimate;
+mod figures;
 mod format;
 mod generate;
 mod job;
@@ -21,6 +23,7 @@ mod worker;
 use std::path::Path;
 
 pub use adapter::{AdapterOutline, inspect_adapter};
+pub use backend::cpu::measure_bandwidth;
 pub use format::model_name;
 pub use format::safetensors::is_whole_safetensors;
 pub use load::{ModelOutline, inspect};

@@ -17,6 +17,27 @@ struct Entry {
     real_path: PathBuf,
     stamp: Stamp,
     loaded: Loaded,
+    peak_bytes: u64,
+}
+
+impl Entry {
+    fn describe(&self) -> Resident {
+        let Loaded { info, runner, adapters, .. } = &self.loaded;
+        let (adapter_bytes, kv_bytes, scratch) =
+            (adapters.bytes(), runner.usage(None).committed_bytes, runner.scratch());
+        let bytes = info.weight_bytes + adapter_bytes + kv_bytes + scratch.map_or(0, |scratch| scratch.bytes);
+        Resident {
+            path: self.options.path.clone(),
+            name: info.name.clone(),
+            bytes,
+            weight_bytes: info.weight_bytes,
+            adapter_bytes,
+            kv_bytes,
+            scratch,
+            peak_bytes: self.peak_bytes.max(bytes),
+            adapters: adapters.sources(),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -56,7 +77,7 @@ impl Models {
                 let loaded = load(&options, job, |weight_bytes| self.make_room(weight_bytes, job));
                 self.current.take_if(|stale| stale.real_path == real_path && loaded.is_ok());
                 os::trim_heap();
-                Entry { options, real_path, stamp, loaded: loaded? }
+                Entry { options, real_path, stamp, loaded: loaded?, peak_bytes: 0 }
             }
         };
         entry.loaded.adapt(&[], job)?;
@@ -83,12 +104,12 @@ impl Models {
         {
             current.loaded.adapters.drop_idle();
         }
-        let describe = |entry: &Entry| Resident {
-            path: entry.options.path.clone(),
-            bytes: entry.loaded.bytes(),
-            adapters: entry.loaded.adapters.sources(),
-        };
-        let resident: Vec<_> = self.current.iter().chain(self.idle.iter().rev()).map(describe).collect();
+        let mut resident = Vec::new();
+        for entry in self.current.iter_mut().chain(self.idle.iter_mut().rev()) {
+            let description = entry.describe();
+            entry.peak_bytes = description.peak_bytes;
+            resident.push(description);
+        }
         if resident != self.reported {
             self.reported.clone_from(&resident);
             (job.emit)(Event::Resident(resident));
@@ -112,7 +133,7 @@ impl Models {
     }
 
     fn bytes(&self) -> u64 {
-        self.current.iter().chain(&self.idle).map(|entry| entry.loaded.bytes()).sum()
+        self.current.iter().chain(&self.idle).map(|entry| entry.describe().bytes).sum()
     }
 }
 
@@ -121,8 +142,12 @@ fn real(path: &Path) -> PathBuf {
 }
 
 fn release(entry: Entry) -> Unloaded {
-    let (name, before) = (entry.loaded.info.name.clone(), os::resident_bytes());
-    drop(entry);
+    Unloaded { name: entry.loaded.info.name.clone(), freed_bytes: freeing(|| drop(entry)).1 }
+}
+
+/// Also returns how far `work` made the process's resident memory fall.
+pub fn freeing<T>(work: impl FnOnce() -> T) -> (T, Option<u64>) {
+    let (before, result) = (os::resident_bytes(), work());
     os::trim_heap();
-    Unloaded { name, freed_bytes: before.zip(os::resident_bytes()).map(|(before, after)| before.saturating_sub(after)) }
+    (result, before.zip(os::resident_bytes()).map(|(before, after)| before.saturating_sub(after)))
 }

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use super::figures::*;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     /// Makes a model the current one, with no specialist, and ends in `Loaded`. That is immediate if it is still
@@ -23,8 +25,10 @@ pub enum Command {
     Score(String),
     /// Ends in `Measured`.
     Measure(Trial),
-    /// Computes a prompt that is likely to be asked for. Any later command takes its place, and `Cache` is the
-    /// only event that it gives, even if the prompt is at fault.
+    /// Empties the current model's KV cache, and gives its memory back. Ends in `Cleared`.
+    ClearCache,
+    /// Computes a prompt that is likely to be asked for. Any later command takes its place, and it reports
+    /// only on the cache and memory, even if the prompt is at fault.
     ReadAhead(Prompt),
     /// Stops every command sent before it, running or waiting.
     Cancel,
@@ -47,6 +51,10 @@ pub enum Event {
     Prefilled(Prefill),
     /// The KV cache has changed.
     Cache(CacheUsage),
+    /// Its pages have changed, or the current model has.
+    Pages(PageMap),
+    /// The decoding steps since the last of these: about ten times a second, and before `Done`.
+    Profile(Profile),
     /// The models in memory have changed. The most recently used is first.
     Resident(Vec<Resident>),
     Notice(String),
@@ -55,6 +63,10 @@ pub enum Event {
     Adapted {
         /// The memory that the active specialists take.
         bytes: u64,
+    },
+    Cleared {
+        /// As in [`Unloaded`].
+        freed_bytes: Option<u64>,
     },
     Done(Answer),
     Scored(Score),
@@ -68,7 +80,15 @@ impl Event {
         use Event::*;
         matches!(
             self,
-            Loaded(_) | Unloaded(_) | Adapted { .. } | Done(_) | Scored(_) | Measured(_) | Cancelled | Failed(_)
+            Loaded(_)
+                | Unloaded(_)
+                | Adapted { .. }
+                | Cleared { .. }
+                | Done(_)
+                | Scored(_)
+                | Measured(_)
+                | Cancelled
+                | Failed(_)
         )
     }
 }
@@ -139,16 +159,6 @@ pub struct ModelInfo {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Resident {
-    /// As it was given to `Load`.
-    pub path: PathBuf,
-    /// Weights, specialists and KV cache.
-    pub bytes: u64,
-    /// The specialists that are loaded for it, active or not.
-    pub adapters: Vec<AdapterSource>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unloaded {
     pub name: String,
     /// The fall in the process's resident memory; `None` where the system does not report it.
@@ -163,6 +173,13 @@ pub struct Adapter {
     pub source: AdapterSource,
     /// Multiplies the adapter's own scale. 0 turns it off.
     pub scale: f32,
+}
+
+impl Adapter {
+    /// Its name, with its scale unless that is 1.
+    pub fn label(&self) -> String {
+        if self.scale == 1.0 { self.name.clone() } else { format!("{}:{}", self.name, self.scale) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::job::{Cancel, Canceller, Job};
-use super::models::Models;
+use super::models::{Models, freeing};
 use super::protocol::{Command, Event};
 use crate::aside::{self, guarded};
 use crate::error::{Error, Result};
@@ -44,7 +44,8 @@ impl Engine {
                 let outcome = {
                     let _busy = working.lock();
                     let outcome = guarded(|| carry_out(command, &mut models, &outdated, &job));
-                    if outcome != Ok(None) {
+                    // What has stopped a read-ahead is waiting, and settles in its turn.
+                    if outcome != Ok(None) || !job.cancel.is_set() {
                         models.settle(&job);
                     }
                     outcome
@@ -89,8 +90,7 @@ impl Drop for Engine {
 
 /// Returns the command's last event, if it has one.
 fn carry_out(command: Command, models: &mut Models, outdated: &Cancel, job: &Job) -> Result<Option<Event>> {
-    let report_cache =
-        |models: &mut Models| models.current().map(|model| (job.emit)(Event::Cache(model.runner.usage(None))));
+    let report_cache = |models: &mut Models| models.current().map(|model| model.runner.report_afresh(job));
     Ok(Some(match command {
         Command::Load(options) => {
             job.cancel.check()?;
@@ -104,6 +104,11 @@ fn carry_out(command: Command, models: &mut Models, outdated: &Cancel, job: &Job
             models.current()?.adapt(&adapters, job)?;
             report_cache(models)?;
             Event::Adapted { bytes: models.current()?.adapters.active_bytes() }
+        }
+        Command::ClearCache => {
+            let (cleared, freed_bytes) = freeing(|| models.current()?.runner.clear_cache());
+            cleared.and_then(|()| report_cache(models))?;
+            Event::Cleared { freed_bytes }
         }
         Command::Generate(request) => Event::Done(models.current()?.answer(&request, job)?),
         Command::Score(text) => Event::Scored(models.current()?.score(text, job)?),

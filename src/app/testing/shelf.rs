@@ -99,7 +99,7 @@ impl Chat {
             }
             Some(Job::Loading { path, .. }) => {
                 let name = if path == Path::new(SMOL) { model().name } else { model_name(path) };
-                let mut resident = vec![Resident { path: path.clone(), bytes: 416 << 20, adapters: Vec::new() }];
+                let mut resident = vec![Resident { path: path.clone(), bytes: 416 << 20, ..Resident::default() }];
                 resident.extend(self.resident.iter().filter(|model| model.path != *path).cloned());
                 self.engine(protocol::Event::Resident(resident))
                     .engine(protocol::Event::Loaded(ModelInfo { name, ..model() }))

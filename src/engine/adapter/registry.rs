@@ -94,7 +94,8 @@ impl Registry {
             hash.update(&adapter.scale.to_le_bytes());
         }
         let attached: Vec<_> = on.iter().map(|(adapter, held)| (held.attached.clone(), adapter.scale)).collect();
-        runner.activate(&attached, if on.is_empty() { Prefix::default() } else { Prefix(hash.digest128()) })?;
+        let label = on.iter().map(|(adapter, _)| adapter.label()).collect::<Vec<_>>().join(" + ");
+        runner.activate(&attached, if on.is_empty() { Prefix::default() } else { Prefix(hash.digest128()) }, label)?;
         self.active = stack;
         self.held.truncate(MAX_IDLE + self.active.len());
         Ok(())

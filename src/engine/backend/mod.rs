@@ -6,11 +6,13 @@ pub mod candle;
 pub mod cpu;
 
 use std::ops::Range;
+use std::time::Duration;
 
 use super::format::Tensor;
 use super::job::{Cancel, Progress};
 use super::kv::{PageCopy, PageId};
 use super::model::patch::Projection;
+use super::protocol::Scratch;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug)]
@@ -73,6 +75,14 @@ pub trait Backend: Sized {
     fn logits(&mut self, batch: &Batch, norm: &Self::Vector, head: &LinearOf<Self>, out: &mut [f32]) -> Result<()>;
 
     fn copy_page(&mut self, copy: PageCopy) -> Result<()>;
+
+    fn clear_pages(&mut self) -> Result<()>;
+
+    /// What adapters' terms have taken of the time since the last call.
+    fn take_adapter_time(&mut self) -> Duration;
+
+    /// `None` if it keeps no buffers from pass to pass.
+    fn scratch(&self) -> Option<Scratch>;
 
     /// Loads a matrix that takes the place of one of the model's.
     fn load_matrix(&mut self, tensor: &Tensor, progress: &mut Progress) -> Result<Self::Matrix>;

@@ -113,6 +113,21 @@ impl Arena {
         let _ = arena.0.advise(memmap2::Advice::HugePage);
         Ok(arena)
     }
+
+    /// How much of it takes up memory. Where the system does not say, all of it.
+    pub fn resident_bytes(&self) -> u64 {
+        #[cfg(unix)]
+        {
+            // SAFETY: `sysconf` has no preconditions.
+            let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) }.max(1) as usize;
+            let mut pages = vec![0_u8; self.len().div_ceil(page)];
+            // SAFETY: the range is mapped, and `pages` has a byte for each of its pages.
+            if unsafe { libc::mincore(self.as_ptr().cast_mut().cast(), self.len(), pages.as_mut_ptr().cast()) } == 0 {
+                return (pages.iter().filter(|&&state| state & 1 != 0).count() * page) as u64;
+            }
+        }
+        self.len() as u64
+    }
 }
 
 impl Deref for Arena {

@@ -3,7 +3,7 @@
 use super::Loaded;
 use super::runner::{Keep, Logits, Runner};
 use crate::engine::job::{Cancel, Job};
-use crate::engine::protocol::{Event, Prompt};
+use crate::engine::protocol::Prompt;
 use crate::error::Result;
 
 /// Real work throws away the pass that it interrupts, so passes are short. At this size they are still efficient.
@@ -17,7 +17,7 @@ impl Loaded {
         // An answer computes the last token itself, for its logits.
         let tokens = &prompt[..prompt.len().saturating_sub(1)];
         self.runner.with_sequence(tokens, Keep::AsGuess, |runner, sequence| {
-            let report = |runner: &Runner, sequence: &_| (job.emit)(Event::Cache(runner.usage(Some(sequence))));
+            let report = |runner: &Runner, sequence: &_| runner.report(runner.usage(Some(sequence)), job);
             report(runner, sequence);
             for part in tokens[sequence.tokens().len()..].chunks(PASS_TOKENS) {
                 outdated.check()?;

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::sample::Sampler;
+use super::steps::Steps;
 use super::stops::Stops;
 use super::{Keep, Loaded, Runner};
 use crate::engine::job::Job;
@@ -20,7 +21,7 @@ impl Loaded {
             sampler: Sampler::new(request, self.text.sampling)?,
             stream: Stream::new(self.text.decoder(matches!(request.prompt, Prompt::Raw(_))), &request.stop, job),
             prefill: Prefill::default(),
-            decoded: (0, Duration::ZERO),
+            steps: Steps::default(),
         };
         let ready = job.cancel.check().and_then(|()| self.adapters.refresh(&mut self.runner, job));
         let stop = ready.and_then(|()| self.read(&request.prompt, job)).and_then(|prompt| {
@@ -34,17 +35,18 @@ impl Loaded {
                 active_tokens = sequence.tokens().len();
                 stop
             });
-            (job.emit)(Event::Cache(CacheUsage { active_tokens, ..self.runner.usage(None) }));
+            self.runner.report(CacheUsage { active_tokens, ..self.runner.usage(None) }, job);
             stop
         });
         let stop = if stop == Err(Error::Cancelled) { StopReason::Cancelled } else { stop? };
         run.stream.flush();
+        run.steps.report(job);
         Ok(Answer {
             text: run.stream.text,
             stop,
             prefill: run.prefill,
             completion_tokens: run.stream.tokens,
-            decode_tok_s: rate(run.decoded.0, run.decoded.1),
+            decode_tok_s: rate(run.steps.count, run.steps.time),
         })
     }
 }
@@ -60,17 +62,18 @@ struct Run<'a> {
     sampler: Sampler,
     stream: Stream<'a>,
     prefill: Prefill,
-    /// Tokens sampled after the first, and the time since it.
-    decoded: (usize, Duration),
+    steps: Steps,
 }
 
 impl Run<'_> {
     fn prefill(&mut self, runner: &mut Runner, sequence: &mut Sequence, prompt: &[u32]) -> Result<()> {
         let new = &prompt[sequence.tokens().len()..];
         (self.prefill.prompt_tokens, self.prefill.cached_tokens) = (prompt.len(), prompt.len() - new.len());
+        runner.prompt_tokens += prompt.len() as u64;
+        runner.cached_tokens += self.prefill.cached_tokens as u64;
         let (mut progress, started) = (self.job.progress(Stage::Reading, new.len()), Instant::now());
         runner.extend(sequence, new, &self.job.cancel, |runner, sequence, tokens| {
-            (self.job.emit)(Event::Cache(runner.usage(Some(sequence))));
+            runner.report(runner.usage(Some(sequence)), self.job);
             progress.advance(tokens)
         })?;
         self.prefill.prefill_tok_s = rate(new.len(), started.elapsed());
@@ -78,10 +81,9 @@ impl Run<'_> {
     }
 
     fn decode(&mut self, runner: &mut Runner, sequence: &mut Sequence, limit: usize) -> Result<StopReason> {
-        let mut first = None;
         for step in 0..limit {
-            let (token, logprob) = self.sampler.sample(runner.logits(), sequence.tokens())?;
-            self.decoded = (step, first.get_or_insert_with(Instant::now).elapsed());
+            let (token, logprob) = self.steps.sampling(|| self.sampler.sample(runner.logits(), sequence.tokens()))?;
+            self.steps.sampled(runner.model.last_pass(), runner.kv_bytes(sequence), self.job);
             if step == 0 {
                 self.prefill.first_token_ms = Some(self.started.elapsed().as_secs_f64() * 1e3);
                 (self.job.emit)(Event::Prefilled(self.prefill));
@@ -89,11 +91,11 @@ impl Run<'_> {
             if self.text.is_end(token) {
                 return Ok(StopReason::End);
             }
-            if self.stream.push(token, logprob) {
+            if self.steps.sampling(|| self.stream.push(token, logprob)) {
                 return Ok(StopReason::Stop);
             }
             if step + 1 < limit {
-                (self.job.emit)(Event::Cache(runner.usage(Some(sequence))));
+                runner.report(runner.usage(Some(sequence)), self.job);
                 runner.extend(sequence, &[token], &self.job.cancel, |_, _, _| Ok(()))?;
             }
         }

@@ -6,7 +6,9 @@ mod measure;
 mod runner;
 mod sample;
 mod score;
+mod steps;
 mod stops;
+mod usage;
 
 use std::sync::Arc;
 
@@ -33,11 +35,6 @@ pub struct Loaded {
 impl Loaded {
     pub fn adapt(&mut self, adapters: &[Adapter], job: &Job) -> Result<()> {
         self.adapters.adapt(adapters, &mut self.runner, job)
-    }
-
-    /// Weights, specialists and KV cache.
-    pub fn bytes(&self) -> u64 {
-        self.info.weight_bytes + self.adapters.bytes() + self.runner.usage(None).committed_bytes
     }
 
     /// The tokens of `prompt`, which are known to the model and fit its context.

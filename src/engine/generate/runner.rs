@@ -1,14 +1,16 @@
 //! Feeds a sequence's tokens to a model, through its KV cache.
 
+use std::cell::Cell;
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::slice::ChunksExact;
 
 use crate::engine::backend::{Batch, Row};
+use crate::engine::format::Arena;
 use crate::engine::job::{Cancel, Job};
-use crate::engine::kv::{PAGE_TOKENS, PageCopy, PageTable, Prefix, Sequence};
+use crate::engine::kv::{PageCopy, PageTable, Prefix, Sequence};
 use crate::engine::model::patch::Change;
 use crate::engine::model::{Attached, Model};
-use crate::engine::protocol::CacheUsage;
 use crate::error::Result;
 
 /// The most logits that one pass returns.
@@ -33,31 +35,42 @@ pub enum Keep {
 }
 
 pub struct Runner {
-    model: Box<dyn Model>,
-    table: PageTable,
+    pub(super) model: Box<dyn Model>,
+    pub(super) table: PageTable,
     /// Names the active adapters. All else that shapes keys and values is the same for the whole table.
     partition: Prefix,
-    guess: Option<Sequence>,
-    page_bytes: usize,
+    /// What the user calls each partition that has pages.
+    pub(super) labels: HashMap<Prefix, String>,
+    pub(super) guess: Option<Sequence>,
+    pub(super) page_bytes: usize,
     vocab: usize,
     rows: Vec<Row>,
-    /// `[rows that ask, vocab]`
-    logits: Vec<f32>,
+    /// `[rows that ask, vocab]` of `f32`
+    pub(super) logits: Arena,
+    pub(super) passes: u64,
+    pub(super) prompt_tokens: u64,
+    pub(super) cached_tokens: u64,
+    /// The table's version and `prompt_tokens` when the pages were last reported.
+    pub(super) reported: Cell<Option<(u64, u64)>>,
 }
 
 impl Runner {
-    pub fn new(model: Box<dyn Model>, vocab: usize, pages: usize, page_bytes: usize) -> Self {
-        let (rows, logits) = (Vec::with_capacity(model.max_rows()), vec![0.0; MAX_LOGITS.max(vocab)]);
-        Self {
+    pub fn new(model: Box<dyn Model>, vocab: usize, pages: usize, page_bytes: usize) -> Result<Self> {
+        Ok(Self {
+            rows: Vec::with_capacity(model.max_rows()),
+            logits: Arena::new(MAX_LOGITS.max(vocab) * size_of::<f32>())?,
             model,
             table: PageTable::new(pages),
             partition: Prefix::default(),
+            labels: HashMap::new(),
             guess: None,
             page_bytes,
             vocab,
-            rows,
-            logits,
-        }
+            passes: 0,
+            prompt_tokens: 0,
+            cached_tokens: 0,
+            reported: Cell::default(),
+        })
     }
 
     pub fn vocab(&self) -> usize {
@@ -69,12 +82,20 @@ impl Runner {
     }
 
     /// `partition` must differ for any two stacks that can give different results.
-    pub fn activate(&mut self, stack: &[(Attached, f32)], partition: Prefix) -> Result<()> {
+    pub fn activate(&mut self, stack: &[(Attached, f32)], partition: Prefix, label: String) -> Result<()> {
         self.model.activate(stack)?;
+        self.labels.retain(|&known, _| self.table.states().any(|(_, owner)| owner == known));
+        self.labels.insert(partition, label);
         if std::mem::replace(&mut self.partition, partition) != partition {
             self.guess.take().into_iter().for_each(|guess| self.table.close(guess));
         }
         Ok(())
+    }
+
+    pub fn clear_cache(&mut self) -> Result<()> {
+        (self.table, self.guess) = (PageTable::new(self.table.capacity()), None);
+        (self.prompt_tokens, self.cached_tokens) = (0, 0);
+        self.model.clear_pages()
     }
 
     /// Runs `work` on a sequence that starts with as much of `cached` as the cache holds. Its pages come back
@@ -114,8 +135,11 @@ impl Runner {
 
     /// `tokens` in the fewest passes, of about equal size.
     pub fn passes<'a>(&self, tokens: &'a [u32], logits: Logits) -> std::slice::Chunks<'a, u32> {
-        let most =
-            self.model.max_rows().min(if logits == Logits::All { self.logits.len() / self.vocab } else { usize::MAX });
+        let most = self.model.max_rows().min(if logits == Logits::All {
+            (MAX_LOGITS / self.vocab).max(1)
+        } else {
+            usize::MAX
+        });
         let even = tokens.len().div_ceil(tokens.len().div_ceil(most).max(1));
         tokens.chunks(even.next_multiple_of(4).clamp(1, most))
     }
@@ -134,7 +158,8 @@ impl Runner {
             |(i, &token)| Row { token, position: start + i, sequence: 0, wants_logits: i + asking >= tokens.len() };
         self.rows.clear();
         self.rows.extend(tokens.iter().enumerate().map(row));
-        let out = &mut self.logits[..asking * self.vocab];
+        let out = &mut bytemuck::cast_slice_mut(&mut self.logits)[..asking * self.vocab];
+        self.passes += 1;
         self.model.forward(&Batch { rows: &self.rows, sequences: &[sequence.pages()], cancel }, out)?;
         sequence.commit(tokens);
         Ok(out.chunks_exact(self.vocab))
@@ -158,17 +183,6 @@ impl Runner {
     }
 
     pub fn logits(&mut self) -> &mut [f32] {
-        &mut self.logits[..self.vocab]
-    }
-
-    /// With `sequence` as the active one.
-    pub fn usage(&self, sequence: Option<&Sequence>) -> CacheUsage {
-        let active_tokens = sequence.or(self.guess.as_ref()).map_or(0, |sequence| sequence.tokens().len());
-        CacheUsage {
-            active_tokens,
-            held_tokens: active_tokens + self.table.idle_tokens(),
-            budget_tokens: self.table.capacity() * PAGE_TOKENS,
-            committed_bytes: (self.table.committed() * self.page_bytes) as u64,
-        }
+        &mut bytemuck::cast_slice_mut(&mut self.logits)[..self.vocab]
     }
 }

@@ -10,6 +10,7 @@ use std::collections::HashMap;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::protocol::PageState;
 use crate::error::{Result, bail};
 
 /// Four vectors of keys per dimension keep the attention kernel's accumulators in registers.
@@ -38,6 +39,7 @@ struct Page {
     tokens: Vec<u32>,
     users: usize,
     last_used: u64,
+    partition: Prefix,
 }
 
 /// The pages of one running request. Hand it back with [`PageTable::close`].
@@ -90,11 +92,14 @@ pub struct PageTable {
     free: Vec<PageId>,
     index: HashMap<Prefix, Vec<PageId>>,
     clock: u64,
+    /// Moves on whenever a page changes hands.
+    version: u64,
+    evicted: u64,
 }
 
 impl PageTable {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, pages: Vec::new(), free: Vec::new(), index: HashMap::new(), clock: 0 }
+        Self { capacity, pages: Vec::new(), free: Vec::new(), index: HashMap::new(), clock: 0, version: 0, evicted: 0 }
     }
 
     pub fn capacity(&self) -> usize {
@@ -106,6 +111,25 @@ impl PageTable {
         self.pages.len()
     }
 
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// Pages that were dropped to make room.
+    pub fn evicted(&self) -> u64 {
+        self.evicted
+    }
+
+    /// Of each page that takes up memory, with the partition that last had it.
+    pub fn states(&self) -> impl Iterator<Item = (PageState, Prefix)> {
+        self.pages.iter().map(|page| match (page.users > 0, page.after.is_some()) {
+            (true, false) => (PageState::InUse, page.partition),
+            (true, true) => (PageState::Shared, page.partition),
+            (false, true) => (PageState::Kept, page.partition),
+            (false, false) => (PageState::Free, page.partition),
+        })
+    }
+
     /// Tokens that no sequence is using, kept in case one asks for them.
     pub fn idle_tokens(&self) -> usize {
         self.pages.iter().filter(|page| page.users == 0).map(|page| page.tokens.len()).sum()
@@ -114,6 +138,7 @@ impl PageTable {
     /// Starts a sequence with as much of `tokens` as the cache holds.
     pub fn open(&mut self, partition: Prefix, tokens: &[u32]) -> (Sequence, Option<PageCopy>) {
         let mut sequence = Sequence { partition, pages: Vec::new(), tokens: Vec::new(), shared_tokens: 0 };
+        self.version += 1;
         let mut prefix = partition;
         for chunk in tokens.chunks(PAGE_TOKENS) {
             let Some((shared, id)) = self.best_match(prefix, chunk) else { break };
@@ -156,7 +181,7 @@ impl PageTable {
     fn writable(&mut self, id: PageId, shared: usize) -> Option<PageId> {
         let alone = self.pages[id].users == 1;
         let loses_nothing = alone && self.pages[id].tokens.len() == shared;
-        let copy = if loses_nothing { None } else { self.allocate() };
+        let copy = if loses_nothing { None } else { self.allocate(self.pages[id].partition) };
         if copy.is_none() && alone {
             self.unindex(id);
             return Some(id);
@@ -168,7 +193,9 @@ impl PageTable {
     /// Makes room for `more` tokens, evicting the pages that have gone unused the longest.
     pub fn reserve(&mut self, sequence: &mut Sequence, more: usize) -> Result<()> {
         while sequence.pages.len() * PAGE_TOKENS < sequence.tokens.len() + more {
-            let Some(page) = self.allocate() else { bail!("The KV cache is full. Raise kv_budget_mb in the config.") };
+            let Some(page) = self.allocate(sequence.partition) else {
+                bail!("The KV cache is full. Raise kv_budget_mb in the config.")
+            };
             sequence.pages.push(page);
         }
         Ok(())
@@ -179,6 +206,7 @@ impl PageTable {
         let mut chunks = sequence.tokens.chunks(PAGE_TOKENS);
         let mut prefix = sequence.partition;
         self.clock += sequence.pages.len() as u64;
+        self.version += 1;
         for (depth, &id) in sequence.pages.iter().enumerate() {
             let chunk = chunks.next().unwrap_or_default();
             self.pages[id].users -= 1;
@@ -227,7 +255,7 @@ impl PageTable {
         }
     }
 
-    fn allocate(&mut self) -> Option<PageId> {
+    fn allocate(&mut self, partition: Prefix) -> Option<PageId> {
         let id = if let Some(id) = self.free.pop() {
             id
         } else if self.pages.len() < self.capacity {
@@ -237,9 +265,11 @@ impl PageTable {
             let idle = (0..self.pages.len()).filter(|&id| self.pages[id].users == 0);
             let oldest = idle.min_by_key(|&id| self.pages[id].last_used)?;
             self.unindex(oldest);
+            self.evicted += 1;
             oldest
         };
-        self.pages[id].users = 1;
+        (self.pages[id].users, self.pages[id].partition) = (1, partition);
+        self.version += 1;
         Some(id)
     }
 }

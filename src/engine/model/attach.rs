@@ -29,9 +29,9 @@ pub fn attach<B: Backend>(
     let mut patches: Patches<_, _> = std::iter::repeat_with(Patch::default).take(slots).collect();
     let mut bytes = 0;
     for change in changes {
-        let (Some(tensor), Some(base)) = (&change.matrix, weights.matrix(change.slot)) else { continue };
+        let (Some(tensor), Some(base)) = (&change.matrix, weights.linear(change.slot)) else { continue };
         // An F32 head beside a quantised model would take most of each token's time.
-        let shrink = B::footprint(base).is_quantised && requantise::applies(Target::Q8, tensor);
+        let shrink = B::footprint(&base.matrix).is_quantised && requantise::applies(Target::Q8, tensor);
         let tensor = if shrink { &tensor.quantised(Target::Q8, &job.cancel)? } else { tensor };
         let matrix = backend.load_matrix(tensor, &mut job.progress(Stage::Loading, tensor.bytes()))?;
         bytes += B::footprint(&matrix).bytes;
@@ -50,7 +50,7 @@ pub fn attach<B: Backend>(
     let (mut factors, mut progress) = (factors.into_iter(), job.progress(Stage::Loading, changes.len()));
     for change in changes {
         let patch = &mut patches[change.slot.index()];
-        let base = patch.matrix.as_deref().or(weights.matrix(change.slot));
+        let base = patch.matrix.as_deref().or(weights.linear(change.slot).map(|base| &base.matrix));
         let norm_squared = match (&change.magnitude, &change.term, base) {
             (Some(_), Some(term), Some(base)) => Some(norm_squared(backend, base, change.slot, term, job)?),
             _ => None,

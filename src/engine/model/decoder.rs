@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::attach::attach;
 use super::patch::{Change, Stack};
@@ -9,6 +10,7 @@ use super::{Part, Slot, Weights};
 use crate::engine::backend::{Backend, Batch};
 use crate::engine::job::Job;
 use crate::engine::kv::PageCopy;
+use crate::engine::protocol::{Profile, Scratch, Split, Traffic};
 use crate::error::{Error, Result};
 
 /// An adapter on one model's back end. Its memory goes with the last copy.
@@ -23,6 +25,11 @@ pub trait Model {
     /// Stores each row's keys and values in its sequence's pages, and fills `logits` (`[rows that ask, vocab]`).
     fn forward(&mut self, batch: &Batch, logits: &mut [f32]) -> Result<()>;
     fn copy_page(&mut self, copy: PageCopy) -> Result<()>;
+    /// Gives back the memory of every page.
+    fn clear_pages(&mut self) -> Result<()>;
+    /// Where the time of the latest pass went, and the weights that it read.
+    fn last_pass(&self) -> &Profile;
+    fn scratch(&self) -> Option<Scratch>;
     /// The most rows in one batch.
     fn max_rows(&self) -> usize;
     fn attach(&mut self, changes: &[Change], job: &Job) -> Result<Attached>;
@@ -34,39 +41,89 @@ pub struct Decoder<B: Backend> {
     backend: B,
     weights: Weights<B::Matrix, B::Vector>,
     stack: Stack<B::Matrix, B::Vector>,
+    last_pass: Profile,
 }
 
 impl<B: Backend> Decoder<B> {
     pub fn new(backend: B, weights: Weights<B::Matrix, B::Vector>) -> Self {
-        Self { backend, weights, stack: Stack(Vec::new()) }
+        let last_pass = Profile { layers: vec![Duration::ZERO; weights.layers.len()], ..Profile::default() };
+        let mut decoder = Self { backend, weights, stack: Stack(Vec::new()), last_pass };
+        decoder.count_traffic();
+        decoder
+    }
+
+    fn count_traffic(&mut self) {
+        let (mut read, bytes) = (Traffic::default(), |matrix| B::footprint(matrix).bytes as u64);
+        for slot in Slot::products(self.weights.layers.len()) {
+            let Some(linear) = self.weights.linear(slot).map(|base| self.stack.linear(slot, base)) else { continue };
+            read.weight_bytes += bytes(linear.matrix);
+            read.adapter_bytes += linear.terms().map(|added| bytes(&added.term.a) + bytes(&added.term.b)).sum::<u64>();
+        }
+        self.last_pass.read = read;
+    }
+}
+
+/// Deals out a pass's time to its parts.
+struct Laps {
+    last: Instant,
+    adapter: Duration,
+}
+
+impl Laps {
+    /// Adds the time since the last lap to `part`, less the adapters' share, and returns the whole of it.
+    fn end(&mut self, backend: &mut impl Backend, part: &mut Duration) -> Duration {
+        let now = Instant::now();
+        let lap = now - std::mem::replace(&mut self.last, now);
+        let adapter = backend.take_adapter_time().min(lap);
+        self.adapter += adapter;
+        *part += lap - adapter;
+        lap
     }
 }
 
 impl<B: Backend> Model for Decoder<B> {
     fn forward(&mut self, batch: &Batch, logits: &mut [f32]) -> Result<()> {
-        let Self { backend, weights, stack } = self;
+        let Self { backend, weights, stack, last_pass } = self;
+        let (mut laps, mut split) = (Laps { last: Instant::now(), adapter: Duration::ZERO }, Split::default());
         backend.embed(batch, &stack.linear(Slot::Embedding, &weights.embedding))?;
-        for (index, layer) in weights.layers.iter().enumerate() {
+        laps.end(backend, &mut split.head);
+        for (index, (layer, time)) in weights.layers.iter().zip(&mut last_pass.layers).enumerate() {
             let norm = |part, base| stack.norm(Slot::Layer(index, part), base);
             let linear = |part, base| stack.linear(Slot::Layer(index, part), base);
             let ([q, k, v], [gate, up]) = (&layer.qkv, &layer.gate_up);
             let qkv = [linear(Part::Query, q), linear(Part::Key, k), linear(Part::Value, v)];
             backend.project_qkv(batch, norm(Part::AttentionNorm, &layer.attention_norm), &qkv)?;
             backend.attend(batch, index, &linear(Part::AttentionOut, &layer.attention_out))?;
+            *time = laps.end(backend, &mut split.attention);
             let (gate_up, down) = ([linear(Part::Gate, gate), linear(Part::Up, up)], linear(Part::Down, &layer.down));
             backend.feed_forward(batch, norm(Part::FfnNorm, &layer.ffn_norm), &gate_up, &down)?;
+            *time += laps.end(backend, &mut split.feed_forward);
             batch.cancel.check()?;
         }
         if !logits.is_empty() {
             let head = stack.linear(Slot::Head, weights.head.as_ref().unwrap_or(&weights.embedding));
             backend.logits(batch, stack.norm(Slot::FinalNorm, &weights.final_norm), &head, logits)?;
+            laps.end(backend, &mut split.head);
         }
+        last_pass.split = Split { adapter: laps.adapter, ..split };
         // A back end drops work once the flag is set, so only a pass that ends with it clear is whole.
         batch.cancel.check()
     }
 
     fn copy_page(&mut self, copy: PageCopy) -> Result<()> {
         self.backend.copy_page(copy)
+    }
+
+    fn clear_pages(&mut self) -> Result<()> {
+        self.backend.clear_pages()
+    }
+
+    fn last_pass(&self) -> &Profile {
+        &self.last_pass
+    }
+
+    fn scratch(&self) -> Option<Scratch> {
+        self.backend.scratch()
     }
 
     fn max_rows(&self) -> usize {
@@ -82,6 +139,7 @@ impl<B: Backend> Model for Decoder<B> {
         let own = |(attached, strength): &(Attached, f32)| Some((attached.patches.clone().downcast().ok()?, *strength));
         let stack = stack.iter().map(own).collect::<Option<_>>();
         self.stack = Stack(stack.ok_or_else(|| Error::new("The adapter was loaded for another back end."))?);
+        self.count_traffic();
         Ok(())
     }
 }

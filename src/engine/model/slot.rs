@@ -1,7 +1,7 @@
 //! The places in a decoder that hold weights, by which an adapter says what it changes.
 
-use super::Weights;
 use super::spec::{Names, Spec};
+use super::{Linear, Weights};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Slot {
@@ -25,6 +25,12 @@ pub enum Part {
 }
 
 impl Slot {
+    /// Those whose whole matrix is read for every token.
+    pub fn products(layers: usize) -> impl Iterator<Item = Self> {
+        let parts = [Part::Query, Part::Key, Part::Value, Part::AttentionOut, Part::Gate, Part::Up, Part::Down];
+        (0..layers).flat_map(move |layer| parts.map(|part| Self::Layer(layer, part))).chain([Self::Head])
+    }
+
     /// Numbers the slots densely, so that a forward pass finds one without a search.
     pub fn index(self) -> usize {
         match self {
@@ -77,8 +83,8 @@ impl Names {
 
 impl<M, V> Weights<M, V> {
     /// `None` for a norm.
-    pub fn matrix(&self, slot: Slot) -> Option<&M> {
-        let linear = match slot {
+    pub fn linear(&self, slot: Slot) -> Option<&Linear<M, V>> {
+        Some(match slot {
             Slot::FinalNorm | Slot::Layer(_, Part::AttentionNorm | Part::FfnNorm) => return None,
             Slot::Embedding => &self.embedding,
             Slot::Head => self.head.as_ref().unwrap_or(&self.embedding),
@@ -89,7 +95,6 @@ impl<M, V> Weights<M, V> {
             Slot::Layer(layer, Part::Gate) => &self.layers[layer].gate_up[0],
             Slot::Layer(layer, Part::Up) => &self.layers[layer].gate_up[1],
             Slot::Layer(layer, Part::Down) => &self.layers[layer].down,
-        };
-        Some(&linear.matrix)
+        })
     }
 }

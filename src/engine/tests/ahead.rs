@@ -19,9 +19,10 @@ fn read(driver: &Driver, draft: &str) -> CacheUsage {
     let request = asking(draft);
     driver.engine.send(Command::ReadAhead(request.prompt.clone()));
     loop {
-        let Event::Cache(usage) = driver.events.recv().unwrap() else { panic!("a read-ahead gives no other event") };
-        if usage.active_tokens == tokens(&request) - 1 {
-            return usage;
+        match driver.events.recv().unwrap() {
+            Event::Cache(usage) if usage.active_tokens == tokens(&request) - 1 => return usage,
+            Event::Cache(_) | Event::Pages(_) | Event::Resident(_) => {}
+            other => panic!("{other:?}"),
         }
     }
 }

@@ -5,6 +5,7 @@ mod ahead;
 mod allocation;
 mod answers;
 mod batches;
+mod figures;
 mod files;
 mod quantising;
 mod resident;

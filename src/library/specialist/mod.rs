@@ -43,8 +43,7 @@ impl Choice {
 
     /// `sql`, or `sql:0.5` if the scale is not 1.
     pub fn label(&self) -> String {
-        let name = &self.specialist.name;
-        if self.scale == 1.0 { name.clone() } else { format!("{name}:{}", self.scale) }
+        self.adapter().label()
     }
 }
 

@@ -4,7 +4,9 @@ mod matrix;
 mod pages;
 mod terms;
 
+use std::cell::Cell;
 use std::ops::Range;
+use std::time::Duration;
 
 use candle_core::{D, Device, Tensor};
 use matrix::Matrix;
@@ -17,6 +19,7 @@ use crate::engine::job::{Cancel, Progress};
 use crate::engine::kv::PageCopy;
 use crate::engine::model::patch::Projection;
 use crate::engine::model::{Decoder, Spec, Weights};
+use crate::engine::protocol::Scratch;
 use crate::error::{Error, Result};
 
 type Linear<'a> = Projection<'a, Matrix, Tensor>;
@@ -38,6 +41,7 @@ pub struct Candle {
     turns: [Tensor; 2],
     /// Each `[heads, rows, head_dim]`
     qkv: Vec<Tensor>,
+    adapter_time: Cell<Duration>,
 }
 
 pub fn load(
@@ -58,20 +62,21 @@ pub fn load(
         turns: [unset.clone(), unset.clone()],
         stream: unset,
         qkv: Vec::new(),
+        adapter_time: Cell::default(),
         device,
     };
     Ok(Decoder::new(backend, weights))
 }
 
-fn project(x: &Tensor, linear: &Linear, cancel: &Cancel) -> Result<Tensor> {
-    let y = terms::apply(linear.matrix.multiply(x, cancel)?, linear, |a| a.multiply(x, cancel), cancel)?;
-    Ok(match linear.bias {
-        Some(bias) => y.broadcast_add(bias)?,
-        None => y,
-    })
-}
-
 impl Candle {
+    fn project(&self, x: &Tensor, linear: &Linear, cancel: &Cancel) -> Result<Tensor> {
+        let y = self.add_terms(linear.matrix.multiply(x, cancel)?, linear, |a| a.multiply(x, cancel), cancel)?;
+        Ok(match linear.bias {
+            Some(bias) => y.broadcast_add(bias)?,
+            None => y,
+        })
+    }
+
     fn normed(&self, weight: &Tensor) -> Result<Tensor> {
         Ok(candle_nn::ops::rms_norm(&self.stream.contiguous()?, weight, self.spec.norm_eps)?)
     }
@@ -107,7 +112,7 @@ impl Backend for Candle {
 
     fn embed(&mut self, batch: &Batch, table: &Linear) -> Result<()> {
         let look_up = |matrix: &Matrix| matrix.rows(batch.rows.iter().map(|row| row.token as usize), &self.device);
-        self.stream = terms::apply(look_up(table.matrix)?, table, look_up, batch.cancel)?;
+        self.stream = self.add_terms(look_up(table.matrix)?, table, look_up, batch.cancel)?;
         let angles = batch.rows.iter().flat_map(|row| self.frequencies.iter().map(|f| row.position as f32 * f));
         let angles = Tensor::from_vec(angles.collect(), (batch.rows.len(), self.frequencies.len()), &self.device)?;
         self.turns = [angles.cos()?, angles.sin()?];
@@ -117,7 +122,7 @@ impl Backend for Candle {
     fn project_qkv(&mut self, batch: &Batch, norm: &Tensor, qkv: &[Linear; 3]) -> Result<()> {
         let x = self.normed(norm)?;
         let by_head = |linear| {
-            let y = project(&x, linear, batch.cancel)?.reshape((batch.rows.len(), (), self.spec.head_dim))?;
+            let y = self.project(&x, linear, batch.cancel)?.reshape((batch.rows.len(), (), self.spec.head_dim))?;
             Ok(y.transpose(0, 1)?.contiguous()?)
         };
         self.qkv = qkv.iter().map(by_head).collect::<Result<_>>()?;
@@ -132,26 +137,39 @@ impl Backend for Candle {
         };
         let attended = Tensor::cat(&batch.runs().map(run).collect::<Result<Vec<_>>>()?, 1)?;
         let attended = attended.transpose(0, 1)?.flatten_from(D::Minus2)?.contiguous()?;
-        self.stream = (&self.stream + project(&attended, out, batch.cancel)?)?;
+        self.stream = (&self.stream + self.project(&attended, out, batch.cancel)?)?;
         Ok(())
     }
 
     fn feed_forward(&mut self, batch: &Batch, norm: &Tensor, [gate, up]: &[Linear; 2], down: &Linear) -> Result<()> {
         let x = self.normed(norm)?;
-        let hidden = (project(&x, gate, batch.cancel)?.silu()? * project(&x, up, batch.cancel)?)?;
-        self.stream = (&self.stream + project(&hidden, down, batch.cancel)?)?;
+        let hidden = (self.project(&x, gate, batch.cancel)?.silu()? * self.project(&x, up, batch.cancel)?)?;
+        self.stream = (&self.stream + self.project(&hidden, down, batch.cancel)?)?;
         Ok(())
     }
 
     fn logits(&mut self, batch: &Batch, norm: &Tensor, head: &Linear, out: &mut [f32]) -> Result<()> {
         let asking = (0_u32..).zip(batch.rows).filter(|(_, row)| row.wants_logits).map(|(index, _)| index);
         let x = self.normed(norm)?.index_select(&Tensor::from_iter(asking, &self.device)?, 0)?;
-        out.copy_from_slice(&project(&x, head, batch.cancel)?.flatten_all()?.to_vec1()?);
+        out.copy_from_slice(&self.project(&x, head, batch.cancel)?.flatten_all()?.to_vec1()?);
         Ok(())
     }
 
     fn copy_page(&mut self, copy: PageCopy) -> Result<()> {
         self.pages.copy(copy)
+    }
+
+    fn clear_pages(&mut self) -> Result<()> {
+        self.pages = Pages::new(&self.spec, &self.device);
+        Ok(())
+    }
+
+    fn take_adapter_time(&mut self) -> Duration {
+        self.adapter_time.take()
+    }
+
+    fn scratch(&self) -> Option<Scratch> {
+        None
     }
 
     fn load_matrix(&mut self, tensor: &format::Tensor, progress: &mut Progress) -> Result<Matrix> {

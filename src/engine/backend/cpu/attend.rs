@@ -44,7 +44,7 @@ pub struct Attention {
     /// The batch's rows, in runs that share a sequence.
     spans: Vec<Range<usize>>,
     workspaces: Vec<Workspace>,
-    split: Arena,
+    pub split: Arena,
 }
 
 impl Attention {
@@ -64,6 +64,11 @@ impl Attention {
             workspaces: (0..threads).map(workspace).collect(),
             split: Arena::new(SPLIT_BYTES)?,
         })
+    }
+
+    pub fn clear_pages(&mut self) -> Result<()> {
+        self.pages = Arena::huge(self.pages.len())?;
+        Ok(())
     }
 
     pub fn copy_page(&mut self, PageCopy { from, to }: PageCopy) {

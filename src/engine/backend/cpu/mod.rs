@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod attend;
+mod bandwidth;
 mod factors;
 mod kernels;
 mod matrix;
@@ -11,9 +12,11 @@ pub mod simd;
 mod terms;
 
 use std::ops::Range;
+use std::time::Duration;
 
 use attend::Attention;
 pub use attend::page_bytes;
+pub use bandwidth::measure_bandwidth;
 use matrix::{Matrix, Store};
 use pool::{Disjoint, Pool};
 use project::{Linear, Projector, Rows, Write};
@@ -24,6 +27,7 @@ use crate::engine::format::{Arena, Tensor};
 use crate::engine::job::{Cancel, Progress};
 use crate::engine::kv::PageCopy;
 use crate::engine::model::{Decoder, Spec, Weights};
+use crate::engine::protocol::Scratch;
 use crate::error::Result;
 
 /// Enough rows to make reading and unpacking the weights a small part of a pass.
@@ -81,6 +85,12 @@ pub fn load<S: Simd>(
     Ok(Decoder::new(backend, weights))
 }
 
+/// About what the scratch takes once a full batch has run: the rows in `f32`, and the widest of them rounded.
+pub fn scratch_bytes(spec: &Spec) -> u64 {
+    let floats = 2 * (spec.width + spec.query_width() + spec.kv_width()) + spec.ffn_width;
+    (MAX_ROWS * (floats * size_of::<f32>() + spec.ffn_width * size_of::<i16>())) as u64
+}
+
 /// `ln(sum(exp(logits)))`: a logit less this is a log-probability.
 pub fn log_sum_exp(logits: &[f32]) -> f32 {
     with_best!(s => vectorised!(s, kernels::rows::log_sum_exp(s, logits)))
@@ -133,6 +143,21 @@ impl<S: Simd> Backend for Cpu<S> {
     fn copy_page(&mut self, copy: PageCopy) -> Result<()> {
         self.attention.copy_page(copy);
         Ok(())
+    }
+
+    fn clear_pages(&mut self) -> Result<()> {
+        self.attention.clear_pages()
+    }
+
+    fn take_adapter_time(&mut self) -> Duration {
+        self.projector.terms.take_time(self.projector.pool.threads())
+    }
+
+    fn scratch(&self) -> Option<Scratch> {
+        let floats = self.qkv.iter().chain([&self.stream, &self.attended, &self.hidden]).map(|floats| &floats.arena);
+        let all = || floats.clone().chain(self.projector.arenas()).chain([&self.attention.split]);
+        let (bytes, regrown) = (all().map(Arena::resident_bytes).sum(), self.projector.terms.regrown);
+        Some(Scratch { bytes, buffers: all().count(), regrown, ..Scratch::default() })
     }
 
     fn load_matrix(&mut self, tensor: &Tensor, progress: &mut Progress) -> Result<Matrix> {

@@ -2,12 +2,12 @@
 
 use super::MAX_ROWS;
 use super::kernels::activations::{self, BLOCK, Block, CHUNK, Input, Precision, WideBlock};
-use super::kernels::low_rank::Reduced;
+
 use super::kernels::{self, Sums, rows};
 use super::matrix::{Matrix, STRIP};
 use super::pool::{Disjoint, Pool};
 use super::simd::{Simd, vectorised};
-use super::terms;
+use super::terms::{self, Prepared};
 use crate::engine::format::Arena;
 use crate::engine::job::Cancel;
 use crate::engine::model;
@@ -38,7 +38,7 @@ pub struct Projector<S> {
     pub simd: S,
     pub pool: Pool,
     inputs: Inputs,
-    terms: terms::Scratch,
+    pub terms: terms::Scratch,
     /// For each thread, `[2, MAX_ROWS]`
     sums: Vec<Vec<Sums>>,
 }
@@ -69,6 +69,10 @@ impl<S: Simd> Projector<S> {
             inputs,
             terms: terms::Scratch::new()?,
         })
+    }
+
+    pub fn arenas(&self) -> [&Arena; 4] {
+        [&self.inputs.normed, &self.inputs.blocks, &self.inputs.wide_blocks, &self.terms.arena]
     }
 
     /// Projects `x` through each of `linears` into the matching one of `outs`, as one job.
@@ -162,9 +166,9 @@ impl Inputs {
     }
 }
 
-fn multiply<S: Simd>(s: S, linear: &Linear, strip: usize, input: &Input, reduced: Reduced, sums: &mut [Sums]) {
+fn multiply<S: Simd>(s: S, linear: &Linear, strip: usize, input: &Input, terms: Prepared, sums: &mut [Sums]) {
     kernels::multiply(s, linear.matrix.dtype, linear.matrix.strip(strip), input, sums);
-    terms::apply(s, linear, strip, reduced, sums);
+    terms.apply(s, linear, strip, sums);
     if let Some(bias) = linear.bias {
         sums.iter_mut().for_each(|row| row.add(&bias[strip * STRIP..]));
     }

@@ -1,6 +1,9 @@
 //! Adds adapters' terms to a product. `Ax` is a small job before the product's own; `B` is applied strip by strip,
 //! while the base's sums are still in the cache.
 
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
 use super::MAX_ROWS;
 use super::kernels::Sums;
 use super::kernels::activations::Input;
@@ -17,12 +20,33 @@ use crate::error::Result;
 /// Columns of A in one task. A has few strips, so threads share it out by columns too.
 const SEGMENT: usize = 512;
 
-/// `[strips of every A in a job, segments, rows]` of [`Sums`]
-pub struct Scratch(Arena);
+/// B takes about as long for a strip as reading the clock does, so only one strip in this many is timed.
+const TIMED_EVERY: usize = 17;
+
+pub struct Scratch {
+    /// `[strips of every A in a job, segments, rows]` of [`Sums`]
+    pub arena: Arena,
+    pub regrown: u64,
+    reducing: Duration,
+    /// Over all threads.
+    expanding_ns: AtomicI64,
+}
+
+/// One product's terms, once `Ax` is known.
+#[derive(Clone, Copy)]
+pub struct Prepared<'a> {
+    reduced: Reduced<'a>,
+    expanding_ns: &'a AtomicI64,
+}
 
 impl Scratch {
     pub fn new() -> Result<Self> {
-        Arena::new(0).map(Self)
+        Ok(Self { arena: Arena::new(0)?, regrown: 0, reducing: Duration::ZERO, expanding_ns: AtomicI64::new(0) })
+    }
+
+    pub fn take_time(&mut self, threads: usize) -> Duration {
+        let expanding = Duration::from_nanos(std::mem::take(self.expanding_ns.get_mut()).max(0) as u64);
+        std::mem::take(&mut self.reducing) + expanding / threads as u32
     }
 
     /// `Ax` for every term of each of `linears`, one after the other.
@@ -33,18 +57,21 @@ impl Scratch {
         linears: [&Linear; N],
         input: &Input,
         cancel: &Cancel,
-    ) -> Result<[Reduced<'_>; N]> {
+    ) -> Result<[Prepared<'_>; N]> {
         let counts = linears.map(|linear| linear.terms().map(|added| added.term.a.strips()).sum::<usize>());
         let (rows, segments) = (input.rows, input.cols.div_ceil(SEGMENT));
         let (tasks, stride) = (counts.iter().sum::<usize>() * segments, segments * rows);
+        let prepared = |sums| Prepared { reduced: Reduced { sums, stride }, expanding_ns: &self.expanding_ns };
         if tasks == 0 {
-            return Ok([Reduced { sums: &[], stride }; N]);
+            return Ok([prepared(&[]); N]);
         }
+        let started = Instant::now();
         // Sized for any batch, so only the first pass after a swap can grow it.
-        if self.0.len() < tasks * MAX_ROWS * size_of::<Sums>() {
-            self.0 = Arena::new(tasks * MAX_ROWS * size_of::<Sums>())?;
+        if self.arena.len() < tasks * MAX_ROWS * size_of::<Sums>() {
+            self.arena = Arena::new(tasks * MAX_ROWS * size_of::<Sums>())?;
+            self.regrown += 1;
         }
-        let sums = &mut bytemuck::cast_slice_mut::<u8, Sums>(&mut self.0)[..tasks * rows];
+        let sums = &mut bytemuck::cast_slice_mut::<u8, Sums>(&mut self.arena)[..tasks * rows];
         let parts = Disjoint::new(sums);
         pool.each(tasks, |task| {
             let factors = linears.iter().flat_map(|linear| linear.terms()).map(|added| &added.term.a);
@@ -64,16 +91,27 @@ impl Scratch {
                 }
             }
         });
+        self.reducing += started.elapsed();
         let mut rest = &*sums;
-        Ok(counts.map(|strips| Reduced { sums: rest.split_off(..strips * stride).unwrap_or_default(), stride }))
+        Ok(counts.map(|strips| prepared(rest.split_off(..strips * stride).unwrap_or_default())))
     }
 }
 
-/// Applies `linear`'s terms to one strip of its sums.
-pub fn apply<S: Simd>(s: S, linear: &Linear, strip: usize, mut reduced: Reduced, sums: &mut [Sums]) {
-    for added in linear.terms() {
-        apply_one(s, &added, strip, reduced, sums);
-        reduced.sums = &reduced.sums[added.term.a.strips() * reduced.stride..];
+impl Prepared<'_> {
+    /// Applies `linear`'s terms to one strip of its sums.
+    pub fn apply<S: Simd>(self, s: S, linear: &Linear, strip: usize, sums: &mut [Sums]) {
+        let mut reduced = self.reduced;
+        // The first two readings give the clock's own time.
+        let clock =
+            (!reduced.sums.is_empty() && strip.is_multiple_of(TIMED_EVERY)).then(|| (Instant::now(), Instant::now()));
+        for added in linear.terms() {
+            apply_one(s, &added, strip, reduced, sums);
+            reduced.sums = &reduced.sums[added.term.a.strips() * reduced.stride..];
+        }
+        if let Some((before, started)) = clock {
+            let ns = started.elapsed().as_nanos() as i64 - (started - before).as_nanos() as i64;
+            self.expanding_ns.fetch_add(ns * TIMED_EVERY.min(linear.matrix.strips() - strip) as i64, Relaxed);
+        }
     }
 }
 

@@ -274,7 +274,7 @@ fn stacked_terms_match_plain_arithmetic_in_any_batch() {
             let mut found = vec![Vec::new(); input.rows];
             for strip in 0..base.matrix.strips() {
                 let mut sums = vec![Sums::default(); input.rows];
-                terms::apply(s, &linear, strip, reduced, &mut sums);
+                reduced.apply(s, &linear, strip, &mut sums);
                 found.iter_mut().zip(sums).for_each(|(found, sums)| found.extend(sums.0));
             }
             found

@@ -1,0 +1,150 @@
+//! What the engine measures of itself. These types are part of the protocol.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::protocol::AdapterSource;
+
+/// Sums over some decoding steps. A step runs from one sampled token to the next.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    /// The length of each step.
+    pub gaps: Vec<Duration>,
+    pub split: Split,
+    /// Each layer's attention, feed-forward and adapter time.
+    pub layers: Vec<Duration>,
+    pub read: Traffic,
+}
+
+/// Each part is timed on its own, so their sum falls just short of the steps'.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Split {
+    /// With its four projections.
+    pub attention: Duration,
+    pub feed_forward: Duration,
+    pub adapter: Duration,
+    /// With the look-up of the embedding.
+    pub head: Duration,
+    /// With turning the token into text.
+    pub sampling: Duration,
+}
+
+/// Bytes that were read from memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    pub weight_bytes: u64,
+    pub adapter_bytes: u64,
+    pub kv_bytes: u64,
+}
+
+impl Profile {
+    pub fn time(&self) -> Duration {
+        self.gaps.iter().sum()
+    }
+
+    pub fn add(&mut self, more: &Self) {
+        self.gaps.extend(&more.gaps);
+        self.split.attention += more.split.attention;
+        self.split.feed_forward += more.split.feed_forward;
+        self.split.adapter += more.split.adapter;
+        self.split.head += more.split.head;
+        self.split.sampling += more.split.sampling;
+        self.layers.resize(more.layers.len().max(self.layers.len()), Duration::ZERO);
+        self.layers.iter_mut().zip(&more.layers).for_each(|(sum, time)| *sum += *time);
+        self.read.weight_bytes += more.read.weight_bytes;
+        self.read.adapter_bytes += more.read.adapter_bytes;
+        self.read.kv_bytes += more.read.kv_bytes;
+    }
+}
+
+impl Traffic {
+    pub fn bytes(self) -> u64 {
+        self.weight_bytes + self.adapter_bytes + self.kv_bytes
+    }
+}
+
+/// The current model's KV cache. The counts run from its load, or from when the cache was cleared.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PageMap {
+    /// The pages that take up memory. The rest of the budget is free.
+    pub pages: Vec<Page>,
+    pub budget_pages: usize,
+    pub page_tokens: usize,
+    pub page_bytes: u64,
+    /// The stacks that have pages, such as `sql:0.5 + style`. The base model's is empty.
+    pub owners: Vec<String>,
+    /// Of all answers' prompts.
+    pub prompt_tokens: u64,
+    /// How many of those came from the cache.
+    pub cached_tokens: u64,
+    pub evicted_pages: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Page {
+    pub state: PageState,
+    /// An index into [`PageMap::owners`]; `None` for a free page.
+    pub owner: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PageState {
+    /// Written by the answer under way, or by reading ahead.
+    InUse,
+    /// Also in use, but taken over from an earlier request.
+    Shared,
+    /// Kept for reuse.
+    Kept,
+    Free,
+}
+
+/// A model in memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Resident {
+    /// As it was given to `Load`.
+    pub path: PathBuf,
+    pub name: String,
+    /// The sum of the four parts below.
+    pub bytes: u64,
+    pub weight_bytes: u64,
+    pub adapter_bytes: u64,
+    pub kv_bytes: u64,
+    /// `None` on a back end that allocates as it goes.
+    pub scratch: Option<Scratch>,
+    /// The most that `bytes` has been.
+    pub peak_bytes: u64,
+    /// The specialists that are loaded for it, active or not.
+    pub adapters: Vec<AdapterSource>,
+}
+
+/// The buffers that forward passes work in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Scratch {
+    /// As far as they have been used, which is what takes up memory.
+    pub bytes: u64,
+    pub buffers: usize,
+    /// The passes that have run in them.
+    pub passes: u64,
+    /// How often one has had to be made anew since the load. A larger stack of specialists does that.
+    pub regrown: u64,
+}
+
+/// The memory that a model is expected to take, from its headers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Estimate {
+    /// What the context would be.
+    pub context: usize,
+    pub weight_bytes: u64,
+    /// With that context full.
+    pub kv_bytes: u64,
+    /// Scratch, the tokenizer and the program itself.
+    pub other_bytes: u64,
+    /// What decoding reads for a token while the context is short. Memory's speed over this bounds the model's.
+    pub token_bytes: u64,
+}
+
+impl Estimate {
+    pub fn bytes(self) -> u64 {
+        self.weight_bytes + self.kv_bytes + self.other_bytes
+    }
+}

@@ -1,0 +1,67 @@
+//! What a runner says about its cache and its memory.
+
+use super::Runner;
+use crate::engine::job::Job;
+use crate::engine::kv::{PAGE_TOKENS, Sequence};
+use crate::engine::protocol::{CacheUsage, Event, Page, PageMap, PageState, Scratch};
+
+impl Runner {
+    /// With `sequence` as the active one.
+    pub fn usage(&self, sequence: Option<&Sequence>) -> CacheUsage {
+        let active_tokens = sequence.or(self.guess.as_ref()).map_or(0, |sequence| sequence.tokens().len());
+        CacheUsage {
+            active_tokens,
+            held_tokens: active_tokens + self.table.idle_tokens(),
+            budget_tokens: self.table.capacity() * PAGE_TOKENS,
+            committed_bytes: (self.table.committed() * self.page_bytes) as u64,
+        }
+    }
+
+    /// Gives `Pages` if they have changed since it last did, and then `Cache`.
+    pub fn report(&self, usage: CacheUsage, job: &Job) {
+        let version = (self.table.version(), self.prompt_tokens);
+        if self.reported.replace(Some(version)) != Some(version) {
+            (job.emit)(Event::Pages(self.page_map()));
+        }
+        (job.emit)(Event::Cache(usage));
+    }
+
+    /// For a listener who has been hearing of another model.
+    pub fn report_afresh(&self, job: &Job) {
+        self.reported.set(None);
+        self.report(self.usage(None), job);
+    }
+
+    fn page_map(&self) -> PageMap {
+        let mut owners = Vec::new();
+        let mut page = |(state, partition)| {
+            let known = owners.iter().position(|&owner| owner == partition);
+            let owner = (state != PageState::Free).then(|| {
+                owners.extend(known.is_none().then_some(partition));
+                known.unwrap_or(owners.len() - 1)
+            });
+            Page { state, owner }
+        };
+        PageMap {
+            pages: self.table.states().map(&mut page).collect(),
+            budget_pages: self.table.capacity(),
+            page_tokens: PAGE_TOKENS,
+            page_bytes: self.page_bytes as u64,
+            owners: owners.iter().map(|owner| self.labels.get(owner).cloned().unwrap_or_default()).collect(),
+            prompt_tokens: self.prompt_tokens,
+            cached_tokens: self.cached_tokens,
+            evicted_pages: self.table.evicted(),
+        }
+    }
+
+    /// The keys and values that a row at the end of `sequence` has read.
+    pub fn kv_bytes(&self, sequence: &Sequence) -> u64 {
+        (sequence.tokens().len() * (self.page_bytes / PAGE_TOKENS)) as u64
+    }
+
+    pub fn scratch(&self) -> Option<Scratch> {
+        let Scratch { bytes, buffers, regrown, .. } = self.model.scratch()?;
+        let bytes = bytes + self.logits.resident_bytes();
+        Some(Scratch { bytes, buffers: buffers + 1, passes: self.passes, regrown })
+    }
+}
