@@ -29,6 +29,7 @@ impl App {
             self.read = None;
         } else if self.settings.read_ahead
             && self.model.is_some()
+            && !self.is_switching()
             && command::parse(self.draft.as_str()) == Parsed::Message
         {
             let prompt = self.prompt(Some(self.example().unwrap_or(self.draft.as_str())));

@@ -24,13 +24,13 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
         .unwrap_or(&model.name);
     let threads = format!("{} thread{}", model.threads, if model.threads == 1 { "" } else { "s" });
 
-    // A long name is cut short before the format and the specialists are, and the title goes before any.
+    // The title goes first, then the format gives way to any specialists, and then the name is cut short.
     let (name, width) = (Line::new(name, theme.key), usize::from(area.width));
     let format = Line::new(format!(" {}", model.format), theme.text);
-    let mut end = format.clone().and(origin, theme.muted).then(specialists.clone());
-    if !author.specialists.is_empty() && name.width() + end.width() > width {
-        end = format.then(specialists);
-    }
+    let whole = format.clone().and(origin, theme.muted).then(specialists.clone());
+    let shorter =
+        [format.then(specialists.clone()), specialists].into_iter().filter(|_| !author.specialists.is_empty());
+    let end = shorter.fold(whole, |end, shorter| if name.width() + end.width() <= width { end } else { shorter });
     let with_title = title.then(gap.clone()).then(name.clone());
     let start = if with_title.width() + end.width() <= width { with_title } else { name };
     if start.width() + end.width() > width {

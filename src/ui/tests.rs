@@ -143,7 +143,7 @@ fn answers_name_their_specialists_and_a_switch_waits() {
     let mut chat = Chat::stocked();
     chat.send("Count the orders.").reply("There is no way to know.").adapter(&["sql", "shell"]).settle();
     snapshots("switching", chat.send("In SQL.").token("SELECT", 20).adapter(&["sql"]).write("/adapter s"));
-    chat.press("Ctrl+U").shows("next    sql 1.0").resize(44, 20).shows("… Q8_0   + sql 1.0 + shell 1.0");
+    chat.press("Ctrl+U").shows("next    sql 1.0").resize(44, 20).shows("…   + sql 1.0 + shell 1.0");
 }
 
 #[test]

@@ -80,7 +80,7 @@ fn paragraphs(app: &App, theme: &Theme) -> Vec<(String, Style)> {
         app.shelf.catalog.specialists.iter().filter(|entry| app.shelf.obstacle(entry, app.next_model()).is_none());
     let names: Vec<_> = fitting.take(SPECIALISTS_NAMED).map(|entry| entry.specialist.name.as_str()).collect();
     let invitation = if app.model.is_some() && app.shelf.has_models && !names.is_empty() {
-        format!("\nPress {picker} to make it a specialist: {}", names.join(", "))
+        format!("\nPress {picker} to try a specialist: {}", names.join(", "))
     } else {
         format!("\n{picker} shows the models and specialists.")
     };

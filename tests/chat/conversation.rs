@@ -19,7 +19,7 @@ fn an_answer_streams_until_esc_and_keeps_its_text() {
 #[test]
 fn a_second_turn_finds_the_first_in_the_cache() {
     let home = Home::new();
-    let mut terminal = home.chat();
+    let mut terminal = home.chat_with(&["--no-read-ahead"]);
     terminal.send("Tell me about the lights on the wall.").wait_for_answers(1).send("And then?").wait_for_answers(2);
     let (cached, prompts) = (terminal.numbers_before(" of "), terminal.numbers_before(" prompt tokens cached"));
     assert!(cached[0] == 0 && cached[1] > prompts[0] / 2 && cached[1] < prompts[1], "{}", terminal.text());
@@ -29,7 +29,7 @@ fn a_second_turn_finds_the_first_in_the_cache() {
 #[test]
 fn a_retry_asks_the_same_again_and_a_new_chat_forgets_it() {
     let home = Home::new();
-    let mut terminal = home.chat();
+    let mut terminal = home.chat_with(&["--no-read-ahead"]);
     let prompt = terminal.send("Tell me about the lights.").wait_for_answers(1).numbers_before(" prompt tokens");
     terminal.write("\x12").wait_until("a cached prompt", |terminal| terminal.numbers_before(" of ") > vec![0]);
     assert_eq!(terminal.numbers_before(" prompt tokens"), prompt);

@@ -51,7 +51,11 @@ impl Home {
 
     /// The tiny model, loaded.
     pub fn chat(&self) -> Terminal {
-        let mut terminal = Terminal::start(self.sconce(&["-m", &fixture("llama")]));
+        self.chat_with(&[])
+    }
+
+    pub fn chat_with(&self, arguments: &[&str]) -> Terminal {
+        let mut terminal = Terminal::start(self.sconce(&[&["-m", &fixture("llama")], arguments].concat()));
         terminal.wait_for("is ready");
         terminal
     }

@@ -1,6 +1,7 @@
 use std::path::Path;
 
 use crate::home::{Home, fixture};
+use crate::hub::Hub;
 use crate::terminal::{ESC, Terminal};
 
 const PICKER: &str = "\x10";
@@ -66,6 +67,15 @@ fn a_specialist_dropped_in_the_folder_appears_and_its_next_version_takes_over() 
 }
 
 #[test]
+fn a_specialist_named_by_its_repository_is_downloaded() {
+    let (home, hub) = (Home::new(), Hub::serve(fixture("../adapters/llama-all")));
+    let mut command = home.sconce(&["-m", &fixture("llama")]);
+    command.env("HF_ENDPOINT", hub.endpoint());
+    let mut terminal = Terminal::start(command);
+    answer_by(terminal.wait_for("is ready").send("/adapter someone/poet").send("hello"), "llama + someone/poet 1.0");
+}
+
+#[test]
 fn a_damaged_specialist_is_refused_and_the_active_one_stays() {
     let home = Home::new();
     drop_in(&home, "llama-all", "adapters/poet");
@@ -112,7 +122,7 @@ fn an_unloaded_model_comes_back_on_enter_with_the_conversation() {
 #[test]
 fn a_draft_is_in_the_cache_before_enter_unless_reading_ahead_is_off() {
     let home = Home::new();
-    home.write("config.toml", "read_ahead = false");
+    home.write("config.toml", "[engine]\nread_ahead = false");
     let mut terminal = home.chat();
     terminal.paste(QUESTION).wait_for("thought of").write("\r").wait_for_answers(1);
     let prompt = terminal.numbers_before(" prompt tokens cached")[0];

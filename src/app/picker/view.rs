@@ -160,7 +160,10 @@ impl App {
         let listed = self.shelf.catalog.specialists.iter().map(|entry| &entry.specialist);
         let chosen = self.next_specialists().into_iter().map(|choice| &choice.specialist);
         let unlisted = chosen.filter(|specialist| self.entry_of(specialist).is_none());
-        [Item::Base].into_iter().chain(listed.chain(unlisted).map(Item::Specialist)).collect()
+        let mut specialists: Vec<_> = listed.chain(unlisted).collect();
+        // Not by the highlighted model, or the list would shuffle at each step through the models.
+        specialists.sort_by_cached_key(|specialist| self.obstacle(specialist, self.next_model()).is_some());
+        [Item::Base].into_iter().chain(specialists.into_iter().map(Item::Specialist)).collect()
     }
 
     /// One that was named by its path has none.

@@ -67,8 +67,8 @@ fn esc_closes_the_help_and_leaves_the_answer_running() {
 #[test]
 fn on_a_small_screen_the_help_scrolls_to_its_end() {
     let mut chat = Chat::ready();
-    chat.resize(40, 12).send("/help").shows("PageDown more").lacks("else close");
-    (0..40).fold(&mut chat, |chat, _| chat.press("PageDown")).shows("else close").lacks("PageDown more");
+    chat.resize(40, 12).send("/help").shows("PageDown more").lacks("the other column");
+    (0..40).fold(&mut chat, |chat, _| chat.press("PageDown")).shows("the other column").lacks("PageDown more");
 }
 
 #[test]

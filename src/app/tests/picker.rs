@@ -7,7 +7,7 @@ use crate::library::STARTER;
 #[test]
 fn three_keys_have_a_specialist_answer_its_example() {
     let mut chat = Chat::stocked();
-    chat.shows("Ctrl+P to make it a specialist: sql, shell").press("Ctrl+P").press("Enter").settle();
+    chat.shows("Ctrl+P to try a specialist: sql, shell").press("Ctrl+P").press("Enter").settle();
     chat.shows("+ sql 1.0").shows(EXAMPLE).shows("Enter send the example").press("Enter");
     assert_eq!(chat.commands(), ["adapt sql:1", "generate"]);
     assert_eq!(chat.prompts(), [format!("One query.|{EXAMPLE}")]);
