@@ -28,7 +28,8 @@ impl<T: Clone> Memo<T> {
 
     /// For a value that depends on more than `path`.
     pub fn get_stamped(&mut self, path: &Path, stamp: Stamp, read: impl FnOnce() -> T) -> T {
-        if let Some(kept) = self.kept.get_mut(path).filter(|kept| stamp.confirms(&kept.stamp)) {
+        // An empty stamp cannot tell a missing file from an empty folder or a dangling link.
+        if let Some(kept) = self.kept.get_mut(path).filter(|kept| !stamp.is_empty() && stamp.confirms(&kept.stamp)) {
             kept.is_used = true;
             return kept.value.clone();
         }
