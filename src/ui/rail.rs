@@ -102,13 +102,12 @@ impl Rail<'_> {
 
     fn gpus(&mut self) {
         let gpus = match &self.app.meters.machine.gpus {
-            Gpus::Found(gpus) if !gpus.is_empty() => gpus,
+            Gpus::Found(gpus) => gpus,
             _ => return self.heading("VRAM", readings::vram(self.app)),
         };
         for (index, gpu) in gpus.iter().enumerate() {
             let label = if gpus.len() == 1 { "VRAM".into() } else { format!("VRAM {index}") };
-            let (used, total) = gpu.vram_bytes.unzip();
-            self.gauge(&label, used, total);
+            self.gauge(&label, gpu.vram_used_bytes, gpu.vram_total_bytes);
             self.detail("GPU busy", gpu.busy.map(|busy| chart::percent(busy.into())));
         }
     }

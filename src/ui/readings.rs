@@ -31,10 +31,10 @@ pub fn memory(used_bytes: Option<u64>, total_bytes: Option<u64>) -> String {
 pub fn vram(app: &App) -> String {
     match &app.meters.machine.gpus {
         Gpus::Unknown => UNAVAILABLE.into(),
-        Gpus::Found(gpus) if gpus.is_empty() => NO_GPU.into(),
+        Gpus::Absent(_) => NO_GPU.into(),
         Gpus::Found(gpus) => {
-            let used = gpus.iter().map(|gpu| Some(gpu.vram_bytes?.0)).sum();
-            memory(used, gpus.iter().map(|gpu| Some(gpu.vram_bytes?.1)).sum())
+            let used = gpus.iter().map(|gpu| gpu.vram_used_bytes).sum();
+            memory(used, gpus.iter().map(|gpu| gpu.vram_total_bytes).sum())
         }
     }
 }

@@ -17,7 +17,8 @@ const ANSWER: &str = "A sconce is a light fixed to a wall. The first ones held c
 
 fn sample(gpus: Vec<Gpu>) -> Event {
     let (resident_bytes, total_bytes) = (Some(452 << 20), Some(16 << 30));
-    Event::Sample(Sample { resident_bytes, total_bytes, cores: vec![0.9, 1.0, 0.3, 0.1], gpus: Gpus::Found(gpus) })
+    let gpus = if gpus.is_empty() { Gpus::Absent("no NVIDIA driver found".into()) } else { Gpus::Found(gpus) };
+    Event::Sample(Sample { resident_bytes, total_bytes, cores: vec![0.9, 1.0, 0.3, 0.1], gpus, ..Sample::default() })
 }
 
 fn snapshots(name: &str, chat: &mut Chat) {
@@ -155,8 +156,10 @@ fn the_rail_folds_under_100_columns_and_keeps_its_headings_when_short() {
 
 #[test]
 fn a_gpu_shows_the_values_that_it_reports() {
-    let gpus =
-        vec![Gpu { vram_bytes: Some((6 << 30, 24 << 30)), busy: None }, Gpu { vram_bytes: None, busy: Some(0.4) }];
+    let gpus = vec![
+        Gpu { vram_used_bytes: Some(6 << 30), vram_total_bytes: Some(24 << 30), ..Gpu::default() },
+        Gpu { busy: Some(0.4), ..Gpu::default() },
+    ];
     let mut chat = Chat::ready();
     chat.shows("VRAM n/a").event(sample(gpus[..1].to_vec())).shows("VRAM 6.0 GiB / 24.0 GiB");
     insta::assert_snapshot!("two_gpus", chat.resize(100, 32).event(sample(gpus)).screen());
