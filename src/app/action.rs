@@ -19,6 +19,9 @@ pub enum Action {
     Model,
     Adapter,
     Unload,
+    Dashboard,
+    Export,
+    ClearCache,
     Help,
     Quit,
     Complete,
@@ -31,6 +34,17 @@ pub enum Action {
     Suspend,
     Edit(Edit),
     Pick(Pick),
+    Board(Board),
+}
+
+/// What can be done on the dashboard alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Board {
+    Pause,
+    Span,
+    ZoomNext,
+    ZoomPrevious,
+    Back,
 }
 
 /// What can be done in the picker.
@@ -106,6 +120,7 @@ pub const CHAT: &[Binding] = &[
     command(Action::Model, &[], "/model NAME", "load a file, folder, name or repository"),
     command(Action::Adapter, &[], "/adapter NAME[:SCALE]", "use one or more specialists, or none"),
     command(Action::Unload, &[], "/unload [NAME]", "free the memory of a model"),
+    command(Action::Dashboard, &[plain(F(2))], "/dashboard", "open or close the dashboard"),
     command(Action::Help, &[plain(F(1))], "/help", "show the keys and commands"),
     command(Action::Quit, &[ctrl(Char('d'))], "/quit", "quit"),
 ];
@@ -145,6 +160,17 @@ pub const PICKER: &[Binding] = &[
     pick(Pick::Close, &[plain(Esc)], "cancel a load begun here, else close"),
 ];
 
+/// None is a plain letter, because the input stays in use. The commands work in the chat too.
+pub const DASHBOARD: &[Binding] = &[
+    bind(Action::Board(Board::ZoomNext), &[plain(Tab)], "zoom in on the next panel"),
+    bind(Action::Board(Board::ZoomPrevious), &[shift(Tab)], "zoom in on the panel before"),
+    bind(Action::Board(Board::Pause), &[plain(F(3))], "pause the view; recording goes on"),
+    bind(Action::Board(Board::Span), &[plain(F(4))], "change the time span"),
+    command(Action::Export, &[plain(F(5))], "/export-history [PATH]", "save as JSON, or CSV for csv or *.csv"),
+    command(Action::ClearCache, &[plain(F(6))], "/clear-cache", "empty the KV cache"),
+    bind(Action::Board(Board::Back), &[plain(Esc)], "zoom out, else close"),
+];
+
 /// Too plain to take up room in the help.
 const OBVIOUS_IN_PICKER: &[Binding] = &[
     pick(Pick::Up, &[plain(Up)], "row up"),
@@ -161,7 +187,7 @@ const OBVIOUS: &[Binding] = &[
 ];
 
 pub fn bindings() -> impl Iterator<Item = &'static Binding> {
-    [PICKER, OBVIOUS_IN_PICKER, CHAT, MOVING_AND_EDITING, OBVIOUS].into_iter().flatten()
+    [PICKER, OBVIOUS_IN_PICKER, DASHBOARD, CHAT, MOVING_AND_EDITING, OBVIOUS].into_iter().flatten()
 }
 
 impl Action {
@@ -177,6 +203,7 @@ impl From<KeyEvent> for Key {
         match event.code {
             // Caps Lock must not turn the shortcuts off.
             Char(c) => Self(event.modifiers - KeyModifiers::SHIFT, Char(c.to_ascii_lowercase())),
+            BackTab => Self(event.modifiers | KeyModifiers::SHIFT, Tab),
             code => Self(event.modifiers, code),
         }
     }

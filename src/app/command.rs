@@ -13,7 +13,10 @@ pub enum Parsed<'a> {
 }
 
 fn commands() -> impl Iterator<Item = (&'static str, &'static Binding)> {
-    action::bindings().filter_map(|binding| Some((binding.command?.split(' ').next()?, binding)))
+    [action::CHAT, action::DASHBOARD]
+        .into_iter()
+        .flatten()
+        .filter_map(|binding| Some((binding.command?.split(' ').next()?, binding)))
 }
 
 /// A slash and one word: `/usr/bin` and `// note` are no commands.

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use crossterm::event::KeyEvent;
 
+use super::dashboard::Record;
 use super::{Lookup, Watch};
 use crate::engine::protocol;
 use crate::error::Result;
@@ -37,7 +38,10 @@ pub enum Event {
         at: Instant,
     },
     Downloaded(Result<PathBuf>),
-    Sample(Sample),
+    Sample(Sample, Instant),
+    /// In GB/s.
+    Bandwidth(Result<f64>),
+    Exported(Result<PathBuf>),
     Notice(String),
 }
 
@@ -61,6 +65,17 @@ pub enum Effect {
     RecordSpeed {
         model: PathBuf,
         decode_tok_s: f64,
+    },
+    /// Whether the machine is to be sampled at the dashboard's pace.
+    WatchMachine(bool),
+    /// Ends in [`Event::Bandwidth`]. Any command to the engine cancels it.
+    MeasureBandwidth {
+        threads: Option<usize>,
+    },
+    /// Ends in [`Event::Exported`]. `to` is as the user typed it.
+    Export {
+        record: Box<Record>,
+        to: String,
     },
     Redraw,
     Suspend,

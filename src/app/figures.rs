@@ -1,20 +1,52 @@
 //! Measurements in words.
 
-use crate::engine::protocol::{Answer, StopReason};
+use crate::engine::protocol::{Answer, ModelInfo, Prefill, StopReason};
+use crate::monitor::Sample;
 use crate::units;
 
 pub const UNAVAILABLE: &str = "n/a";
+/// A smaller batch takes about as long as one token, so its rate is not the speed of reading a prompt.
+const TOKENS_FOR_A_PREFILL_SPEED: usize = 8;
 
 pub fn or_unavailable(figure: Option<String>) -> String {
     figure.unwrap_or_else(|| UNAVAILABLE.into())
 }
 
 pub fn speed(tok_s: f64) -> String {
-    if tok_s < 99.95 { format!("{tok_s:.1} tok/s") } else { format!("{} tok/s", units::count(tok_s.round() as usize)) }
+    format!("{} tok/s", rate(tok_s))
+}
+
+/// Without its unit.
+pub fn rate(value: f64) -> String {
+    if value < 99.95 { format!("{value:.1}") } else { units::count(value.round() as usize) }
+}
+
+/// [`units::bytes`] where room is short: `369M`.
+pub fn size(bytes: u64) -> String {
+    units::bytes(bytes).replace(' ', "").replace("iB", "")
+}
+
+pub fn computed_tokens(prefill: Prefill) -> usize {
+    prefill.prompt_tokens.saturating_sub(prefill.cached_tokens)
+}
+
+pub fn prefill_tok_s(prefill: Prefill) -> Option<f64> {
+    prefill.prefill_tok_s.filter(|_| computed_tokens(prefill) >= TOKENS_FOR_A_PREFILL_SPEED)
+}
+
+/// Whether the machine's bandwidth bounds its speed, which it does not for weights on a GPU.
+pub fn reads_from_ram(model: &ModelInfo) -> bool {
+    model.backend.contains("cpu")
+}
+
+/// The mean over the cores.
+pub fn cpu_busy(sample: &Sample) -> Option<f64> {
+    (!sample.cores.is_empty()).then(|| f64::from(sample.cores.iter().sum::<f32>()) / sample.cores.len() as f64)
 }
 
 pub fn duration(ms: f64) -> String {
     match ms {
+        ..0.995 => format!("{ms:.2} ms"),
         ..9.95 => format!("{ms:.1} ms"),
         ..999.5 => format!("{ms:.0} ms"),
         _ => format!("{:.1} s", ms / 1000.0),
@@ -41,12 +73,12 @@ pub fn of_answer(answer: &Answer, context_is_full: bool) -> Vec<String> {
         StopReason::Cancelled => "cancelled",
     };
     let [cached, prompt] = [prefill.cached_tokens, prefill.prompt_tokens].map(units::count);
-    vec![
+    let mut figures = vec![
         tokens(answer.completion_tokens),
         answer.decode_tok_s.map_or_else(|| format!("speed {UNAVAILABLE}"), speed),
         format!("first token {}", or_unavailable(prefill.first_token_ms.map(duration))),
-        format!("read {}", or_unavailable(prefill.prefill_tok_s.map(speed))),
-        format!("{cached} of {prompt} prompt tokens cached"),
-        reason.into(),
-    ]
+    ];
+    figures.extend(prefill_tok_s(prefill).map(|tok_s| format!("read {}", speed(tok_s))));
+    figures.extend([format!("{cached} of {prompt} prompt tokens cached"), reason.into()]);
+    figures
 }

@@ -12,12 +12,19 @@ pub struct Cell {
 
 pub const WIDTH: usize = 74;
 
+const ON_THE_DASHBOARD: &str = "On the dashboard";
+
+pub fn dashboard_row(width: usize) -> usize {
+    rows(width).iter().position(|row| row.iter().any(|cell| cell.text == ON_THE_DASHBOARD)).unwrap_or(0)
+}
+
 pub fn rows(width: usize) -> Vec<Vec<Cell>> {
     let cell = |column, text, is_key| Cell { column, text, is_key };
     let pair = |binding: &Binding, column, keys_width| {
         [cell(column, keys(binding, keys_width), true), cell(column + keys_width + 2, binding.help.into(), false)]
     };
-    let picker_heading = [Vec::new(), vec![cell(0, "In the picker".into(), false)]];
+    let [dashboard_heading, picker_heading] =
+        [ON_THE_DASHBOARD, "In the picker"].map(|words| [Vec::new(), vec![cell(0, words.into(), false)]]);
     if width < WIDTH {
         let stacked = |binding: &Binding| {
             let help = text::wrap(binding.help, width.saturating_sub(2));
@@ -25,15 +32,22 @@ pub fn rows(width: usize) -> Vec<Vec<Cell>> {
             std::iter::once(keys).chain(help.into_iter().map(|row| vec![cell(2, row, false)]))
         };
         let chat = action::CHAT.iter().chain(action::MOVING_AND_EDITING).flat_map(stacked);
-        return chat.chain(picker_heading).chain(action::PICKER.iter().flat_map(stacked)).collect();
+        let dashboard = dashboard_heading.into_iter().chain(action::DASHBOARD.iter().flat_map(stacked));
+        return chat.chain(dashboard).chain(picker_heading).chain(action::PICKER.iter().flat_map(stacked)).collect();
     }
     let half = WIDTH / 2;
-    let [chat, picker] =
-        [action::CHAT, action::PICKER].map(|table| table.iter().map(|binding| pair(binding, 0, half - 5).into()));
+    let [chat, dashboard, picker] = [action::CHAT, action::DASHBOARD, action::PICKER]
+        .map(|table| table.iter().map(|binding| pair(binding, 0, half - 5).into()));
     let editing = action::MOVING_AND_EDITING
         .chunks(2)
         .map(|two| two.iter().zip([0, half + 1]).flat_map(|(binding, column)| pair(binding, column, 14)).collect());
-    chat.chain([Vec::new()]).chain(editing).chain(picker_heading).chain(picker).collect()
+    chat.chain([Vec::new()])
+        .chain(editing)
+        .chain(dashboard_heading)
+        .chain(dashboard)
+        .chain(picker_heading)
+        .chain(picker)
+        .collect()
 }
 
 /// As many of a binding's keys as fit, and its command.

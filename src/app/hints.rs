@@ -1,6 +1,6 @@
 //! The keys worth showing now.
 
-use super::action::{Action, Pick};
+use super::action::{Action, Board, Pick};
 use super::command::{self, Parsed};
 use super::picker::{Column, Item};
 use super::{App, Offer};
@@ -24,6 +24,8 @@ impl App {
             vec![hint(Action::Stop, "close"), hint(Action::PageDown, "more").filter(|_| has_more)]
         } else if self.picker.is_some() {
             self.picker_hints()
+        } else if self.shows_dashboard() {
+            self.dashboard_hints()
         } else {
             self.chat_hints()
         };
@@ -53,6 +55,7 @@ impl App {
             send,
             hint(Action::Complete, "edit it").filter(|_| has_example),
             hint(Action::Picker, "models"),
+            hint(Action::Dashboard, "dashboard"),
             hint(Action::NewLine, "new line").filter(|_| new_line),
             hint(Action::Retry, "retry").filter(|_| retry),
             new_chat.and_then(|label| hint(Action::NewChat, label)),
@@ -60,6 +63,25 @@ impl App {
             hint(Action::Quit, "quit"),
             hint(Action::Help, "help"),
         ]
+    }
+
+    fn dashboard_hints(&self) -> Vec<Option<Hint>> {
+        let (board, is_zoomed) = (|action, label| hint(Action::Board(action), label), self.dashboard.zoom.is_some());
+        let of_the_draft =
+            |hint: &Hint| !self.draft.is_empty() && matches!(hint.actions[..], [Action::Send | Action::Complete]);
+        let mut hints = vec![hint(Action::Interrupt, "stop").filter(|_| self.is_busy())];
+        hints.extend(self.chat_hints().into_iter().map(|hint| hint.filter(of_the_draft)));
+        hints.extend([
+            board(Board::Back, if is_zoomed { "all panels" } else { "chat" }),
+            board(Board::ZoomNext, if is_zoomed { "next" } else { "zoom" }),
+            board(Board::Pause, if self.dashboard.is_paused() { "resume" } else { "pause" }),
+            board(Board::Span, "span"),
+            hint(Action::Export, "export"),
+            hint(Action::ClearCache, "clear cache").filter(|_| self.model.is_some()),
+            hint(Action::Picker, "models"),
+            hint(Action::Help, "help"),
+        ]);
+        hints
     }
 
     /// What Retry does, if the last answer came from something other than the next one will.

@@ -16,6 +16,7 @@ pub enum Job {
     Loading { path: PathBuf, stage: Stage, progress: Option<Progress> },
     Adapting { choices: Vec<Choice>, purpose: Purpose },
     Unloading(PathBuf),
+    Clearing,
     Answering(Turn),
 }
 
@@ -58,7 +59,7 @@ pub enum Offer {
 
 impl App {
     pub(super) fn start_next_job(&mut self) {
-        if self.job.is_some() || self.start_unloading() {
+        if self.job.is_some() || self.start_clearing() || self.start_unloading() {
             return;
         }
         if let Some(wanted) = self.pending.model.take() {
@@ -74,7 +75,7 @@ impl App {
 
     /// Whether Esc has something to stop.
     pub(super) fn is_busy(&self) -> bool {
-        let is_running = !matches!(self.job, None | Some(Job::Unloading(_))) && !self.stopping;
+        let is_running = !matches!(self.job, None | Some(Job::Unloading(_) | Job::Clearing)) && !self.stopping;
         let drops_a_switch = self.pending.model.is_some() || self.model.is_some() && self.is_switching();
         is_running || !self.queue.is_empty() || self.pending.retry || drops_a_switch && !self.is_answering()
     }
@@ -98,7 +99,7 @@ impl App {
     pub(super) fn stop_job(&mut self) {
         let Some(job) = self.job.as_ref().filter(|_| !self.stopping) else { return };
         self.effects.extend(match job {
-            Job::Finding | Job::Unloading(_) => None,
+            Job::Finding | Job::Unloading(_) | Job::Clearing => None,
             Job::Downloading(_) => Some(Effect::CancelDownload),
             Job::Loading { .. } | Job::Adapting { .. } | Job::Answering(_) => Some(Effect::Engine(Command::Cancel)),
         });

@@ -20,11 +20,16 @@ impl App {
         let binding = action::bindings().find(|binding| binding.keys.contains(&key) && self.can(binding.action));
         match binding.map(|binding| binding.action) {
             Some(Action::Interrupt) if quit_was_asked => self.effects.push(Effect::Quit),
+            Some(Action::Dashboard) => self.toggle_dashboard(),
             Some(action) if self.help.is_some() => self.act_in_help(action),
             Some(action) if self.picker.is_some() => self.act_in_picker(action),
             Some(Action::Edit(edit @ (Edit::Up | Edit::Down))) if self.move_candidate(edit) => {}
             Some(action) => {
-                self.act(action, "");
+                if self.shows_dashboard() {
+                    self.act_on_dashboard(action)
+                } else {
+                    self.act(action, "")
+                }
                 self.candidate = None;
             }
             None => typed(event).into_iter().for_each(|c| self.type_text(c.encode_utf8(&mut [0; 4]))),
@@ -53,6 +58,8 @@ impl App {
             }
             Action::Complete => self.completed().is_some() || self.completes_a_name(),
             Action::Pick(pick) => self.can_pick(pick),
+            Action::Board(action) => self.can_on_dashboard(action),
+            Action::Export | Action::ClearCache => self.shows_dashboard(),
             _ => true,
         }
     }
@@ -82,6 +89,9 @@ impl App {
                 Ok(path) => self.unload(path),
                 Err(mistake) => self.flash = Some(Flash::Mistake(mistake)),
             },
+            Action::Dashboard => self.toggle_dashboard(),
+            Action::Export => self.export_history(argument),
+            Action::ClearCache => self.clear_cache(),
             Action::Help => self.help = Some(0),
             Action::Quit => self.effects.push(Effect::Quit),
             Action::Complete => self.complete(),
@@ -91,7 +101,7 @@ impl App {
             Action::Redraw => self.effects.push(Effect::Redraw),
             Action::Suspend => self.effects.push(Effect::Suspend),
             Action::Edit(edit) => self.draft.edit(edit, layout.draft_width()),
-            Action::Pick(_) => {}
+            Action::Pick(_) | Action::Board(_) => {}
         }
     }
 
@@ -142,6 +152,7 @@ impl App {
         match self.help {
             Some(top) => self.help = Some(top.saturating_add_signed(rows).min(self.help_overflow())),
             None if self.picker.is_some() => self.move_highlight(rows.signum()),
+            None if self.shows_dashboard() => self.scroll_answers(rows.signum()),
             None => self.transcript.scroll(rows, self.layout().transcript),
         }
     }

@@ -2,7 +2,7 @@
 
 use ratatui::layout::{Margin, Rect};
 
-use super::{App, help};
+use super::{App, Job, help};
 
 const RAIL_FROM_COLUMNS: u16 = 100;
 const RAIL_COLUMNS: u16 = 34;
@@ -18,6 +18,8 @@ const GLIMPSE_ROWS: u16 = 5;
 #[derive(Debug)]
 pub struct Layout {
     pub header: Rect,
+    /// Takes the room of the rail, and of all but the end of the transcript.
+    pub dashboard: Rect,
     pub transcript: Rect,
     /// Progress, or the sign that there is more below.
     pub activity: Rect,
@@ -48,10 +50,12 @@ impl Layout {
         (rest.y, rest.height) = (header.height, rest.height - header.height);
 
         let rail_from = if app.picker.is_some() { PICKER_COLUMNS + RAIL_COLUMNS } else { RAIL_FROM_COLUMNS };
-        let rail_columns = if screen.width >= rail_from && screen.height >= 14 { RAIL_COLUMNS } else { 0 };
+        let has_instruments = !app.shows_dashboard();
+        let rail_columns =
+            if has_instruments && screen.width >= rail_from && screen.height >= 14 { RAIL_COLUMNS } else { 0 };
         rest.width -= rail_columns;
         let rail = Rect { x: rest.right(), width: rail_columns, ..rest };
-        let status = padded(take_bottom(&mut rest, rows_from(10, u16::from(rail.is_empty()))));
+        let status = padded(take_bottom(&mut rest, rows_from(10, u16::from(has_instruments && rail.is_empty()))));
 
         let border = if screen.width >= 12 && screen.height >= 8 { Margin::new(2, 1) } else { Margin::new(0, 0) };
         let draft_rows = app.draft.text().height(wrap_width(rest.width - 2 * border.horizontal));
@@ -68,7 +72,14 @@ impl Layout {
             queue = padded(take_bottom(&mut rest, rows_from(12, app.queue.len().min(QUEUE_ROWS) as u16)));
             pending = padded(take_bottom(&mut rest, rows_from(10, app.pending_words().is_some().into())));
         }
-        let activity = padded(take_bottom(&mut rest, rows_from(5, 1)));
+        let is_streaming = matches!(&app.job, Some(Job::Answering(turn)) if turn.tokens > 0);
+        let has_activity = !app.shows_dashboard() || app.job.is_some() && !is_streaming;
+        let activity = padded(take_bottom(&mut rest, rows_from(5, has_activity.into())));
+        // What comes and goes above the input takes its rows from the chat, so that the panels keep still.
+        let tail = if app.transcript.is_empty() { 0 } else { (screen.height / 11).min(6) };
+        let tail = tail.saturating_sub(activity.height + pending.height + queue.height + draft_rows.saturating_sub(1));
+        let rows = if app.shows_dashboard() { rest.height.saturating_sub(tail) } else { 0 };
+        let dashboard = take_top(&mut rest, rows);
 
         let help_width = help::WIDTH as u16 + 4;
         let behind_help =
@@ -78,7 +89,21 @@ impl Layout {
         let help_rows = help::rows(help_width.saturating_sub(4).into()).len();
         let help = centred(behind_help, help_width, help_rows as u16 + 2);
         let (transcript, draft) = (padded(rest), input.inner(border));
-        Self { header, transcript, activity, pending, queue, input, draft, status, hints, rail, picker, help }
+        Self {
+            header,
+            dashboard,
+            transcript,
+            activity,
+            pending,
+            queue,
+            input,
+            draft,
+            status,
+            hints,
+            rail,
+            picker,
+            help,
+        }
     }
 
     pub fn draft_width(&self) -> usize {
@@ -93,6 +118,12 @@ impl Layout {
 /// Leaves a column for the cursor after the last character.
 fn wrap_width(columns: u16) -> usize {
     usize::from(columns.saturating_sub(1)).max(1)
+}
+
+pub fn take_top(area: &mut Rect, rows: u16) -> Rect {
+    let top = Rect { height: rows.min(area.height), ..*area };
+    (area.y, area.height) = (top.bottom(), area.height - top.height);
+    top
 }
 
 fn take_bottom(area: &mut Rect, rows: u16) -> Rect {

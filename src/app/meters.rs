@@ -1,16 +1,17 @@
-//! The measurements that the rail shows.
+//! The measurements that the rail and the dashboard show.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::engine::protocol::{Answer, CacheUsage, Prefill};
+use super::dashboard::{Bandwidth, History};
+use crate::engine::protocol::{Answer, CacheUsage, PageMap, Prefill};
 use crate::monitor::Sample;
 
 /// A point of the graph covers at least this long, which evens out the jitter between single tokens.
 const POINT: Duration = Duration::from_millis(100);
 const POINTS_KEPT: usize = 256;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Meters {
     /// Decoding speeds in tok/s, oldest first. The time between answers is left out.
     pub speeds: VecDeque<f64>,
@@ -18,7 +19,10 @@ pub struct Meters {
     pub decode_tok_s: Option<f64>,
     pub prefill: Option<Prefill>,
     pub cache: Option<CacheUsage>,
+    pub pages: Option<PageMap>,
     pub machine: Sample,
+    pub bandwidth: Bandwidth,
+    pub history: History,
     answer: Option<Stretch>,
     point: Option<Stretch>,
 }
@@ -48,7 +52,9 @@ impl Stretch {
 impl Meters {
     /// Forgets the speeds of the last model. The new one has already reported its cache.
     pub fn change_model(&mut self) {
-        *self = Self { machine: std::mem::take(&mut self.machine), cache: self.cache, ..Self::default() };
+        self.start_answer();
+        self.speeds.clear();
+        self.history.change_model();
     }
 
     pub fn start_answer(&mut self) {

@@ -2,8 +2,10 @@
 
 pub mod action;
 mod answering;
+mod clearing;
 pub mod command;
 mod completion;
+pub mod dashboard;
 mod draft;
 pub mod entry;
 mod event;
@@ -41,6 +43,7 @@ pub use shelf::Watch;
 pub use specialists::Lookup;
 
 use crate::engine::protocol::{self, LoadOptions, ModelInfo, Prompt, Request, Resident};
+use dashboard::Dashboard;
 use draft::Draft;
 use entry::{Entry, Kind};
 use layout::Layout;
@@ -68,6 +71,7 @@ pub struct Settings {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Flash {
     Mistake(String),
+    News(String),
     ConfirmQuit,
 }
 
@@ -91,6 +95,7 @@ pub struct App {
     /// Messages that wait for the job to end.
     pub queue: VecDeque<String>,
     pub meters: Meters,
+    pub dashboard: Dashboard,
     /// How far the help is scrolled, while it is open.
     pub help: Option<usize>,
     pub flash: Option<Flash>,
@@ -132,6 +137,7 @@ impl App {
             draft: Draft::default(),
             queue: VecDeque::new(),
             meters: Meters::default(),
+            dashboard: Dashboard::default(),
             help: None,
             flash: None,
             picker: None,
@@ -152,6 +158,9 @@ impl App {
     }
 
     pub fn update(&mut self, event: Event) -> Vec<Effect> {
+        if let Event::Engine(event, at) = &event {
+            self.record(event, *at);
+        }
         match event {
             Event::Key(key) => self.on_key(key),
             Event::Paste(text) => {
@@ -159,7 +168,9 @@ impl App {
                 self.type_text(&text);
             }
             Event::Wheel(rows) => self.scroll(rows),
-            Event::Sample(sample) => self.meters.machine = sample,
+            Event::Sample(sample, at) => self.on_sample(sample, at),
+            Event::Bandwidth(measured) => self.on_bandwidth(measured),
+            Event::Exported(written) => self.on_exported(written),
             Event::DefaultFound(default) => self.on_default_found(default),
             Event::Found(found) => self.on_found(found),
             Event::SpecialistsFound(lookup, found) => self.on_specialists_found(lookup, found),
@@ -169,11 +180,13 @@ impl App {
             Event::Downloaded(folder) => self.on_downloaded(folder),
             Event::Notice(text) | Event::Engine(protocol::Event::Notice(text), _) => self.note(Kind::Notice, text),
             Event::Engine(protocol::Event::Cache(usage), _) => self.meters.cache = Some(usage),
+            Event::Engine(protocol::Event::Pages(pages), _) => self.meters.pages = Some(pages),
             Event::Engine(protocol::Event::Resident(models), _) => self.resident = models,
             Event::Engine(event, at) => match self.job {
                 Some(Job::Loading { .. }) => self.on_loading(event),
                 Some(Job::Adapting { .. }) => self.on_adapting(event),
                 Some(Job::Unloading(_)) => self.on_unloading(event),
+                Some(Job::Clearing) => self.on_clearing(event),
                 Some(Job::Answering(_)) => self.on_answering(event, at),
                 _ => {}
             },

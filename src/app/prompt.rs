@@ -18,6 +18,11 @@ impl App {
         }
     }
 
+    /// What Enter would send.
+    pub(super) fn likely_prompt(&self) -> Prompt {
+        self.prompt(Some(self.example().unwrap_or(self.draft.as_str())))
+    }
+
     fn system_prompt(&self) -> Option<&str> {
         let is_settled = self.settings.system_is_explicit || matches!(self.settings.request.prompt, Prompt::Raw(_));
         library::system_prompt(&self.specialists.active).filter(|_| !is_settled).or(self.settings.system.as_deref())
@@ -32,7 +37,7 @@ impl App {
             && !self.is_switching()
             && command::parse(self.draft.as_str()) == Parsed::Message
         {
-            let prompt = self.prompt(Some(self.example().unwrap_or(self.draft.as_str())));
+            let prompt = self.likely_prompt();
             if self.read.as_ref() != Some(&prompt) {
                 self.read = Some(prompt.clone());
                 self.effects.push(Effect::Engine(Command::ReadAhead(prompt)));

@@ -11,6 +11,7 @@ use crate::library::Choice;
 /// Carried out in the order of the fields, and before any queued message.
 #[derive(Debug, Default)]
 pub struct Pending {
+    pub clear_cache: bool,
     pub unloads: Vec<PathBuf>,
     pub model: Option<Wanted>,
     /// Runs beside the job, so that a wrong name is told at once.

@@ -47,9 +47,14 @@ pub fn glyphs(row: &str) -> impl Iterator<Item = Glyph<'_>> {
     })
 }
 
+/// Printable ASCII, and what charts are made of: each is one column wide and joins none of the others.
+pub fn is_plain(c: char) -> bool {
+    matches!(c, ' '..='~' | '·' | '─'..='□')
+}
+
 /// The columns that `row` takes.
 pub fn width(row: &str) -> usize {
-    glyphs(row).map(|glyph| glyph.width).sum()
+    if row.chars().all(is_plain) { row.chars().count() } else { glyphs(row).map(|glyph| glyph.width).sum() }
 }
 
 /// `text` cut into rows of at most `width` columns, without the spaces at their ends.

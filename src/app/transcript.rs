@@ -62,7 +62,23 @@ impl Transcript {
     }
 
     pub fn visible(&self, area: Rect) -> Vec<(&Kind, Row<'_>)> {
-        let (top, width) = (self.top(area), usize::from(area.width));
+        self.rows_from(self.top(area), area)
+    }
+
+    /// The last rows of text, wherever the view is, without gaps and figures.
+    pub fn tail(&self, area: Rect) -> Vec<(&Kind, Row<'_>)> {
+        let more = Rect { height: 2 * area.height + 4, ..area };
+        let mut rows = self.rows_from(self.last_page(more), more);
+        rows.retain(|(_, row)| matches!(row, Row::Name | Row::Body { .. }));
+        rows.split_off(rows.len().saturating_sub(area.height.into()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    fn rows_from(&self, top: Position, area: Rect) -> Vec<(&Kind, Row<'_>)> {
+        let width = usize::from(area.width);
         let rows = self.entries.iter().enumerate().skip(top.entry).flat_map(|(index, entry)| {
             let first = if index == top.entry { top.row } else { 0 };
             (first..entry.height(width)).map(move |row| (&entry.kind, entry.row(row, width)))

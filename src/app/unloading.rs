@@ -64,6 +64,7 @@ impl App {
         let mut text = format!("Unloaded {name}. Memory freed: {freed}.");
         if self.model_path.take_if(|current| *current == path).is_some() {
             (self.model, self.meters.cache, self.offer) = (None, None, Some(Offer::Load(path)));
+            self.meters.pages = None;
             self.meters.change_model();
             self.carry_specialists();
             if self.pending.model.is_none() && self.transcript.has_messages() {

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use super::memo::Memo;
 use super::scan::{self, Candidate, has_extension};
 use super::specialist::{self, Located, Place, Specialist};
-use super::{cache, choose, find, speeds};
+use super::{cache, find, speeds};
 use crate::config::Folders;
-use crate::engine::protocol::{AdapterSource, Quantize};
+use crate::engine::protocol::{AdapterSource, Estimate, LoadOptions, Quantize};
 use crate::engine::{self, AdapterOutline, ModelOutline};
 use crate::error::Result;
 use crate::stamp::Stamp;
@@ -28,8 +28,14 @@ pub struct ModelEntry {
 }
 
 impl ModelEntry {
-    pub fn fits(&self, available_bytes: u64) -> bool {
-        self.outline.as_ref().is_ok_and(|outline| choose::needed_bytes(outline.weight_bytes) <= available_bytes)
+    /// `total_bytes` is the machine's memory, which bounds the default context.
+    pub fn estimate(&self, options: &LoadOptions, total_bytes: Option<u64>) -> Result<Estimate> {
+        self.outline.as_ref().map_err(Clone::clone)?.estimate(options, total_bytes)
+    }
+
+    /// With its context full.
+    pub fn fits(&self, options: &LoadOptions, total_bytes: Option<u64>, available_bytes: u64) -> bool {
+        self.estimate(options, total_bytes).is_ok_and(|estimate| estimate.bytes() <= available_bytes)
     }
 }
 

@@ -14,6 +14,9 @@ use crate::{library, ui};
 
 /// The engine needs the cores more than the eye needs more frames.
 const STREAM_FRAME: Duration = Duration::from_millis(33);
+/// A frame of the dashboard changes most of the screen, which costs the terminal more than it costs us.
+const DASHBOARD_FRAME: Duration = Duration::from_millis(250);
+const IDLE_FRAME: Duration = Duration::from_secs(1);
 const INPUT_FRAME: Duration = Duration::from_millis(8);
 /// So that a flood of messages cannot put off drawing for ever.
 const MESSAGES_PER_FRAME: usize = 4096;
@@ -72,6 +75,8 @@ impl EventLoop {
                 Duration::ZERO
             }
             Message::App(Event::Key(_) | Event::Paste(_) | Event::Wheel(_)) => INPUT_FRAME,
+            Message::App(Event::Sample(..)) if self.app.dashboard.is_open && self.app.job.is_none() => IDLE_FRAME,
+            Message::App(_) if self.app.shows_dashboard() => DASHBOARD_FRAME,
             _ => STREAM_FRAME,
         };
         let due = self.drawn_at + wait;
@@ -107,6 +112,9 @@ impl EventLoop {
                 Effect::RecordSpeed { model, decode_tok_s } => {
                     self.jobs.record(move |folders| library::record_speed(folders, &model, decode_tok_s));
                 }
+                Effect::WatchMachine(is_watched) => self.jobs.watch_machine(is_watched),
+                Effect::MeasureBandwidth { threads } => self.jobs.measure_bandwidth(threads),
+                Effect::Export { record, to } => self.jobs.export(record, to),
                 Effect::Redraw => self.start_afresh(),
                 Effect::Suspend => {
                     // First, because the shell takes the terminal as soon as the rest of the job has stopped.

@@ -1,4 +1,4 @@
-//! The engine and the library, each kept off the thread that draws.
+//! The engine, the library and the monitor, each kept off the thread that draws.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -7,13 +7,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use super::{Sender, send, watcher};
+use super::{Message, Sender, cannot_start, export, send, watcher};
+use crate::app::dashboard::Record;
 use crate::app::{Event, Lookup, Watch};
 use crate::config::Folders;
 use crate::engine::Engine;
 use crate::engine::protocol::{Command, Quantize};
 use crate::error::{Error, Result};
 use crate::library::{self, FoundSpecialists};
+use crate::monitor::{self, Monitor};
 
 type Fetch = fn(&str, &Folders, &AtomicBool, &mut dyn FnMut(u64, u64)) -> Result<PathBuf>;
 
@@ -22,6 +24,8 @@ pub struct Jobs {
     folders: Folders,
     sender: Sender,
     cancel_download: Arc<AtomicBool>,
+    cancel_bandwidth: Arc<AtomicBool>,
+    monitor: Monitor,
     quantize: Quantize,
     watcher: mpsc::Sender<Watch>,
     /// Disconnects when the last record has been written.
@@ -33,11 +37,50 @@ impl Jobs {
         let events = sender.clone();
         let engine = Engine::spawn(move |event| send(&events, Event::Engine(event, Instant::now())))?;
         let watcher = watcher::spawn(folders.clone(), quantize, sender.clone())?;
-        Ok(Self { engine, folders, sender, cancel_download: Arc::default(), quantize, watcher, recorded: None })
+        let samples = sender.clone();
+        let report = move |sample| samples.send(Message::App(Event::Sample(sample, Instant::now()))).is_ok();
+        let monitor = monitor::spawn(report).map_err(cannot_start)?;
+        let (cancel_download, cancel_bandwidth) = Default::default();
+        Ok(Self {
+            engine,
+            folders,
+            sender,
+            cancel_download,
+            cancel_bandwidth,
+            monitor,
+            quantize,
+            watcher,
+            recorded: None,
+        })
     }
 
     pub fn command(&self, command: Command) {
+        // Each would slow the other down.
+        self.cancel_bandwidth.store(true, Ordering::Relaxed);
         self.engine.send(command);
+    }
+
+    pub fn watch_machine(&self, is_watched: bool) {
+        self.monitor.set_watched(is_watched);
+    }
+
+    pub fn measure_bandwidth(&mut self, threads: Option<usize>) {
+        self.cancel_bandwidth = Arc::default();
+        let cancel = self.cancel_bandwidth.clone();
+        let measure = move |_: &Folders| {
+            let threads = threads.unwrap_or_else(crate::os::cores);
+            Event::Bandwidth(monitor::bandwidth_aside(threads, || cancel.load(Ordering::Relaxed)))
+        };
+        self.run(measure, |error| Event::Bandwidth(Err(error)));
+    }
+
+    /// As a record, so that quitting waits for the file.
+    pub fn export(&mut self, record: Box<Record>, to: String) {
+        let sender = self.sender.clone();
+        self.record(move |folders| {
+            let written = crate::aside::guarded(|| export::write(&record, &to, &folders.state.join("exports")));
+            send(&sender, Event::Exported(written));
+        });
     }
 
     pub fn find_default(&self) {
@@ -127,6 +170,7 @@ fn look_up(lookup: &Lookup, folders: &Folders) -> Result<FoundSpecialists> {
 impl Drop for Jobs {
     fn drop(&mut self) {
         self.cancel_download();
+        self.cancel_bandwidth.store(true, Ordering::Relaxed);
         // Quitting right after a load should not forget the model, nor hang on a stalled disk.
         if let Some(recorded) = &self.recorded {
             let _ = recorded.recv_timeout(Duration::from_secs(2));

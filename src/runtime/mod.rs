@@ -4,6 +4,7 @@
 //! waits for nothing but that channel.
 
 mod event_loop;
+mod export;
 mod input;
 mod jobs;
 mod panics;
@@ -23,7 +24,7 @@ use crate::config::Folders;
 use crate::engine::protocol::{LoadOptions, Request};
 use crate::error::{Error, Result, bail};
 use crate::theme::{Depth, Theme};
-use crate::{monitor, ui};
+use crate::ui;
 use event_loop::EventLoop;
 
 /// What the command line and the config have settled for a chat.
@@ -100,8 +101,7 @@ pub fn run(launch: Launch) -> Result<()> {
     terminal::write(&screen.changes(ui::draw(&app, &theme))).map_err(cannot_start)?;
 
     input::listen(sender.clone()).map_err(cannot_start)?;
-    let jobs = jobs::Jobs::start(folders, quantize, sender.clone())?;
-    monitor::spawn(move |sample| sender.send(Message::App(Event::Sample(sample))).is_ok()).map_err(cannot_start)?;
+    let jobs = jobs::Jobs::start(folders, quantize, sender)?;
     let exit = EventLoop::new(app, theme, screen, terminal, jobs).run(effects, &messages);
     signals::pass_on(exit);
     Ok(())

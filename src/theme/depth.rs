@@ -60,7 +60,7 @@ impl Depth {
 }
 
 /// `None` for the colours that the terminal defines for itself.
-fn rgb(colour: Color) -> Option<[u8; 3]> {
+pub(super) fn rgb(colour: Color) -> Option<[u8; 3]> {
     match colour {
         Color::Rgb(red, green, blue) => Some([red, green, blue]),
         Color::Indexed(index @ 16..) => Some(rgb_of(index)),

@@ -1,6 +1,7 @@
 //! Themes: the style of each thing on screen, fitted to the colours that the terminal has.
 
 mod depth;
+mod ramp;
 mod style;
 
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use ratatui::style::Style;
 use toml::{Table, Value};
 
 pub use depth::Depth;
+pub use ramp::Ramp;
 
 use crate::text_file;
 
@@ -30,6 +32,18 @@ pub struct Theme {
     pub gauge: Style,
     pub kept: Style,
     pub error: Style,
+    pub warning: Style,
+    /// Tell the parts of a whole apart.
+    pub series: [Style; 6],
+    /// From `ember` to `accent`.
+    pub flame: Ramp,
+    /// From `deep` to `gauge`.
+    pub water: Ramp,
+    /// From `calm` through `warning` to `error`.
+    pub load: Ramp,
+    ember: Style,
+    deep: Style,
+    calm: Style,
 }
 
 impl Theme {
@@ -45,13 +59,22 @@ impl Theme {
             None if name.eq_ignore_ascii_case("default") => {}
             None => problems.push(format!("There is no theme {name} in {}, so the default is used.", folder.display())),
         }
+        theme.flame = Ramp::through(&[theme.ember, theme.accent], depth);
+        theme.water = Ramp::through(&[theme.deep, theme.gauge], depth);
+        theme.load = Ramp::through(&[theme.calm, theme.warning, theme.error], depth);
         for (_, style) in theme.styles() {
             *style = depth.fit(*style);
         }
         (theme, problems)
     }
 
-    fn styles(&mut self) -> [(&'static str, &mut Style); 11] {
+    /// The colours repeat after the last.
+    pub fn part(&self, index: usize) -> Style {
+        self.series[index % self.series.len()]
+    }
+
+    fn styles(&mut self) -> [(&'static str, &mut Style); 21] {
+        let [first, second, third, fourth, fifth, sixth] = &mut self.series;
         [
             ("text", &mut self.text),
             ("muted", &mut self.muted),
@@ -64,6 +87,16 @@ impl Theme {
             ("gauge", &mut self.gauge),
             ("kept", &mut self.kept),
             ("error", &mut self.error),
+            ("warning", &mut self.warning),
+            ("ember", &mut self.ember),
+            ("deep", &mut self.deep),
+            ("calm", &mut self.calm),
+            ("series1", first),
+            ("series2", second),
+            ("series3", third),
+            ("series4", fourth),
+            ("series5", fifth),
+            ("series6", sixth),
         ]
     }
 
@@ -134,7 +167,9 @@ mod tests {
             load("\u{feff}Version = 1\r\n[Styles]\r\nACCENT = 'Bright-Red ON #0A0b0c Bold'\r\nkept = 33");
         let accent = Style::new().fg(Color::LightRed).bg(Color::Rgb(10, 11, 12)).add_modifier(Modifier::BOLD);
         assert_eq!(problems, [""; 0]);
-        assert_eq!(theme, Theme { accent, kept: Style::new().fg(Color::Indexed(33)), ..default(Depth::Full) });
+        let (kept, flame) = (Style::new().fg(Color::Indexed(33)), theme.flame);
+        assert_eq!(theme, Theme { accent, kept, flame, ..default(Depth::Full) });
+        assert_eq!(flame.at(1.0), accent);
     }
 
     #[test]

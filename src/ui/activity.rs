@@ -17,7 +17,7 @@ const BAR_COLUMNS: std::ops::Range<usize> = 10..40;
 
 pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) {
     let mut area = layout.activity;
-    if app.transcript.has_more_below(layout.transcript) {
+    if !app.shows_dashboard() && app.transcript.has_more_below(layout.transcript) {
         let sign = Line::new(" ↓ more below ", theme.accent).and(Action::Bottom.key(), theme.muted);
         sign.draw_right(area, cells);
         area.width = area.width.saturating_sub(sign.width() as u16);
@@ -49,6 +49,7 @@ pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) {
             )
         }
         Some(Job::Unloading(path)) => ("Unloading", model_name(path), None, Vec::new()),
+        Some(Job::Clearing) => ("Clearing the KV cache", String::new(), None, Vec::new()),
         // The picker may cover the answer.
         Some(Job::Answering(turn)) if turn.tokens > 0 && app.picker.is_some() => {
             let line =

@@ -11,6 +11,7 @@ use crate::theme::Theme;
 pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
     let line = match &app.flash {
         Some(Flash::Mistake(text)) => Line::new(text, theme.error),
+        Some(Flash::News(text)) => Line::new(text, theme.accent),
         Some(Flash::ConfirmQuit) => {
             Line::new(format!("Press {} again to quit.", Action::Interrupt.key()), theme.accent)
         }

@@ -51,6 +51,14 @@ impl<'a> Line<'a> {
         }
         let (mut x, mut last_x) = (area.x, area.x);
         for (text, style) in &self.0 {
+            // Most of a dashboard is such text, and splitting it into graphemes would be most of a frame's time.
+            if text.chars().all(text::is_plain) && text.chars().count() <= usize::from(area.right() - x) {
+                for c in text.chars() {
+                    cells[(x, area.y)].set_char(c).set_style(*style);
+                    (last_x, x) = (x, x + 1);
+                }
+                continue;
+            }
             for glyph in text::glyphs(text).filter(|glyph| glyph.width > 0) {
                 if glyph.width <= usize::from(area.right() - x) {
                     (last_x, x) = (x, cells.set_stringn(x, area.y, &glyph.shown, glyph.width, *style).0);
@@ -98,6 +106,10 @@ pub fn indent(area: Rect, columns: usize) -> Rect {
 /// Clears `area` and draws a rounded border around it.
 pub fn panel(theme: &Theme, area: Rect, cells: &mut Buffer) {
     Clear.render(area, cells);
-    let background = Style { bg: theme.text.bg, ..Style::default() };
-    Block::bordered().border_type(BorderType::Rounded).style(background).border_style(theme.border).render(area, cells);
+    cells.set_style(area, Style { bg: theme.text.bg, ..Style::default() });
+    border(theme, area, cells);
+}
+
+pub fn border(theme: &Theme, area: Rect, cells: &mut Buffer) {
+    Block::bordered().border_type(BorderType::Rounded).border_style(theme.border).render(area, cells);
 }

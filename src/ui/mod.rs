@@ -3,11 +3,13 @@
 mod activity;
 mod chart;
 mod completions;
+mod dashboard;
 mod header;
 mod help;
 mod hints;
 mod input;
 mod line;
+mod pages;
 mod picker;
 mod queue;
 mod rail;
@@ -36,8 +38,9 @@ pub fn draw(app: &App, theme: &Theme) -> Frame {
     let mut cells = Buffer::empty(Rect::from((Position::ORIGIN, app.size)));
     cells.set_style(cells.area, ratatui::style::Style { bg: theme.text.bg, ..Default::default() });
     header::draw(app, theme, layout.header, &mut cells);
+    dashboard::draw(app, theme, layout.dashboard, &mut cells);
     let unused = transcript::draw(app, theme, layout.transcript, &mut cells);
-    if !app.transcript.has_messages() && app.picker.is_none() {
+    if !app.transcript.has_messages() && app.picker.is_none() && !app.shows_dashboard() {
         welcome::draw(app, theme, unused, &mut cells);
     }
     activity::draw(app, theme, &layout, &mut cells);

@@ -5,9 +5,10 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::line::{self, Line};
+use super::pages::{self, Owner};
 use super::{chart, readings};
-use crate::app::App;
 use crate::app::figures::{self, or_unavailable};
+use crate::app::{App, text};
 use crate::monitor::Gpus;
 use crate::theme::Theme;
 use crate::units;
@@ -37,6 +38,7 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
     let height = usize::from(area.height);
     let build = |graph_rows| {
         let mut rail = Rail { app, theme, width: area.width.into(), rows: Vec::new() };
+        rail.problem();
         rail.speed(graph_rows);
         rail.cache();
         rail.gpus();
@@ -48,7 +50,7 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
     // When room is short the graph shrinks, then the gaps go, then the details from the bottom up.
     let mut rows = build((height + GRAPH_ROWS).saturating_sub(build(GRAPH_ROWS).len()).clamp(1, GRAPH_ROWS));
     while rows.len() > height {
-        let gap = rows.iter().position(|row| row.left.width() == 0);
+        let gap = rows.iter().position(|row| row.left.width() + row.right.width() == 0);
         let Some(index) = gap.or_else(|| rows.iter().rposition(|row| !row.is_heading)) else { break };
         rows.remove(index);
     }
@@ -73,31 +75,53 @@ impl Rail<'_> {
             // The part of the graph that has no points yet shows its floor.
             let empty = if row + 1 == graph_rows { dots.len() - dots.trim_start().len() } else { 0 };
             let floor = Line::new("⣀".repeat(empty), self.theme.border);
-            self.row(floor.and(dots[empty..].to_owned(), self.theme.accent), Line::default());
+            self.row(
+                floor.and(dots[empty..].to_owned(), self.theme.flame.at(1.0 - row as f64 / graph_rows as f64)),
+                Line::default(),
+            );
         }
         self.detail("peak", (peak > 0.0).then(|| figures::speed(peak)));
         self.detail("first token", meters.prefill.and_then(|prefill| prefill.first_token_ms).map(figures::duration));
-        self.detail("read", meters.prefill.and_then(|prefill| prefill.prefill_tok_s).map(figures::speed));
+        self.detail(
+            "read",
+            meters
+                .history
+                .prefill_tok_s
+                .map(figures::speed)
+                .or(meters.prefill.and_then(|prefill| prefill.prefill_tok_s).map(|_| "ahead".into())),
+        );
     }
 
     fn cache(&mut self) {
         let (meters, theme) = (&self.app.meters, self.theme);
         let held = meters.cache.map(|cache| readings::tokens(cache.held_tokens, cache.budget_tokens) + " tok");
         self.heading("KV cache", or_unavailable(held));
-        let cache = meters.cache.unwrap_or_default();
-        let kept_tokens = cache.held_tokens.saturating_sub(cache.active_tokens);
-        let share = |tokens: usize| chart::share(tokens as u64, cache.budget_tokens as u64);
-        let parts = [(share(cache.active_tokens), '█', theme.gauge), (share(kept_tokens), '▓', theme.kept)];
-        self.bar(&parts, meters.cache.map(|_| share(cache.held_tokens)));
-        let legend = |symbol, style, label| Line::new(symbol, style).and(label, theme.muted);
-        for (left, figure) in [
-            (legend("█", theme.gauge, " context"), readings::context(self.app)),
-            (legend("▓", theme.kept, " kept for reuse"), meters.cache.map(|_| units::count(kept_tokens))),
-        ] {
-            self.row(left, Line::new(or_unavailable(figure), theme.text));
+        let view = self.app.live();
+        let (owners, budget_pages) = (pages::owners(&view), meters.pages.as_ref().map_or(0, |map| map.budget_pages));
+        let mark = |owner: &Owner| (chart::mark(theme, owner.colour, '█'), theme.part(owner.colour));
+        let part =
+            |owner: &Owner| (chart::share(owner.pages as u64, budget_pages as u64), mark(owner).0, mark(owner).1);
+        let share = meters.cache.map(|cache| chart::share(cache.held_tokens as u64, cache.budget_tokens as u64));
+        self.bar(&owners.iter().map(part).collect::<Vec<_>>(), share);
+        let reused = or_unavailable(pages::hit_rate(&view).map(chart::percent));
+        let reused = Line::new("reused ", theme.muted).and(reused, theme.kept);
+        let name = |owner: &Owner| {
+            Line::new(mark(owner).0.to_string(), mark(owner).1).and(format!(" {}", owner.name), theme.muted)
+        };
+        let names =
+            Line::fitting(owners.iter().map(name), &Line::new(" ", theme.text), self.width - reused.width() - 1);
+        self.row(names, reused);
+        self.detail("context", readings::context(self.app));
+    }
+
+    fn problem(&mut self) {
+        let Some(problem) = self.app.live().problems().into_iter().next() else { return };
+        self.row(Line::default(), Line::default());
+        for (index, words) in text::wrap(&problem, self.width - 2).into_iter().enumerate() {
+            let left =
+                Line::new(if index == 0 { "▲ " } else { "  " }, self.theme.warning).and(words, self.theme.warning);
+            self.rows.push(Row { left, right: Line::default(), is_heading: true });
         }
-        let reused = meters.prefill.map(|last| chart::share(last.cached_tokens as u64, last.prompt_tokens as u64));
-        self.detail("prompt reused", reused.map(chart::percent));
     }
 
     fn gpus(&mut self) {
@@ -115,14 +139,19 @@ impl Rail<'_> {
     fn memory(&mut self) {
         let meters = &self.app.meters;
         self.gauge("RAM", meters.machine.resident_bytes, meters.machine.total_bytes);
-        let size = |label, bytes: Option<u64>| {
-            Line::new(label, self.theme.muted).and(or_unavailable(bytes.map(units::bytes)), self.theme.text)
+        let size = |(label, bytes): (&'static str, Option<u64>)| {
+            Line::new(label, self.theme.muted).and(or_unavailable(bytes.map(figures::size)), self.theme.text)
         };
-        let weights = size("weights ", self.app.model.as_ref().map(|model| model.weight_bytes));
-        self.row(weights, size("kv ", meters.cache.map(|cache| cache.committed_bytes)));
-        if !self.app.specialists.active.is_empty() {
-            self.row(size("specialists ", Some(self.app.specialists.bytes)), Line::default());
-        }
+        let specialists = &self.app.specialists;
+        let parts = [
+            ("weights ", self.app.model.as_ref().map(|model| model.weight_bytes)),
+            ("kv ", meters.cache.map(|cache| cache.committed_bytes)),
+        ];
+        let lora = (!specialists.active.is_empty()).then_some(("lora ", Some(specialists.bytes)));
+        let parts: Vec<_> = parts.into_iter().chain(lora).map(size).collect();
+        let is_tight = parts.iter().map(|part| part.width() + 2).sum::<usize>() > self.width + 2;
+        let gap = Line::new(if is_tight { " " } else { "  " }, self.theme.text);
+        self.row(Line::fitting(parts, &gap, self.width), Line::default());
     }
 
     fn other_models(&mut self) {

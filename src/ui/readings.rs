@@ -40,7 +40,5 @@ pub fn vram(app: &App) -> String {
 }
 
 pub fn cpu(app: &App) -> String {
-    let cores = &app.meters.machine.cores;
-    let mean = (!cores.is_empty()).then(|| cores.iter().sum::<f32>() / cores.len() as f32);
-    or_unavailable(mean.map(|mean| super::chart::percent(mean.into())))
+    or_unavailable(figures::cpu_busy(&app.meters.machine).map(super::chart::percent))
 }

@@ -3,9 +3,9 @@ use std::time::Duration;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use proptest::prelude::*;
 
-use crate::app::testing::{Chat, answer, awkward_text, choice, model};
+use crate::app::testing::{Chat, answer, awkward_text, choice, model, pages};
 use crate::app::{Event, action};
-use crate::engine::protocol::Event::{Cache, Loaded, Notice, Prefilled, Progress};
+use crate::engine::protocol::Event::{Cache, Loaded, Notice, Pages, Prefilled, Progress};
 use crate::engine::protocol::{CacheUsage, ModelInfo, Stage, StopReason};
 use crate::monitor::{Gpu, Gpus, Sample};
 use crate::testing::seeded;
@@ -15,14 +15,14 @@ const ANSWER: &str = "A sconce is a light fixed to a wall. The first ones held c
     polished plate behind the flame to throw its light into the room.\n\nThe word comes from the Latin for \
     \"hidden\", after the screen that kept the wind off a lantern.";
 
-fn sample(gpus: Vec<Gpu>) -> Event {
+fn sample(gpus: Vec<Gpu>) -> Sample {
     let (resident_bytes, total_bytes) = (Some(452 << 20), Some(16 << 30));
     let gpus = if gpus.is_empty() { Gpus::Absent("no NVIDIA driver found".into()) } else { Gpus::Found(gpus) };
-    Event::Sample(Sample { resident_bytes, total_bytes, cores: vec![0.9, 1.0, 0.3, 0.1], gpus, ..Sample::default() })
+    Sample { resident_bytes, total_bytes, cores: vec![0.9, 1.0, 0.3, 0.1], gpus, ..Sample::default() }
 }
 
 fn snapshots(name: &str, chat: &mut Chat) {
-    chat.event(sample(Vec::new()));
+    chat.sample(sample(Vec::new()));
     for (columns, rows) in [(80, 24), (120, 32)] {
         insta::assert_snapshot!(format!("{name}_{columns}x{rows}"), chat.resize(columns, rows).screen());
     }
@@ -35,7 +35,7 @@ fn streaming() -> Chat {
     for (index, word) in ANSWER.split_inclusive(' ').enumerate() {
         chat.token(word, 40 + index as u64 % 7 * 9);
     }
-    chat.engine(Cache(usage));
+    chat.engine(Pages(pages())).engine(Cache(usage));
     chat
 }
 
@@ -161,8 +161,8 @@ fn a_gpu_shows_the_values_that_it_reports() {
         Gpu { busy: Some(0.4), ..Gpu::default() },
     ];
     let mut chat = Chat::ready();
-    chat.shows("VRAM n/a").event(sample(gpus[..1].to_vec())).shows("VRAM 6.0 GiB / 24.0 GiB");
-    insta::assert_snapshot!("two_gpus", chat.resize(100, 32).event(sample(gpus)).screen());
+    chat.shows("VRAM n/a").sample(sample(gpus[..1].to_vec())).shows("VRAM 6.0 GiB / 24.0 GiB");
+    insta::assert_snapshot!("two_gpus", chat.resize(100, 32).sample(sample(gpus)).screen());
 }
 
 #[test]
@@ -220,7 +220,7 @@ proptest! {
 
     #[test]
     fn whatever_happens_at_any_size_the_frame_is_printable_and_holds_the_cursor(
-        start in prop::sample::select(&[Chat::ready, Chat::stocked, Chat::stocked, Chat::loading, Chat::offering][..]),
+        start in prop::sample::select(&[Chat::ready, Chat::stocked, Chat::stocked, || Chat::measured(2), Chat::loading, Chat::offering][..]),
         steps in prop::collection::vec(step(), 1..60),
     ) {
         let mut chat = start();

@@ -11,7 +11,7 @@ use crate::theme::Theme;
 
 /// Returns the part of `area` below the last row.
 pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) -> Rect {
-    let rows = app.transcript.visible(area);
+    let rows = if app.shows_dashboard() { app.transcript.tail(area) } else { app.transcript.visible(area) };
     let used = rows.len() as u16;
     for ((kind, row), area) in rows.into_iter().zip(area.rows()) {
         let margin = |mark: &str, is_first| format!("{:MARGIN_COLUMNS$}", if is_first { mark } else { "" });

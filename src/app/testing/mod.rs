@@ -1,5 +1,6 @@
 //! A chat to drive from tests, with the test standing in for the engine and the library.
 
+mod measured;
 mod shelf;
 
 use std::ops::Deref;
@@ -10,6 +11,7 @@ use proptest::prelude::*;
 use ratatui::buffer::CellWidth;
 use ratatui::layout::Size;
 
+pub use measured::{machine, pages};
 pub use shelf::{EXAMPLE, SMOL, WIDE, choice, models};
 
 use super::{App, Effect, Event, Settings, Watch, action};

@@ -1,5 +1,6 @@
 mod answering;
 mod completion;
+mod dashboard;
 mod keys;
 mod loading;
 mod picker;

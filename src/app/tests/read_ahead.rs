@@ -30,7 +30,7 @@ fn a_load_an_answer_a_switch_and_a_new_chat_are_each_followed_by_a_reading() {
 fn nothing_is_read_for_a_command_during_a_job_or_while_the_prompt_stays_the_same() {
     let mut chat = Chat::stocked();
     read(chat.write("a"));
-    chat.press("←").engine(protocol::Event::Cache(CacheUsage::default())).event(Event::Sample(Default::default()));
+    chat.press("←").engine(protocol::Event::Cache(CacheUsage::default())).sample(Default::default());
     chat.press("Enter").write("/new").reply("b").write(" x");
     assert_eq!(read(&mut chat), [""; 0]);
 }

@@ -28,11 +28,12 @@ pub struct Args {}
 
 pub fn start(setup: &Setup) -> Outcome {
     let (folders, name) = (setup.folders.clone(), setup.options.loading.model.clone());
-    let quantize = setup.load_options(PathBuf::new()).quantize;
+    let options = setup.load_options(PathBuf::new());
+    let quantize = options.quantize;
     let (catalog, chosen) = interrupt::aside(move || survey(name.as_deref(), &folders, quantize))?;
     let warnings = catalog.specialists.iter().flat_map(|entry| library::ignored_keys(&entry.specialist));
     warnings.for_each(|warning| output::note(&warning));
-    let report = Report::new(&catalog, chosen.as_deref(), os::memory().map(|memory| memory.available_bytes));
+    let report = Report::new(&catalog, chosen.as_deref(), &options, os::memory());
     if setup.options.json { output::json(&report) } else { output::text(&text::draw(&report, &setup.folders)) }
 }
 

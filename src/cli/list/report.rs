@@ -5,8 +5,9 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::engine::ModelOutline;
-use crate::engine::protocol::AdapterSource;
+use crate::engine::protocol::{AdapterSource, LoadOptions};
 use crate::library::{Catalog, ModelEntry, SpecialistEntry};
+use crate::os::Memory;
 
 #[derive(Serialize)]
 pub struct Report<'a> {
@@ -27,7 +28,7 @@ pub struct Model<'a> {
     pub parameters: Option<u64>,
     pub context: Option<usize>,
     pub weight_bytes: Option<u64>,
-    /// In the memory that is free now.
+    /// With its context full, in the memory that is free now.
     pub fits: Option<bool>,
     pub decode_tok_s: Option<f64>,
     pub error: Option<String>,
@@ -54,18 +55,18 @@ pub struct Adapter<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(catalog: &'a Catalog, chosen: Option<&Path>, available_bytes: Option<u64>) -> Self {
+    pub fn new(catalog: &'a Catalog, chosen: Option<&Path>, options: &LoadOptions, memory: Option<Memory>) -> Self {
         let chosen = catalog.models.iter().find(|entry| Some(entry.path.as_path()) == chosen);
         let base = chosen.and_then(|entry| entry.outline.as_ref().ok());
         Self {
             model: chosen.map(|entry| entry.name.as_str()),
-            models: catalog.models.iter().map(|entry| model(entry, available_bytes)).collect(),
+            models: catalog.models.iter().map(|entry| model(entry, options, memory)).collect(),
             adapters: catalog.specialists.iter().map(|entry| adapter(entry, base)).collect(),
         }
     }
 }
 
-fn model(entry: &ModelEntry, available_bytes: Option<u64>) -> Model<'_> {
+fn model<'a>(entry: &'a ModelEntry, options: &LoadOptions, memory: Option<Memory>) -> Model<'a> {
     let outline = entry.outline.as_ref().ok();
     Model {
         name: &entry.name,
@@ -77,7 +78,7 @@ fn model(entry: &ModelEntry, available_bytes: Option<u64>) -> Model<'_> {
         parameters: outline.map(|outline| outline.parameters),
         context: outline.map(|outline| outline.trained_context),
         weight_bytes: outline.map(|outline| outline.weight_bytes),
-        fits: outline.and(available_bytes).map(|available_bytes| entry.fits(available_bytes)),
+        fits: outline.and(memory).map(|memory| entry.fits(options, Some(memory.total_bytes), memory.available_bytes)),
         decode_tok_s: entry.decode_tok_s,
         error: entry.outline.as_ref().err().map(ToString::to_string),
     }

@@ -122,6 +122,7 @@ fn sequence(parameters: &str, last: u8) -> Option<Event> {
         (b'~', Some(5)) => PageUp,
         (b'~', Some(6)) => PageDown,
         (b'~', Some(code @ 11..=15)) => F(code as u8 - 10),
+        (b'~', Some(code @ 17..=21)) => F(code as u8 - 11),
         _ => lettered(last)?,
     };
     Some(key(code, modifiers))
@@ -136,6 +137,7 @@ fn lettered(last: u8) -> Option<KeyCode> {
         b'F' => End,
         b'H' => Home,
         b'M' => Enter,
+        b'Z' => BackTab,
         b'P'..=b'S' => F(last - b'P' + 1),
         _ => return None,
     })

@@ -62,16 +62,23 @@ impl Details<'_> {
         }
         let available =
             format!("{} available", figures::or_unavailable(self.app.shelf.available_bytes.map(units::bytes)));
-        match (resident, outline) {
+        match (resident, entry.map(|entry| self.app.estimate(entry))) {
             (Some(model), _) => self.field("Memory", format!("{} loaded, {available}", units::bytes(model.bytes))),
-            (_, Some(outline)) => {
-                self.field("Memory", format!("~{} to load, {available}", units::bytes(outline.weight_bytes)))
+            (_, Some(Ok(estimate))) => {
+                let (whole, context) = (units::bytes(estimate.bytes()), figures::tokens(estimate.context));
+                self.field("Memory", format!("~{whole} with a context of {context}, {available}"));
+                let [weights, kv, other] =
+                    [estimate.weight_bytes, estimate.kv_bytes, estimate.other_bytes].map(units::bytes);
+                self.field("", format!("~{weights} weights, ~{kv} KV cache when full, ~{other} other"));
             }
+            (_, Some(Err(cause))) => self.paragraph(&cause.to_string(), self.theme.error),
             (None, None) => {}
         }
         if let Some(entry) = entry {
             let speed = entry.decode_tok_s.map(|speed| format!("{} when last measured", figures::speed(speed)));
-            self.field("Speed", speed.unwrap_or_else(|| "not measured yet".into()));
+            let expected = self.app.expected_tok_s(entry);
+            let expected = expected.map(|speed| format!("~{}, from the memory's bandwidth", figures::speed(speed)));
+            self.field("Speed", speed.or(expected).unwrap_or_else(|| "not measured yet".into()));
             self.field("Source", if entry.source == "path" { "named by its path" } else { entry.source }.into());
         }
         self.path(path);

@@ -45,7 +45,7 @@ impl Row {
 
     fn model(app: &App, path: &Path, entry: Option<&ModelEntry>, theme: &Theme) -> Self {
         let is_next = app.next_model() == Some(path) && (app.model.is_some() || app.job.is_some());
-        let fits = entry.zip(app.shelf.available_bytes).map(|(entry, available_bytes)| entry.fits(available_bytes));
+        let fits = entry.and_then(|entry| app.fits(entry));
         let is_broken = entry.is_some_and(|entry| entry.outline.is_err());
         let (mark, state, style) = match fits {
             _ if matches!(&app.job, Some(Job::Loading { path: loading, .. }) if loading == path) => {
@@ -67,10 +67,18 @@ impl Row {
             }
             Some(entry @ ModelEntry { outline: Ok(outline), .. }) => {
                 let facts = [units::bytes(entry.bytes), outline.format.into(), short(entry.source).into()];
-                facts.into_iter().chain(entry.decode_tok_s.map(figures::speed)).collect()
+                let expected = || app.expected_tok_s(entry).map(|tok_s| format!("~{}", figures::speed(tok_s)));
+                facts.into_iter().chain(entry.decode_tok_s.map(figures::speed).or_else(expected)).collect()
             }
         };
-        Self { mark: Line::new(mark, style), state: Line::new(state, style), facts, is_dimmed: is_broken }
+        let estimate = entry.filter(|_| mark == "○" && fits.is_some()).and_then(|entry| app.estimate(entry).ok());
+        let needed = estimate.map(|estimate| format!("~{} ", units::bytes(estimate.bytes()))).unwrap_or_default();
+        Self {
+            mark: Line::new(mark, style),
+            state: Line::new(needed, style).and(state, style),
+            facts,
+            is_dimmed: is_broken,
+        }
     }
 
     fn specialist(app: &App, specialist: &Specialist, model: Option<&Path>, theme: &Theme) -> Self {

@@ -1,0 +1,63 @@
+//! Feeds the history from the engine and the monitor, and hands it out for export.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use super::record::{Machine, Record};
+use crate::app::entry::Kind;
+use crate::app::{App, Effect, command};
+use crate::engine::protocol::Event;
+use crate::error::Result;
+use crate::monitor::Sample;
+
+impl App {
+    /// Sees every event of the engine, before the job that it belongs to does.
+    pub(in crate::app) fn record(&mut self, event: &Event, at: Instant) {
+        let meters = &mut self.meters;
+        meters.bandwidth.disturb();
+        match event {
+            Event::Profile(profile) => meters.history.add_profile(profile, at),
+            Event::Prefilled(prefill) => meters.history.add_prefill(*prefill, at),
+            Event::Pages(pages) => pages.owners.iter().for_each(|owner| meters.history.meet(owner)),
+            Event::Done(answer) => {
+                let model = self.model.as_ref().map(|model| model.name.clone()).unwrap_or_default();
+                let adapters = self.specialists.active.iter().map(|choice| choice.adapter());
+                let stack: Vec<_> = adapters.filter(|one| one.scale != 0.0).map(|one| one.label()).collect();
+                meters.history.add_answer(answer, model, stack.join(" + "), meters.machine.gpus.found().len(), at);
+            }
+            _ => {}
+        }
+        if event.is_last() {
+            meters.history.end_decoding();
+        }
+    }
+
+    pub(in crate::app) fn on_sample(&mut self, sample: Sample, at: Instant) {
+        self.meters.history.add_sample(&sample, self.meters.cache, at);
+        self.meters.machine = sample;
+        self.consider_measuring();
+    }
+
+    pub(in crate::app) fn export_history(&mut self, argument: &str) {
+        let (history, sample) = (&self.meters.history, &self.meters.machine);
+        let record = Record {
+            origin: history.origin,
+            machine: Machine {
+                cpu: sample.cpu.name.clone(),
+                total_bytes: sample.total_bytes,
+                bandwidth_gb_s: self.meters.bandwidth.gb_s(),
+                gpu_names: sample.gpus.found().iter().map(|gpu| gpu.name.clone()).collect(),
+            },
+            samples: history.moments.iter().cloned().collect(),
+            answers: history.answers.iter().cloned().collect(),
+        };
+        self.effects.push(Effect::Export { record: Box::new(record), to: command::name(argument) });
+    }
+
+    pub(in crate::app) fn on_exported(&mut self, written: Result<PathBuf>) {
+        match written {
+            Ok(path) => self.announce(Kind::Notice, format!("Saved the history as {}", path.display())),
+            Err(error) => self.announce(Kind::Error, error.to_string()),
+        }
+    }
+}

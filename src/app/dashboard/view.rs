@@ -1,0 +1,73 @@
+//! All that the instruments read, either live or as it was when the dashboard was paused.
+
+use std::path::{Path, PathBuf};
+
+use crate::app::App;
+use crate::app::action::Action;
+use crate::app::meters::Meters;
+use crate::engine::protocol::{ModelInfo, Resident};
+use crate::{monitor, units};
+
+const NEARLY_FULL: f64 = 0.9;
+
+#[derive(Clone, Copy, Debug)]
+pub struct View<'a> {
+    pub meters: &'a Meters,
+    pub model: Option<&'a ModelInfo>,
+    path: Option<&'a Path>,
+    resident: &'a [Resident],
+}
+
+#[derive(Debug)]
+pub struct Frozen {
+    meters: Meters,
+    model: Option<ModelInfo>,
+    path: Option<PathBuf>,
+    resident: Vec<Resident>,
+}
+
+impl App {
+    pub fn live(&self) -> View<'_> {
+        let (model, path) = (self.model.as_ref(), self.model_path.as_deref());
+        View { meters: &self.meters, model, path, resident: &self.resident }
+    }
+
+    pub fn dashboard_view(&self) -> View<'_> {
+        let Some(Frozen { meters, model, path, resident }) = self.dashboard.frozen.as_deref() else {
+            return self.live();
+        };
+        View { meters, model: model.as_ref(), path: path.as_deref(), resident }
+    }
+
+    pub(super) fn freeze(&self) -> Frozen {
+        let (model, path) = (self.model.clone(), self.model_path.clone());
+        Frozen { meters: self.meters.clone(), model, path, resident: self.resident.clone() }
+    }
+}
+
+impl View<'_> {
+    /// The engine lists the models only between commands, so the current one's KV cache is brought up to date.
+    pub fn models(&self) -> Vec<Resident> {
+        let mut models = self.resident.to_vec();
+        let current = models.iter_mut().find(|model| Some(model.path.as_path()) == self.path);
+        if let Some((model, cache)) = current.zip(self.meters.cache) {
+            model.bytes = model.bytes.saturating_sub(model.kv_bytes) + cache.committed_bytes;
+            (model.kv_bytes, model.peak_bytes) = (cache.committed_bytes, model.peak_bytes.max(model.bytes));
+        }
+        models
+    }
+
+    /// What is wrong, the most serious first.
+    pub fn problems(&self) -> Vec<String> {
+        let mut problems = monitor::problems(&self.meters.machine, self.model.map(|model| model.threads));
+        if let Some((model, cache)) = self.model.zip(self.meters.cache)
+            && cache.active_tokens as f64 >= NEARLY_FULL * model.context as f64
+        {
+            let [used, context] = [cache.active_tokens, model.context].map(units::count);
+            let key = Action::NewChat.key();
+            problems
+                .push(format!("The context is nearly full, at {used} of {context} tokens. {key} starts a new chat."));
+        }
+        problems
+    }
+}

@@ -1,0 +1,96 @@
+//! A card for each GPU, or one line if there is none.
+
+use ratatui::layout::Rect;
+
+use super::Board;
+use super::graph::{Graph, Scale};
+use super::pieces::Row;
+use crate::app::figures::{self, UNAVAILABLE, or_unavailable};
+use crate::monitor::{Gpu, Gpus};
+use crate::ui::line::Line;
+use crate::ui::{chart, readings};
+use crate::units;
+
+const CARD_COLUMNS: u16 = 34;
+const GAP_COLUMNS: u16 = 3;
+/// With fewer, a card cannot hold all of its figures.
+const CARD_ROWS: u16 = 5;
+
+impl Board<'_> {
+    pub fn no_gpu(&mut self, area: Rect) {
+        let words = match &self.view.meters.machine.gpus {
+            Gpus::Absent(reason) => format!("{}: {reason}", readings::NO_GPU),
+            _ => format!("{UNAVAILABLE}: the driver has not answered"),
+        };
+        Line::new("GPU  ", self.theme.assistant).and(words, self.theme.muted).draw(area, self.cells);
+    }
+
+    pub fn gpus(&mut self, area: Rect) {
+        let gpus = self.view.meters.machine.gpus.found();
+        let inner = self.frame(area, "GPU", Line::default());
+        if gpus.is_empty() || inner.is_empty() {
+            return self.no_gpu(inner);
+        }
+        let count = gpus.len() as u16;
+        let most_across =
+            if inner.height >= CARD_ROWS { (inner.width + GAP_COLUMNS) / (CARD_COLUMNS + GAP_COLUMNS) } else { 1 };
+        let down = count.div_ceil(most_across.max(1)).min(inner.height);
+        let across = count.div_ceil(down).min(most_across.max(1));
+        let (pitch, height) = ((inner.width + GAP_COLUMNS) / across, inner.height / down);
+        for (index, gpu) in (0..across * down).zip(gpus) {
+            let (x, y) = (inner.x + index % across * pitch, inner.y + index / across * height);
+            self.card(index.into(), gpu, Rect::new(x, y, pitch - GAP_COLUMNS, height));
+        }
+        let hidden = count.checked_sub(across * down).filter(|&hidden| hidden > 0);
+        let more = hidden.map(|hidden| self.label(format!("{hidden} more when zoomed")));
+        let note = (height >= 3).then(|| self.label("energy is the whole GPU's"));
+        self.footer(inner, more.into_iter().chain(note));
+    }
+
+    fn card(&mut self, index: usize, gpu: &Gpu, mut area: Rect) {
+        let (theme, columns, history) = (self.theme, area.width, &self.view.meters.history);
+        let name = gpu.name.as_deref().map(|name| name.trim_start_matches("NVIDIA ").trim_start_matches("GeForce "));
+        let left = self.label(format!("{index} ")).and(name.unwrap_or(UNAVAILABLE).to_owned(), theme.key);
+        if gpu.lost {
+            return self.rows(vec![Row { rank: 0, left, right: Line::new("lost", theme.error) }], &mut area);
+        }
+        let text = |figure| Line::new(or_unavailable(figure), theme.text);
+        let busy = gpu.busy.map(|busy| chart::percent(busy.into()));
+        let heat = gpu.temperature_c.map(|degrees| format!("{degrees}°C"));
+        let heat = Line::new(or_unavailable(heat), if gpu.throttle.is_some() { theme.warning } else { theme.text });
+        let of = |now: Option<String>, most: Option<String>, unit| {
+            now.map(|now| most.map_or_else(|| format!("{now} {unit}"), |most| format!("{now}/{most} {unit}")))
+        };
+        let [power, limit] = [gpu.power_w, gpu.power_limit_w].map(|watts| watts.map(|watts| format!("{watts:.0}")));
+        let [clock, top, memory] =
+            [gpu.clock_mhz, gpu.max_clock_mhz, gpu.memory_clock_mhz].map(|mhz| mhz.map(|mhz| mhz.to_string()));
+        let brief = match area.height {
+            1 => {
+                let vram =
+                    [gpu.vram_used_bytes, gpu.vram_total_bytes].map(|bytes| or_unavailable(bytes.map(figures::size)));
+                vec![text(Some(vram.join("/"))), text(busy.clone()), heat, text(of(power, None, "W"))]
+            }
+            2 | 3 => vec![text(busy.clone()), heat, text(of(power, None, "W"))],
+            _ => vec![heat, text(of(power, limit, "W"))],
+        };
+        let right = self.listed(brief, columns.saturating_sub(11));
+        let ends = [self.label("busy   "), Line::new(format!("{:>4}", or_unavailable(busy)), theme.text)];
+        let mut rows = vec![
+            Row { rank: 0, left, right },
+            self.gauge(3, ends, columns, |columns| self.meter(gpu.busy.map(f64::from), &theme.load, columns)),
+            self.use_of(1, "VRAM", [gpu.vram_used_bytes, gpu.vram_total_bytes], columns),
+        ];
+        let energy = history.decoding().joules_per_token(index).map(|joules| format!("{joules:.2} J/tok"));
+        let figures = [
+            self.figure("ours", gpu.vram_ours_bytes.map(units::bytes)),
+            self.figure("energy", energy),
+            self.figure("clock", of(clock, top, "MHz")),
+            self.figure("mem", of(memory, None, "MHz")),
+        ];
+        rows.extend(self.flowed(2, figures, columns));
+        self.rows(rows, &mut area);
+        if let Some(series) = history.gpus_busy.get(index).filter(|_| area.height >= 2) {
+            self.timeline(&Graph { series, end: history.sampled, scale: Scale::Percent, ramp: &theme.load }, area);
+        }
+    }
+}

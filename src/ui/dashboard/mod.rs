@@ -1,0 +1,54 @@
+//! The dashboard: a file for each panel, and the pieces that they are made of.
+
+mod answers;
+mod cache;
+mod cpu;
+mod gpu;
+mod graph;
+mod memory;
+mod pieces;
+mod speed;
+#[cfg(test)]
+mod tests;
+mod why;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Rect};
+
+use super::line::Line;
+use crate::app::App;
+use crate::app::dashboard::{Grid, Panel, Span, View};
+use crate::theme::Theme;
+
+struct Board<'a> {
+    view: View<'a>,
+    span: Span,
+    is_paused: bool,
+    theme: &'a Theme,
+    cells: &'a mut Buffer,
+}
+
+pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
+    if area.is_empty() {
+        return;
+    }
+    let (grid, dashboard) = (Grid::of(app, area), &app.dashboard);
+    for (index, (text, row)) in grid.problem.iter().enumerate() {
+        let line = Line::new(if index == 0 { "▲ " } else { "  " }, theme.warning).and(text, theme.warning);
+        line.draw(row.inner(Margin::new(1, 0)), cells);
+    }
+    let mut board =
+        Board { view: app.dashboard_view(), span: dashboard.span, is_paused: dashboard.is_paused(), theme, cells };
+    board.no_gpu(grid.no_gpu.inner(Margin::new(2, 0)));
+    for (panel, area) in grid.panels {
+        match panel {
+            Panel::Speed => board.speed(area),
+            Panel::Why => board.why(area),
+            Panel::Cache => board.cache(area),
+            Panel::Cpu => board.cpu(area),
+            Panel::Memory => board.memory(area),
+            Panel::Answers => board.answers(area, dashboard.scrolled),
+            Panel::Gpu => board.gpus(area),
+        }
+    }
+}

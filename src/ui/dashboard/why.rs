@@ -1,0 +1,167 @@
+//! What a token reads, how near that comes to the speed of memory, and where its time goes.
+
+use ratatui::layout::Rect;
+
+use super::Board;
+use super::graph::{SCALE_COLUMNS, Scale};
+use super::pieces::Row;
+use crate::app::dashboard::{Bandwidth, Decoding};
+use crate::app::figures::{self, UNAVAILABLE, or_unavailable};
+use crate::app::layout::take_top;
+use crate::ui::chart;
+use crate::ui::line::{self, Line};
+use crate::units;
+
+/// In the order of [`Decoding::split`], each with its short name.
+const PARTS: [(&str, &str); 5] = [
+    ("attention", "attn"),
+    ("feed-forward", "ffn"),
+    ("adapter", "lora"),
+    ("output head", "head"),
+    ("sampling", "sample"),
+];
+const LABEL_COLUMNS: usize = 13;
+/// From this share of the bandwidth on, faster arithmetic would gain little.
+const MEMORY_BOUND: f64 = 0.7;
+
+impl Board<'_> {
+    pub fn why(&mut self, area: Rect) {
+        let (theme, decoding) = (self.theme, self.view.meters.history.decoding());
+        let time = decoding.ms_per_token(decoding.time).map(figures::duration);
+        let headline = time.map(|time| Line::new(time, theme.key).and(" a token", theme.muted));
+        let mut inner = self.frame(area, "Why", headline.unwrap_or_default());
+        self.footer(inner, self.verdict(decoding).map(|words| self.label(words)));
+
+        let is_roomy = inner.height >= 14;
+        let mut rows = vec![self.bytes_read(decoding, inner.width), self.bandwidth(decoding, inner.width)];
+        rows.extend((inner.height >= 9).then(|| Row::gap(9)));
+        rows.extend(if inner.height >= 8 {
+            self.split_rows(decoding, inner.width)
+        } else {
+            self.split_bar(decoding, inner.width)
+        });
+        rows.extend(is_roomy.then(|| Row::gap(9)));
+        let strip_rows = u16::from(inner.height >= 5);
+        inner.height -= strip_rows;
+        self.rows(rows, &mut inner);
+        self.layers(decoding, Rect { height: inner.height + strip_rows, ..inner });
+    }
+
+    fn bandwidth_share(&self, decoding: &Decoding) -> Option<f64> {
+        Some(decoding.gb_s()? / self.view.meters.bandwidth.gb_s().filter(|_| self.reads_from_ram())?)
+    }
+
+    fn reads_from_ram(&self) -> bool {
+        self.view.model.is_none_or(figures::reads_from_ram)
+    }
+
+    fn verdict(&self, decoding: &Decoding) -> Option<&'static str> {
+        match (self.view.meters.bandwidth, self.bandwidth_share(decoding)) {
+            _ if !self.reads_from_ram() => None,
+            (Bandwidth::Waiting { .. }, _) => Some("bandwidth is measured when idle"),
+            (Bandwidth::Measuring, _) => Some("measuring the bandwidth…"),
+            (_, Some(MEMORY_BOUND..)) => Some("memory's speed is the limit"),
+            (_, Some(_)) => Some("memory has speed to spare"),
+            (_, None) => None,
+        }
+    }
+
+    fn bytes_read(&self, decoding: &Decoding, columns: u16) -> Row {
+        let read = decoding.sum.read;
+        let each = |bytes: u64| decoding.per_token(bytes as f64).map(|bytes| bytes as u64);
+        let label = if columns >= 40 { format!("{:LABEL_COLUMNS$}", "token reads") } else { "token reads ".into() };
+        let left = self.label(label).and(or_unavailable(each(read.bytes()).map(units::bytes)), self.theme.key);
+        let parts = [("kv", read.kv_bytes), ("lora", read.adapter_bytes), ("weights", read.weight_bytes)];
+        let parts = parts
+            .into_iter()
+            .filter(|part| part.1 > 0)
+            .map(|(name, bytes)| self.figure(name, each(bytes).map(figures::size)));
+        let room = columns.saturating_sub(left.width() as u16 + 2);
+        Row { rank: 1, left, right: self.listed(parts, room) }
+    }
+
+    fn bandwidth(&self, decoding: &Decoding, columns: u16) -> Row {
+        let share = self.bandwidth_share(decoding);
+        let mut right = Line::new(or_unavailable(decoding.gb_s().map(figures::rate)), self.theme.key);
+        if self.reads_from_ram() {
+            let most = or_unavailable(self.view.meters.bandwidth.gb_s().map(figures::rate));
+            right = right.and(" of ", self.theme.muted).and(most, self.theme.text);
+        }
+        let percent = share.map(|share| format!(" {:>4}", chart::percent(share))).unwrap_or_default();
+        let right = right.and(" GB/s", self.theme.muted).and(percent, self.theme.text);
+        let left = self.label(if columns >= 40 { format!("{:LABEL_COLUMNS$}", "bandwidth") } else { String::new() });
+        self.gauge(0, [left, right], columns, |columns| self.meter(share, &self.theme.flame, columns))
+    }
+
+    fn split_rows(&self, decoding: &Decoding, columns: u16) -> Vec<Row> {
+        let row = |(index, (share, time))| {
+            let figure = match decoding.ms_per_token(time).zip(share) {
+                Some((ms, share)) => format!("{:>7} {:>4}", figures::duration(ms), chart::percent(share)),
+                None => UNAVAILABLE.into(),
+            };
+            let (name, _): (&str, _) = PARTS[index];
+            let ends = [self.label(format!("{name:LABEL_COLUMNS$}")), Line::new(figure, self.theme.text)];
+            self.gauge(2, ends, columns, |columns| self.stacked([(index, share.unwrap_or(0.0))], columns))
+        };
+        shares(decoding).into_iter().zip(decoding.split()).enumerate().map(row).collect()
+    }
+
+    /// One bar, and its legend.
+    fn split_bar(&self, decoding: &Decoding, columns: u16) -> Vec<Row> {
+        let shares = shares(decoding);
+        let part = |(index, (_, name)): (usize, (_, &str))| {
+            let percent = shares[index].map(|share| format!(" {}", chart::percent(share))).unwrap_or_default();
+            Line::new(name.to_owned(), self.theme.part(index)).and(percent, self.theme.text)
+        };
+        let bar = self.stacked(shares.map(|share| share.unwrap_or(0.0)).into_iter().enumerate(), columns.into());
+        let mut rows = vec![Row::new(8, bar)];
+        rows.extend(self.flowed(2, PARTS.into_iter().enumerate().map(part), columns));
+        rows
+    }
+
+    /// A column for each layer: in one row a strip, and in more a chart.
+    fn layers(&mut self, decoding: &Decoding, mut area: Rect) {
+        let times = decoding.sum.layers.iter().filter_map(|&time| decoding.ms_per_token(time));
+        let times: Vec<_> = times.map(|ms| ms as f32).collect();
+        let slowest = times.iter().copied().enumerate().max_by(|a, b| a.1.total_cmp(&b.1));
+        let Some((layer, peak)) = slowest.map(|(layer, ms)| (layer + 1, f64::from(ms))).filter(|&(_, ms)| ms > 0.0)
+        else {
+            let right = Line::new(UNAVAILABLE, self.theme.text);
+            return self.label("layers").draw_beside(&right, area, self.cells);
+        };
+        let is_chart = area.height >= 3;
+        let (margin, top) = if is_chart {
+            let title = self.label(format!("ms in each of {} layers", times.len()));
+            let right = self.figure("slowest", Some(format!("{layer}, {}", figures::duration(peak))));
+            title.draw_beside(&right, take_top(&mut area, 1), self.cells);
+            (SCALE_COLUMNS.into(), Scale::Rate.top(peak))
+        } else {
+            self.label("layers").draw(area, self.cells);
+            (if usize::from(area.width) >= LABEL_COLUMNS + times.len() { LABEL_COLUMNS } else { 7 }, peak)
+        };
+        let plot = line::indent(area, margin);
+        let columns: Vec<_> = chart::averaged(&times, plot.width.into()).collect();
+        let pitch = usize::from(plot.width) / columns.len();
+        for (row, area) in area.rows().rev().enumerate() {
+            let rows = f64::from(plot.height);
+            if is_chart {
+                self.tick((area.y == plot.y).then(|| Scale::Rate.label(top)), area);
+            }
+            for (column, &ms) in columns.iter().enumerate() {
+                let fill = ms / top * rows - row as f64;
+                let style = self.theme.water.at(if is_chart { (row + 1) as f64 / rows } else { ms / top });
+                // Short of a whole block, so that a strip stands apart from the row above it.
+                let block = chart::level(if is_chart { fill } else { fill.min(0.8) });
+                for offset in (0..pitch - usize::from(pitch > 1)).filter(|_| fill > 0.0) {
+                    self.cells[(plot.x + (column * pitch + offset) as u16, area.y)].set_char(block).set_style(style);
+                }
+            }
+        }
+    }
+}
+
+/// Of the time between tokens. `None` before there is any, or on a back end that does not time its parts.
+fn shares(decoding: &Decoding) -> [Option<f64>; 5] {
+    let is_timed = !decoding.time.is_zero() && !decoding.sum.split.attention.is_zero();
+    decoding.split().map(|time| is_timed.then(|| time.div_duration_f64(decoding.time)))
+}
