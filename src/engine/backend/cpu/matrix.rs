@@ -20,6 +20,7 @@ pub struct Matrix {
     pub dtype: DType,
     pub rows: usize,
     pub cols: usize,
+    strip_bytes: usize,
     packed: Region,
 }
 
@@ -32,17 +33,13 @@ impl Matrix {
         self.packed.len()
     }
 
-    fn strip_bytes(&self) -> usize {
-        STRIP * self.dtype.bytes(self.cols)
-    }
-
     pub fn strip(&self, index: usize) -> &[u8] {
-        &self.packed[index * self.strip_bytes()..][..self.strip_bytes()]
+        &self.packed[index * self.strip_bytes..][..self.strip_bytes]
     }
 
     pub fn strips_mut(&mut self) -> impl Iterator<Item = &mut [u8]> {
-        let (strips, strip_bytes) = (self.strips(), self.strip_bytes());
-        self.packed.chunks_exact_mut(strip_bytes).take(strips)
+        let strips = self.strips();
+        self.packed.chunks_exact_mut(self.strip_bytes).take(strips)
     }
 
     /// One row as `f32`, which is how a token finds its embedding.
@@ -117,13 +114,19 @@ impl Store {
 
     /// The next matrix, all zeros.
     pub fn take(&mut self, dtype: DType, rows: usize, cols: usize) -> Matrix {
-        Matrix { dtype, rows, cols, packed: self.0.take(packed_bytes(dtype, rows, cols)) }
+        Matrix {
+            dtype,
+            rows,
+            cols,
+            strip_bytes: STRIP * dtype.bytes(cols),
+            packed: self.0.take(packed_bytes(dtype, rows, cols)),
+        }
     }
 
     /// Copies `tensor` in, and lets go of its place in the mapped file.
     pub fn pack(&mut self, tensor: &Tensor, pool: &mut Pool, progress: &mut Progress) -> Result<Matrix> {
         let mut matrix = self.take(tensor.dtype, tensor.rows, tensor.cols);
-        let strip_bytes = matrix.strip_bytes();
+        let strip_bytes = matrix.strip_bytes;
         let packed = Disjoint::new(&mut matrix.packed);
         let zeros = vec![0; tensor.row_bytes()];
         for run in tensor.runs(STRIP) {

@@ -91,9 +91,18 @@ pub fn apply_to_embedding<S: Simd>(s: S, table: &Linear, token: usize, embedding
     }
 }
 
+#[inline(always)]
 fn apply_one<S: Simd>(s: S, added: &Added<Matrix, Vec<f32>>, strip: usize, reduced: Reduced, sums: &mut [Sums]) {
-    let (t, b) = (added.scale, &added.term.b);
-    low_rank::expand(s, b.strip(strip), reduced, t, sums);
+    low_rank::expand(s, added.term.b.strip(strip), reduced, added.scale, sums);
+    if added.term.bias.is_some() || added.dora.is_some() {
+        finish(added, strip, sums);
+    }
+}
+
+/// Adds a term's bias, and applies a DoRA's gains.
+#[inline(never)]
+fn finish(added: &Added<Matrix, Vec<f32>>, strip: usize, sums: &mut [Sums]) {
+    let t = added.scale;
     let part = |values: &[f32]| {
         let mut part = Sums::default();
         part.add(&values[strip * STRIP..]);
