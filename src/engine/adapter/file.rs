@@ -15,8 +15,9 @@ use crate::{os, text_file, units};
 const CONFIG: &str = "adapter_config.json";
 const WEIGHTS: &str = "adapter_model.safetensors";
 const MAX_CONFIG_BYTES: u64 = 1 << 20;
-/// Takes in a model's header with its vocabulary too, so that one can be told from an adapter.
 const MAX_HEADER_BYTES: u64 = 32 << 20;
+/// Enough for a GGUF file's general keys, which come first. Listing a folder of models reads no more of each.
+const GLANCE_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
@@ -57,6 +58,13 @@ impl File {
         let [weights, config] = paths_of(path);
         if path.is_dir() {
             check_folder(path, &weights, &config)?;
+        }
+        if extent == Extent::Header {
+            let start = Mapping::copy(&weights, |_, _| Ok(GLANCE_BYTES), cancel)?;
+            let says_adapter = || start[..GLANCE_BYTES as usize].windows(7).any(|text| text == b"adapter");
+            if start.starts_with(gguf::MAGIC) && start.len() as u64 > GLANCE_BYTES && !says_adapter() {
+                bail!("is a model, not a LoRA adapter.");
+            }
         }
         let bytes = Mapping::copy(&weights, |start, size| wanted(extent, start, size), cancel)?;
         Self::parse(bytes, || config.is_file().then(|| text_file::read(&config, MAX_CONFIG_BYTES)).transpose())

@@ -34,7 +34,10 @@ impl File {
                 bail!("is damaged: its tensor {name} holds NaN or runaway values. Its training may have diverged.");
             }
         }
-        slots.iter().zip(self.plan.modules.values()).map(|(&slot, module)| self.change(slot, module, spec)).collect()
+        // In the order in which a forward pass reads them.
+        let mut modules: Vec<_> = slots.iter().zip(self.plan.modules.values()).collect();
+        modules.sort_by_key(|(slot, _)| slot.index());
+        modules.into_iter().map(|(&slot, module)| self.change(slot, module, spec)).collect()
     }
 
     fn change(&self, slot: Slot, module: &Module, spec: &Spec) -> Result<Change> {

@@ -31,7 +31,7 @@ fn after_typing_only_the_last_token_is_left_and_the_answer_is_the_same() {
     let [driver, cold] = [(); 2].map(|()| Driver::loaded(options("models/llama")));
     [&driver, &cold].into_iter().for_each(|driver| driver.adapt(&[adapter("llama-all", 1.0)]));
     let drafts = (0..=DRAFT.len()).map(|len| &DRAFT[..len]).chain([&DRAFT[..40], "Another thought", DRAFT]);
-    let usage = drafts.map(|draft| read(&driver, draft)).last().unwrap();
+    let usage = drafts.fold(CacheUsage::default(), |_, draft| read(&driver, draft));
     assert_eq!(usage.held_tokens, usage.active_tokens, "earlier drafts must not stay in the cache");
     let (Answer { prefill, .. }, answer) = driver.answer(asking(DRAFT));
     assert_eq!(prefill.cached_tokens, prefill.prompt_tokens - 1);

@@ -29,6 +29,11 @@ impl Matrix {
         self.rows.div_ceil(STRIP)
     }
 
+    /// Rows up to the end of the last strip.
+    pub fn padded_rows(&self) -> usize {
+        self.strips() * STRIP
+    }
+
     pub fn bytes(&self) -> usize {
         self.packed.len()
     }

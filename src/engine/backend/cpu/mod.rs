@@ -95,7 +95,13 @@ impl<S: Simd> Backend for Cpu<S> {
         self.attention.begin(batch);
         for (row, out) in batch.rows.iter().zip(self.stream.of(batch).chunks_exact_mut(self.spec.width)) {
             table.matrix.row(row.token as usize, out);
-            terms::apply_to_embedding(self.projector.simd, table, row.token as usize, out);
+            terms::add_to_embedding(
+                self.projector.simd,
+                table,
+                row.token as usize,
+                bytemuck::cast_slice_mut(&mut self.hidden.arena),
+                out,
+            );
         }
         Ok(())
     }

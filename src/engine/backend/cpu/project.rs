@@ -2,12 +2,12 @@
 
 use super::MAX_ROWS;
 use super::kernels::activations::{self, BLOCK, Block, CHUNK, Input, Precision, WideBlock};
-use super::kernels::low_rank::Reduced;
+
 use super::kernels::{self, Sums, rows};
 use super::matrix::{Matrix, STRIP};
 use super::pool::{Disjoint, Pool};
 use super::simd::{Simd, vectorised};
-use super::terms;
+use super::terms::Parts;
 use crate::engine::format::Arena;
 use crate::engine::job::Cancel;
 use crate::engine::model;
@@ -38,7 +38,8 @@ pub struct Projector<S> {
     pub simd: S,
     pub pool: Pool,
     inputs: Inputs,
-    terms: terms::Scratch,
+    /// For [`Parts`].
+    parts: Arena,
     /// For each thread, `[2, MAX_ROWS]`
     sums: Vec<Vec<Sums>>,
 }
@@ -67,7 +68,7 @@ impl<S: Simd> Projector<S> {
             sums: vec![vec![Sums::default(); 2 * MAX_ROWS]; pool.threads()],
             pool,
             inputs,
-            terms: terms::Scratch::new()?,
+            parts: Arena::new(0)?,
         })
     }
 
@@ -79,47 +80,125 @@ impl<S: Simd> Projector<S> {
         outs: [&mut [f32]; N],
         write: Write,
     ) -> Result<()> {
-        let (s, outs) = (self.simd, outs.map(Disjoint::new));
-        let input = self.inputs.prepare(s, &mut self.pool, x, &linears);
-        let reduced = self.terms.reduce(s, &mut self.pool, linears, &input, x.cancel)?;
-        let strips = linears.iter().map(|linear| linear.matrix.strips()).sum();
-        self.pool.each_with(strips, &mut self.sums, |sums, mut strip| {
-            let mut which = 0;
-            while strip >= linears[which].matrix.strips() {
-                strip -= linears[which].matrix.strips();
-                which += 1;
-            }
-            if !x.cancel.is_set() {
-                let sums = &mut sums[..input.rows];
-                multiply(s, linears[which], strip, &input, reduced[which], sums);
-                // SAFETY: each task has its own strip.
-                unsafe { scatter(s, sums, &outs[which], linears[which].matrix.rows, strip, write) };
-            }
-        });
+        let (widths, outs) = (linears.map(|linear| linear.matrix.rows), outs.map(Disjoint::new));
+        let adapted = self.with_terms(
+            x,
+            linears,
+            #[inline(always)]
+            |row: usize, results: [&mut [f32]; N]| {
+                for ((out, width), result) in outs.iter().zip(widths).zip(results) {
+                    // SAFETY: each row is finished once.
+                    write.apply(unsafe { out.part(row * width, width) }, result);
+                }
+            },
+        )?;
+        if !adapted {
+            let (s, input) = (self.simd, self.inputs.prepare(self.simd, &mut self.pool, x, &linears));
+            self.pool.each_with(strips(&linears), &mut self.sums, |sums, task| {
+                let (sums, (which, strip)) = (&mut sums[..input.rows], locate(&linears, task));
+                if !x.cancel.is_set() {
+                    multiply(s, linears[which], strip, &input, sums);
+                    // SAFETY: each task has its own strip.
+                    unsafe { scatter(s, sums, &outs[which], widths[which], strip, write) };
+                }
+            });
+        }
         Ok(())
     }
 
     /// `out = silu(gate(x)) * up(x)`, with each strip's two products taken by the same thread.
     pub fn gated(&mut self, x: Rows, [gate, up]: &[Linear; 2], out: &mut [f32]) -> Result<()> {
-        let (s, out) = (self.simd, Disjoint::new(out));
-        let input = self.inputs.prepare(s, &mut self.pool, x, &[gate, up]);
-        let reduced = self.terms.reduce(s, &mut self.pool, [gate, up], &input, x.cancel)?;
-        self.pool.each_with(gate.matrix.strips(), &mut self.sums, |sums, strip| {
-            if !x.cancel.is_set() {
-                let (gates, ups) = sums[..2 * input.rows].split_at_mut(input.rows);
-                multiply(s, gate, strip, &input, reduced[0], gates);
-                multiply(s, up, strip, &input, reduced[1], ups);
-                vectorised!(s, {
-                    for (gate, up) in gates.iter_mut().zip(&*ups) {
-                        rows::gate(s, gate, up);
-                    }
-                });
-                // SAFETY: each task has its own strip.
-                unsafe { scatter(s, gates, &out, gate.matrix.rows, strip, Write::Set) };
-            }
-        });
+        let (s, width, out) = (self.simd, gate.matrix.rows, Disjoint::new(out));
+        let adapted = self.with_terms(
+            x,
+            [gate, up],
+            #[inline(always)]
+            |row: usize, [gates, ups]: [&mut [f32]; 2]| {
+                rows::gate(s, gates, ups);
+                // SAFETY: each row is finished once.
+                Write::Set.apply(unsafe { out.part(row * width, width) }, gates);
+            },
+        )?;
+        if !adapted {
+            let input = self.inputs.prepare(s, &mut self.pool, x, &[gate, up]);
+            self.pool.each_with(gate.matrix.strips(), &mut self.sums, |sums, strip| {
+                if !x.cancel.is_set() {
+                    let (gates, ups) = sums[..2 * input.rows].split_at_mut(input.rows);
+                    multiply(s, gate, strip, &input, gates);
+                    multiply(s, up, strip, &input, ups);
+                    vectorised!(s, rows::gate(s, bytemuck::cast_slice_mut(gates), bytemuck::cast_slice(ups)));
+                    // SAFETY: each task has its own strip.
+                    unsafe { scatter(s, gates, &out, width, strip, Write::Set) };
+                }
+            });
+        }
         Ok(())
     }
+
+    /// If any of `linears` has a term, hands `finish` each row's number and results. Returns whether it did.
+    fn with_terms<const N: usize>(
+        &mut self,
+        x: Rows,
+        linears: [&Linear; N],
+        finish: impl Fn(usize, [&mut [f32]; N]) + Sync,
+    ) -> Result<bool> {
+        let (s, rows) = (self.simd, x.values.len() / linears[0].matrix.cols);
+        let Some(parts) = Parts::new(&mut self.parts, linears, rows)? else { return Ok(false) };
+        let (input, term_tasks) = (self.inputs.prepare(s, &mut self.pool, x, &linears), parts.tasks());
+        // SAFETY: only the next job uses them.
+        let bases = unsafe { parts.bases() };
+        // The terms come first, so that the caller takes them: it has the input in its cache, and needs their results.
+        self.pool.each_with(term_tasks + strips(&linears), &mut self.sums, |sums, task| {
+            match task.checked_sub(term_tasks).map(|task| locate(&linears, task)) {
+                _ if x.cancel.is_set() => {}
+                // SAFETY: the pool runs each task once.
+                None => unsafe { parts.run(s, task, &input, sums) },
+                Some((which, strip)) => {
+                    let (matrix, sums) = (linears[which].matrix, &mut sums[..rows]);
+                    kernels::multiply(s, matrix.dtype, matrix.strip(strip), &input, sums);
+                    // SAFETY: each task has its own strip.
+                    unsafe { scatter(s, sums, &bases[which], matrix.padded_rows(), strip, Write::Set) };
+                }
+            }
+        });
+        self.pool.each(rows.div_ceil(PREPARE_ROWS), |task| {
+            vectorised!(s, {
+                for row in (0..rows).skip(task * PREPARE_ROWS).take(PREPARE_ROWS) {
+                    let mut results = [(); N].map(|()| <&mut [f32]>::default());
+                    for (which, result) in results.iter_mut().enumerate() {
+                        // SAFETY: the job above has ended, and each task has its own rows.
+                        *result = unsafe { parts.combine(which, row) };
+                    }
+                    finish(row, results);
+                }
+            });
+        });
+        Ok(true)
+    }
+}
+
+impl Write {
+    #[inline(always)]
+    fn apply(self, out: &mut [f32], values: &[f32]) {
+        match self {
+            Self::Set => out.copy_from_slice(&values[..out.len()]),
+            Self::Add => out.iter_mut().zip(values).for_each(|(out, value)| *out += value),
+        }
+    }
+}
+
+fn strips(linears: &[&Linear]) -> usize {
+    linears.iter().map(|linear| linear.matrix.strips()).sum()
+}
+
+/// Which of `linears` has strip number `strip` of them all, and the strip's number within it.
+fn locate(linears: &[&Linear], mut strip: usize) -> (usize, usize) {
+    let mut which = 0;
+    while strip >= linears[which].matrix.strips() {
+        strip -= linears[which].matrix.strips();
+        which += 1;
+    }
+    (which, strip)
 }
 
 impl Inputs {
@@ -162,11 +241,13 @@ impl Inputs {
     }
 }
 
-fn multiply<S: Simd>(s: S, linear: &Linear, strip: usize, input: &Input, reduced: Reduced, sums: &mut [Sums]) {
+fn multiply<S: Simd>(s: S, linear: &Linear, strip: usize, input: &Input, sums: &mut [Sums]) {
     kernels::multiply(s, linear.matrix.dtype, linear.matrix.strip(strip), input, sums);
-    terms::apply(s, linear, strip, reduced, sums);
+
     if let Some(bias) = linear.bias {
-        sums.iter_mut().for_each(|row| row.add(&bias[strip * STRIP..]));
+        for row in sums {
+            row.0.iter_mut().zip(&bias[strip * STRIP..]).for_each(|(sum, bias)| *sum += bias);
+        }
     }
 }
 
@@ -183,8 +264,7 @@ unsafe fn scatter<S: Simd>(s: S, sums: &[Sums], out: &Disjoint<f32>, width: usiz
             match (out.first_chunk_mut::<STRIP>(), write) {
                 (Some(whole), Write::Set) => *whole = *sums,
                 (Some(whole), Write::Add) => *whole = std::array::from_fn(|i| whole[i] + sums[i]),
-                (None, Write::Set) => out.copy_from_slice(&sums[..len]),
-                (None, Write::Add) => out.iter_mut().zip(sums).for_each(|(out, sum)| *out += sum),
+                (None, _) => write.apply(out, sums),
             }
         }
     });

@@ -1,121 +1,134 @@
-//! Adds adapters' terms to a product. `Ax` is a small job before the product's own; `B` is applied strip by strip,
-//! while the base's sums are still in the cache.
+//! Products that have adapters' terms.
+//!
+//! Each term's `B(Ax)` is one more task in the job of the base's strips, and the parts are put together afterwards.
+//! So a token waits at no further barrier, and a term's weights are read as one stream.
 
 use super::MAX_ROWS;
-use super::kernels::Sums;
 use super::kernels::activations::Input;
-use super::kernels::low_rank::{self, Reduced};
-use super::matrix::{Matrix, STRIP};
-use super::pool::{Disjoint, Pool};
+use super::kernels::{Sums, low_rank};
+use super::matrix::Matrix;
+use super::pool::Disjoint;
 use super::project::Linear;
-use super::simd::{Simd, vectorised};
+use super::simd::Simd;
 use crate::engine::format::Arena;
-use crate::engine::job::Cancel;
 use crate::engine::model::patch::{Added, MAX_RANK};
 use crate::error::Result;
 
-/// Columns of A in one task. A has few strips, so threads share it out by columns too.
-const SEGMENT: usize = 512;
+/// Rows in a term's task. A thread's scratch holds their `Ax`.
+const TASK_ROWS: usize = 2 * MAX_ROWS * size_of::<Sums>() / size_of::<[f32; MAX_RANK]>();
 
-/// `[strips of every A in a job, segments, rows]` of [`Sums`]
-pub struct Scratch(Arena);
+/// For each linear of a job: the base's product, then each term's. Each is `[rows, padded_rows]`.
+pub struct Parts<'a, const N: usize> {
+    linears: [&'a Linear<'a>; N],
+    /// Where each linear's parts start.
+    starts: [usize; N],
+    terms: [usize; N],
+    rows: usize,
+    values: Disjoint<'a, f32>,
+}
 
-impl Scratch {
-    pub fn new() -> Result<Self> {
-        Arena::new(0).map(Self)
-    }
-
-    /// `Ax` for every term of each of `linears`, one after the other.
-    pub fn reduce<S: Simd, const N: usize>(
-        &mut self,
-        s: S,
-        pool: &mut Pool,
-        linears: [&Linear; N],
-        input: &Input,
-        cancel: &Cancel,
-    ) -> Result<[Reduced<'_>; N]> {
-        let counts = linears.map(|linear| linear.terms().map(|added| added.term.a.strips()).sum::<usize>());
-        let (rows, segments) = (input.rows, input.cols.div_ceil(SEGMENT));
-        let (tasks, stride) = (counts.iter().sum::<usize>() * segments, segments * rows);
-        if tasks == 0 {
-            return Ok([Reduced { sums: &[], stride }; N]);
+impl<'a, const N: usize> Parts<'a, N> {
+    /// `None` if none of `linears` has a term.
+    pub fn new(arena: &'a mut Arena, linears: [&'a Linear<'a>; N], rows: usize) -> Result<Option<Self>> {
+        let (terms, mut width) = (linears.map(|linear| linear.terms().count()), 0);
+        if terms == [0; N] {
+            return Ok(None);
         }
+        let starts = std::array::from_fn(|which| {
+            let start = width * rows;
+            width += (1 + terms[which]) * linears[which].matrix.padded_rows();
+            start
+        });
         // Sized for any batch, so only the first pass after a swap can grow it.
-        if self.0.len() < tasks * MAX_ROWS * size_of::<Sums>() {
-            self.0 = Arena::new(tasks * MAX_ROWS * size_of::<Sums>())?;
+        if arena.len() < MAX_ROWS * width * size_of::<f32>() {
+            *arena = Arena::new(MAX_ROWS * width * size_of::<f32>())?;
         }
-        let sums = &mut bytemuck::cast_slice_mut::<u8, Sums>(&mut self.0)[..tasks * rows];
-        let parts = Disjoint::new(sums);
-        pool.each(tasks, |task| {
-            let factors = linears.iter().flat_map(|linear| linear.terms()).map(|added| &added.term.a);
-            let mut strips = factors.flat_map(|a| (0..a.strips()).map(move |strip| (a, strip)));
-            if let Some((a, strip)) = strips.nth(task / segments).filter(|_| !cancel.is_set()) {
-                let start = task % segments * SEGMENT;
-                // SAFETY: each task has its own part.
-                let out = unsafe { parts.part(task * rows, rows) };
-                low_rank::reduce(s, a.strip(strip), input, start..input.cols.min(start + SEGMENT), out);
-            }
-        });
-        vectorised!(s, {
-            for strip in sums.chunks_exact_mut(stride) {
-                let (totals, rest) = strip.split_at_mut(rows);
-                for segment in rest.chunks_exact(rows) {
-                    totals.iter_mut().zip(segment).for_each(|(total, part)| total.add(&part.0));
-                }
-            }
-        });
-        let mut rest = &*sums;
-        Ok(counts.map(|strips| Reduced { sums: rest.split_off(..strips * stride).unwrap_or_default(), stride }))
+        Ok(Some(Self { linears, starts, terms, rows, values: Disjoint::new(bytemuck::cast_slice_mut(arena)) }))
+    }
+
+    /// `count` rows from `first` of one part of a linear. Part 0 is the base's.
+    ///
+    /// # Safety
+    /// Nothing else may be using those rows.
+    #[allow(clippy::mut_from_ref)]
+    #[inline(always)]
+    unsafe fn rows(&self, which: usize, part: usize, first: usize, count: usize) -> &mut [f32] {
+        let width = self.linears[which].matrix.padded_rows();
+        // SAFETY: the caller has these rows alone.
+        unsafe { self.values.part(self.starts[which] + (part * self.rows + first) * width, count * width) }
+    }
+
+    /// Where the base's products go.
+    ///
+    /// # Safety
+    /// To be called once, and what it returns must be done with before [`Parts::combine`].
+    pub unsafe fn bases(&self) -> [Disjoint<'_, f32>; N] {
+        // SAFETY: terms' tasks use only the other parts.
+        std::array::from_fn(|which| Disjoint::new(unsafe { self.rows(which, 0, 0, self.rows) }))
+    }
+
+    pub fn tasks(&self) -> usize {
+        self.terms.iter().sum::<usize>() * self.rows.div_ceil(TASK_ROWS)
+    }
+
+    /// # Safety
+    /// Each of the [`Parts::tasks`] is to be run once.
+    pub unsafe fn run<S: Simd>(&self, s: S, task: usize, input: &Input, scratch: &mut [Sums]) {
+        let groups = self.rows.div_ceil(TASK_ROWS);
+        let mut all = (0..N).flat_map(|which| (1..).zip(self.linears[which].terms()).map(move |term| (which, term)));
+        let Some((which, (part, Added { term, .. }))) = all.nth(task / groups) else { return };
+        let first = task % groups * TASK_ROWS;
+        let (count, ranks) = (TASK_ROWS.min(self.rows - first), term.a.padded_rows());
+        let reduced = &mut bytemuck::cast_slice_mut(scratch)[..count * ranks];
+        low_rank::multiply(s, &term.a, &input.floats[first * input.cols..], input.cols, reduced);
+        // SAFETY: each task has its own rows of its own part.
+        low_rank::multiply(s, &term.b, reduced, ranks, unsafe { self.rows(which, part, first, count) });
+    }
+
+    /// One row of a linear's result, padded.
+    ///
+    /// # Safety
+    /// All the parts must have been written, and this is to be called once for a row.
+    #[allow(clippy::mut_from_ref)]
+    #[inline(always)]
+    pub unsafe fn combine(&self, which: usize, row: usize) -> &mut [f32] {
+        // SAFETY: the caller has this row of every part alone.
+        let part = |part| unsafe { self.rows(which, part, row, 1) };
+        let (y, linear) = (part(0), self.linears[which]);
+        for (index, added) in (1..).zip(linear.terms()) {
+            add_term(&added, part(index), y);
+        }
+        if let Some(bias) = linear.bias {
+            y.iter_mut().zip(bias).for_each(|(y, bias)| *y += bias);
+        }
+        y
     }
 }
 
-/// Applies `linear`'s terms to one strip of its sums.
-pub fn apply<S: Simd>(s: S, linear: &Linear, strip: usize, mut reduced: Reduced, sums: &mut [Sums]) {
-    for added in linear.terms() {
-        apply_one(s, &added, strip, reduced, sums);
-        reduced.sums = &reduced.sums[added.term.a.strips() * reduced.stride..];
-    }
-}
-
-/// Applies `table`'s terms to the embedding of `token`.
-pub fn apply_to_embedding<S: Simd>(s: S, table: &Linear, token: usize, embedding: &mut [f32]) {
+/// Applies `table`'s terms to the embedding of `token`. `scratch` is at least a padded row.
+pub fn add_to_embedding<S: Simd>(s: S, table: &Linear, token: usize, scratch: &mut [f32], embedding: &mut [f32]) {
     for added in table.terms() {
-        let mut column = [Sums::default(); MAX_RANK / STRIP];
-        added.term.a.row(token, &mut bytemuck::cast_slice_mut(&mut column)[..added.term.a.cols]);
-        for (strip, values) in embedding.chunks_mut(STRIP).enumerate() {
-            let mut sums = [Sums::default()];
-            sums[0].add(values);
-            apply_one(s, &added, strip, Reduced { sums: &column, stride: 1 }, &mut sums);
-            values.copy_from_slice(&sums[0].0[..values.len()]);
-        }
+        let (mut column, product) = ([0.0; MAX_RANK], &mut scratch[..added.term.b.padded_rows()]);
+        added.term.a.row(token, &mut column[..added.term.a.cols]);
+        low_rank::multiply(s, &added.term.b, &column, MAX_RANK, product);
+        add_term(&added, product, embedding);
     }
 }
 
+/// `product` is the term's `B(Ax)`.
 #[inline(always)]
-fn apply_one<S: Simd>(s: S, added: &Added<Matrix, Vec<f32>>, strip: usize, reduced: Reduced, sums: &mut [Sums]) {
-    low_rank::expand(s, added.term.b.strip(strip), reduced, added.scale, sums);
-    if added.term.bias.is_some() || added.dora.is_some() {
-        finish(added, strip, sums);
-    }
-}
-
-/// Adds a term's bias, and applies a DoRA's gains.
-#[inline(never)]
-fn finish(added: &Added<Matrix, Vec<f32>>, strip: usize, sums: &mut [Sums]) {
+fn add_term(added: &Added<Matrix, Vec<f32>>, product: &mut [f32], y: &mut [f32]) {
     let t = added.scale;
-    let part = |values: &[f32]| {
-        let mut part = Sums::default();
-        part.add(&values[strip * STRIP..]);
-        part.0
-    };
     if let Some(bias) = &added.term.bias {
-        let bias = part(bias).map(|x| x * t);
-        sums.iter_mut().for_each(|row| row.add(&bias));
+        product.iter_mut().zip(bias).for_each(|(product, bias)| *product += bias);
     }
+    y.iter_mut().zip(product).for_each(|(y, product)| *y += t * *product);
     if let Some(dora) = added.dora {
-        let (magnitude, [one, once, twice]) = (part(&dora.magnitude), dora.norm_squared.each_ref().map(|x| part(x)));
-        let norm = |i: usize| (one[i] + t * (once[i] + t * twice[i])).max(f32::MIN_POSITIVE).sqrt();
-        let gains: [f32; STRIP] = std::array::from_fn(|i| magnitude[i] / norm(i));
-        sums.iter_mut().for_each(|row| row.0.iter_mut().zip(gains).for_each(|(sum, gain)| *sum *= gain));
+        let [one, once, twice] = &dora.norm_squared;
+        for ((y, magnitude), (one, (once, twice))) in
+            y.iter_mut().zip(&dora.magnitude).zip(one.iter().zip(once.iter().zip(twice)))
+        {
+            *y *= magnitude / (one + t * (once + t * twice)).max(f32::MIN_POSITIVE).sqrt();
+        }
     }
 }

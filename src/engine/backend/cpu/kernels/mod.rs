@@ -27,12 +27,6 @@ use crate::engine::format::DType;
 pub struct Sums(pub [f32; STRIP]);
 
 impl Sums {
-    /// Adds the first 16 of `values`, or as many as there are.
-    #[inline(always)]
-    pub fn add(&mut self, values: &[f32]) {
-        self.0.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
-    }
-
     #[inline(always)]
     fn of<S: Simd>(s: S, [a, b]: [S::F; 2]) -> Self {
         Self(bytemuck::cast([s.lanes(a), s.lanes(b)]))

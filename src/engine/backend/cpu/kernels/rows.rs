@@ -1,6 +1,5 @@
 //! Operations along one row.
 
-use super::Sums;
 use crate::engine::backend::cpu::simd::{LANES, Simd};
 
 #[inline(always)]
@@ -26,10 +25,10 @@ pub fn rotate(head: &mut [f32], turns: &[f32], scale: f32) {
     }
 }
 
-/// `gate` becomes `silu(gate) * up`.
+/// `gate` becomes `silu(gate) * up`. Both are whole vectors.
 #[inline(always)]
-pub fn gate<S: Simd>(s: S, gate: &mut Sums, up: &Sums) {
-    for (gate, up) in gate.0.as_chunks_mut::<LANES>().0.iter_mut().zip(up.0.as_chunks::<LANES>().0) {
+pub fn gate<S: Simd>(s: S, gate: &mut [f32], up: &[f32]) {
+    for (gate, up) in gate.as_chunks_mut::<LANES>().0.iter_mut().zip(up.as_chunks::<LANES>().0) {
         let x = s.read(gate);
         let silu = s.div(x, s.add(s.splat(1.0), s.exp(s.mul(x, s.splat(-1.0)))));
         *gate = s.lanes(s.mul(silu, s.read(up)));

@@ -10,17 +10,18 @@ use rand_chacha::ChaCha8Rng;
 use super::activations::{self, BLOCK, Block, CHUNK, Input, Precision, WideBlock};
 use super::{Sums, rows};
 use crate::engine::backend::cpu::attend::Attention;
+use crate::engine::backend::cpu::factors;
 use crate::engine::backend::cpu::matrix::{STRIP, Store};
 use crate::engine::backend::cpu::pool::Pool;
+use crate::engine::backend::cpu::project::{Projector, Rows, Write};
 use crate::engine::backend::cpu::simd::{Portable, Simd, vectorised, with_best};
-use crate::engine::backend::cpu::{factors, terms};
 use crate::engine::backend::{Batch, Row};
 use crate::engine::format::{Arena, DType, Mapping, Tensor};
 use crate::engine::job::Cancel;
 use crate::engine::model::patch::{Patch, Stack, Term};
 use crate::engine::model::{self, Slot, Spec};
 use crate::engine::protocol::Stage;
-use crate::engine::testing::quiet;
+use crate::engine::testing::{fixture, quiet};
 
 macro_rules! on_each_instruction_set {
     ($check:ident) => {{
@@ -170,7 +171,7 @@ fn exp_halves_norms_and_gates_match_the_standard_library() {
         for x in (-870..870).map(|tenths| tenths as f32 / 10.0) {
             assert!((s.lanes(s.exp(s.splat(x)))[0] / x.exp() - 1.0).abs() < 5e-7, "exp {x}");
             let mut gate = Sums([x; STRIP]);
-            rows::gate(s, &mut gate, &Sums([3.0; STRIP]));
+            rows::gate(s, &mut gate.0, &[3.0; STRIP]);
             assert!((gate.0[9] - 3.0 * x / (1.0 + (-x).exp())).abs() < 1e-4, "gate {x}");
         }
         assert_eq!(s.lanes(s.exp(s.splat(f32::NEG_INFINITY))), [0.0; 8]);
@@ -254,8 +255,8 @@ fn paged_attention_matches_plain_attention_and_ignores_batching_and_threads() {
 fn stacked_terms_match_plain_arithmetic_in_any_batch() {
     fn check<S: Simd>(s: S) {
         let (rng, pool, cancel) = (&mut ChaCha8Rng::seed_from_u64(7), &mut Pool::new(3).unwrap(), Cancel::default());
-        // Several segments and strips of ranks, and each with a ragged end.
-        let (out, cols, rows) = (37, 1100, 7);
+        // Several tasks of rows and strips of ranks, and each with a ragged end.
+        let (out, cols, rows) = (37, 1100, 19);
         let kinds = [(DType::F32, 35, 0.5), (DType::BF16, 1, -2.0), (DType::F16, 16, 1.5)];
         let factors =
             kinds.map(|(dtype, rank, _)| [tensor(rng, dtype, rank, cols, None), tensor(rng, dtype, out, rank, None)]);
@@ -266,27 +267,25 @@ fn stacked_terms_match_plain_arithmetic_in_any_batch() {
         };
         let stack = Stack(factors.iter().zip(kinds).map(patches).collect());
         let matrix = Store::new([(DType::F16, out, cols)].into_iter()).unwrap().take(DType::F16, out, cols);
-        let (base, mut scratch) = (model::Linear { matrix, bias: None }, terms::Scratch::new().unwrap());
-        let linear = stack.linear(Slot::Embedding, &base);
+        let (base, spec) = (
+            model::Linear { matrix, bias: None },
+            crate::engine::inspect(&fixture("models/llama"), Default::default()).unwrap().spec,
+        );
+        let mut projector = Projector::new(s, Pool::new(3).unwrap(), &spec).unwrap();
         let mut added = |x: &[f32]| {
-            let input = Input { rows: x.len() / cols, cols, floats: x, blocks: &[], wide_blocks: &[] };
-            let [reduced] = scratch.reduce(s, pool, [&linear], &input, &cancel).unwrap();
-            let mut found = vec![Vec::new(); input.rows];
-            for strip in 0..base.matrix.strips() {
-                let mut sums = vec![Sums::default(); input.rows];
-                terms::apply(s, &linear, strip, reduced, &mut sums);
-                found.iter_mut().zip(sums).for_each(|(found, sums)| found.extend(sums.0));
-            }
+            let (mut found, x) =
+                (vec![f32::NAN; x.len() / cols * out], Rows { values: x, norm: None, cancel: &cancel });
+            projector.project(x, [&stack.linear(Slot::Embedding, &base)], [&mut found], Write::Set).unwrap();
             found
         };
         let x = floats(rng, rows * cols);
-        for (found, x) in added(&x).into_iter().zip(x.chunks(cols)) {
-            assert_eq!(found, added(x)[0]);
+        for (found, x) in added(&x).chunks(out).zip(x.chunks(cols)) {
+            assert_eq!(found, added(x));
             let times = |w: &Tensor, x: &[f32]| -> Vec<f32> {
                 w.to_f32().chunks(w.cols).map(|w| w.iter().zip(x).map(|(w, x)| w * x).sum()).collect()
             };
             let terms = factors.each_ref().map(|[a, b]| times(b, &times(a, x)));
-            for (at, found) in found[..out].iter().enumerate() {
+            for (at, found) in found.iter().enumerate() {
                 let plain: f32 =
                     terms.iter().zip(kinds).map(|(term, (_, _, strength))| 2.0 * strength * term[at]).sum();
                 assert!((found - plain).abs() < 2e-3, "{}: {found} for {plain}", S::NAME);
