@@ -105,7 +105,13 @@ impl<S: Simd> Backend for Cpu<S> {
         self.attention.begin(batch);
         for (row, out) in batch.rows.iter().zip(self.stream.of(batch).chunks_exact_mut(self.spec.width)) {
             table.matrix.row(row.token as usize, out);
-            terms::apply_to_embedding(self.projector.simd, table, row.token as usize, out);
+            terms::add_to_embedding(
+                self.projector.simd,
+                table,
+                row.token as usize,
+                bytemuck::cast_slice_mut(&mut self.hidden.arena),
+                out,
+            );
         }
         Ok(())
     }
@@ -150,13 +156,13 @@ impl<S: Simd> Backend for Cpu<S> {
     }
 
     fn take_adapter_time(&mut self) -> Duration {
-        self.projector.terms.take_time(self.projector.pool.threads())
+        std::mem::take(&mut self.projector.adapter_time)
     }
 
     fn scratch(&self) -> Option<Scratch> {
         let floats = self.qkv.iter().chain([&self.stream, &self.attended, &self.hidden]).map(|floats| &floats.arena);
         let all = || floats.clone().chain(self.projector.arenas()).chain([&self.attention.split]);
-        let (bytes, regrown) = (all().map(Arena::resident_bytes).sum(), self.projector.terms.regrown);
+        let (bytes, regrown) = (all().map(Arena::resident_bytes).sum(), self.projector.regrown);
         Some(Scratch { bytes, buffers: all().count(), regrown, ..Scratch::default() })
     }
 
