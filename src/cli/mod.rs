@@ -5,6 +5,7 @@ mod batch;
 mod batch_request;
 mod bench;
 mod chat;
+mod doctor;
 mod failure;
 mod input;
 mod interrupt;
@@ -55,6 +56,7 @@ enum Command {
     Tokenize(tokenize::Args),
     Bench(bench::Args),
     List(list::Args),
+    Doctor(doctor::Args),
 }
 
 impl Command {
@@ -65,7 +67,7 @@ impl Command {
             Self::Score(args) => &args.adapters.names,
             Self::Tokenize(args) => &args.adapters.names,
             Self::Bench(args) => &args.adapters.names,
-            Self::List(_) => &[],
+            Self::List(_) | Self::Doctor(_) => &[],
         }
     }
 }
@@ -90,14 +92,19 @@ fn dispatch(Cli { command, mut options }: Cli) -> Outcome {
     }
     let Some(command) = command else { return chat::start(options) };
     options.loading.adapters.names.extend_from_slice(command.adapters());
+    match command {
+        Command::Run(args) => run::start(args, prepare(options)?),
+        Command::Score(_) => score::start(&prepare(options)?),
+        Command::Tokenize(args) => tokenize::start(&args, &prepare(options)?),
+        Command::Bench(args) => bench::start(&args, prepare(options)?),
+        Command::List(_) => list::start(&prepare(options)?),
+        Command::Doctor(args) => doctor::start(&args, &options),
+    }
+}
+
+fn prepare(options: Options) -> Outcome<Setup> {
     let setup = Setup::load(options)?;
     interrupt::watch();
     crate::runtime::guard_mapped_files();
-    match command {
-        Command::Run(args) => run::start(args, setup),
-        Command::Score(_) => score::start(&setup),
-        Command::Tokenize(args) => tokenize::start(&args, &setup),
-        Command::Bench(args) => bench::start(&args, setup),
-        Command::List(_) => list::start(&setup),
-    }
+    Ok(setup)
 }

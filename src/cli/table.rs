@@ -17,8 +17,15 @@ pub struct Row<const N: usize> {
 }
 
 /// Control characters are made visible in a pipe too, since a line feed in a name would pass for another row.
+pub fn one_line(text: &str) -> String {
+    text.chars().map(printable::char).collect()
+}
+
+pub fn or_unknown(cell: Option<String>) -> String {
+    cell.unwrap_or_else(|| "n/a".to_owned())
+}
+
 pub fn draw<const N: usize>(columns: [(&str, Align); N], rows: impl IntoIterator<Item = Row<N>>) -> String {
-    let one_line = |text: &str| text.chars().map(printable::char).collect::<String>();
     let width = |text: &str| Span::raw(text).width();
     let titles = Row { cells: columns.map(|(title, _)| title.to_owned()), remark: None };
     let shown = |row: Row<N>| Row { cells: row.cells.map(|cell| one_line(&cell)), ..row };

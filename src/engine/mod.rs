@@ -36,6 +36,12 @@ pub fn check_config(json: &str) -> Result<()> {
     model::describe_config(&config).map(drop)
 }
 
+/// The instruction set that the CPU back end uses on this processor.
+pub fn kernels() -> &'static str {
+    use backend::cpu::simd::{Simd, with_best};
+    with_best!(simd => simd.name())
+}
+
 /// The tokens of `prompt`, without loading weights. `bare` adds no special tokens to a raw prompt.
 pub fn tokenize(path: &Path, template: Option<&Path>, prompt: &Prompt, bare: bool) -> Result<Tokenized> {
     text::Text::load(&format::Source::open(path)?, path, template)?.tokenize(prompt, bare)

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sample {
     /// This process's resident memory.
@@ -25,7 +27,7 @@ pub struct Sample {
 
 /// The counts are of the cores that this process may use, under its affinity and its container's quota.
 /// They are 0 until the processor has been read.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Cpu {
     pub name: Option<String>,
     pub physical_cores: usize,
@@ -51,7 +53,7 @@ impl Gpus {
 }
 
 /// Each value can be unsupported on its own, as under WSL or with unified memory.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Gpu {
     pub name: Option<String>,
     /// CUDA orders its devices otherwise than NVML, so only this or `pci` tells which one is meant.

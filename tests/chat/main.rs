@@ -3,10 +3,14 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod conversation;
+mod driver;
 mod home;
 #[path = "../support/hub.rs"]
 mod hub;
 mod models;
+#[cfg(target_os = "linux")]
+#[path = "../support/nvml.rs"]
+mod nvml;
 mod screen;
 mod specialists;
 mod terminal;

@@ -4,12 +4,16 @@
 
 mod batch;
 mod config;
+mod doctor;
 mod download;
 mod home;
 #[path = "../support/hub.rs"]
 mod hub;
 mod library;
 mod list;
+#[cfg(target_os = "linux")]
+#[path = "../support/nvml.rs"]
+mod nvml;
 mod run;
 mod specialists;
 mod switching;

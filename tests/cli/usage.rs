@@ -2,7 +2,7 @@ use crate::home::{Home, LLAMA, assert_has};
 
 #[test]
 fn every_help_page_has_examples() {
-    for command in [&[][..], &["run"], &["score"], &["tokenize"], &["bench"], &["list"]] {
+    for command in [&[][..], &["run"], &["score"], &["tokenize"], &["bench"], &["list"], &["doctor"]] {
         let help = Home::new().run(&[command, &["--help"]].concat()).ok();
         assert_has(&help.stdout, &["Examples:", "--model", &format!("sconce {}", command.concat())]);
     }

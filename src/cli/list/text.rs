@@ -3,7 +3,7 @@
 use super::report::{Adapter, Model, Report};
 use crate::cli::output::shorten;
 use crate::cli::table::Align::{Left, Right};
-use crate::cli::table::{self, Row};
+use crate::cli::table::{self, Row, or_unknown};
 use crate::config::Folders;
 use crate::library::{STARTER, STARTER_BYTES};
 use crate::{printable, units};
@@ -61,10 +61,6 @@ fn specialist(adapter: &Adapter) -> Row<6> {
     ];
     let problem = adapter.error.as_ref().or(adapter.reason.as_ref());
     Row { cells: cells.map(or_unknown), remark: problem.map(|problem| format!("{}: {problem}", adapter.name)) }
-}
-
-fn or_unknown(cell: Option<String>) -> String {
-    cell.unwrap_or_else(|| "n/a".to_owned())
 }
 
 fn in_brief(description: &str) -> String {

@@ -1,7 +1,15 @@
 //! What the operating system says about this process and its machine.
 #![allow(unsafe_code)]
 
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+mod cgroup;
+mod linux;
+mod probe;
+
+use std::path::Path;
+
+use sysinfo::System;
+
+pub use probe::{Probe, refresh_own_process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Memory {
@@ -19,29 +27,42 @@ impl Memory {
 
 /// The machine's memory, or the container's where that is less.
 pub fn memory() -> Option<Memory> {
-    let mut system = System::new().ok()?;
-    system.refresh_memory();
-    let (total, available) = (system.total_memory(), system.available_memory());
-    // A cgroup counts file cache as used, though it is given back on demand; `rss` leaves it out.
-    let limit = system.cgroup_limits().filter(|limit| limit.total_memory < total);
-    (total > 0).then(|| Memory {
-        total_bytes: limit.as_ref().map_or(total, |limit| limit.total_memory),
-        available_bytes: limit.map_or(available, |limit| available.min(limit.total_memory.saturating_sub(limit.rss))),
-    })
+    Some(Probe::new()?.memory()?.usable)
+}
+
+/// The memory that this process has resident.
+pub fn resident_bytes() -> Option<u64> {
+    Probe::new()?.resident_bytes()
+}
+
+/// Hardware threads that this process may use, under its affinity and its container's quota.
+pub fn logical_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// Physical cores that this process may use. Two threads on one core only slow each other down.
 pub fn cores() -> usize {
-    let allowed = std::thread::available_parallelism().map_or(1, usize::from);
-    System::physical_core_count().map_or(allowed, |physical| physical.clamp(1, allowed))
+    let physical = linux::cores(Path::new("/")).or_else(|| System::physical_core_count().ok());
+    physical.unwrap_or(usize::MAX).clamp(1, logical_cores())
 }
 
-/// The memory that this process has resident. Reads no other process, which would be slow.
-pub fn resident_bytes() -> Option<u64> {
-    let (mut system, pid) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
-    let memory_only = ProcessRefreshKind::nothing().without_tasks().with_memory();
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, memory_only);
-    Some(system.process(pid)?.memory())
+/// This process's id as drivers report it, which cannot be known inside a container.
+pub fn host_pid() -> Option<u32> {
+    // The kernel gives its first namespace this fixed number.
+    let is_first = || std::fs::read_link("/proc/self/ns/pid").is_ok_and(|name| name == Path::new("pid:[4026531836]"));
+    (!cfg!(target_os = "linux") || is_first()).then(std::process::id)
+}
+
+/// Pages that have gone to or come from swap since the machine started. Only Linux counts them.
+pub fn swapped_pages() -> Option<u64> {
+    linux::swapped_pages(Path::new("/"))
+}
+
+/// Has Linux end this process, and no other, if memory runs out.
+pub fn be_killed_first() {
+    if cfg!(target_os = "linux") {
+        let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+    }
 }
 
 /// The most memory that this process has had resident.
@@ -49,9 +70,7 @@ pub fn peak_rss_bytes() -> Option<u64> {
     // `getrusage` on Linux also counts the parent's memory from before `exec`.
     #[cfg(target_os = "linux")]
     {
-        let status = std::fs::read_to_string("/proc/self/status").ok()?;
-        let value = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-        Some(value.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+        Some(linux::number(&linux::read("/proc/self/status")?, "VmHWM:")? * 1024)
     }
     #[cfg(target_os = "macos")]
     {

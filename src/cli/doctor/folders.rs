@@ -1,0 +1,52 @@
+//! Finds out whether sconce can write to its folders, and leaves nothing behind in them.
+
+use std::io;
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::config::Folders;
+
+#[derive(Serialize)]
+pub struct Folder {
+    pub name: &'static str,
+    pub path: String,
+    pub exists: bool,
+    /// For a missing folder, whether it could be made.
+    pub writable: bool,
+    #[serde(skip)]
+    problem: Option<String>,
+}
+
+pub fn check(folders: &Folders) -> Vec<Folder> {
+    let Folders { config_file, models, adapters, themes, cache, state, hub } = folders;
+    let named: [(_, &Path); 7] = [
+        ("config", config_file.parent().unwrap_or(config_file)),
+        ("models", models),
+        ("adapters", adapters),
+        ("themes", themes),
+        ("cache", cache),
+        ("state", state),
+        ("downloads", hub),
+    ];
+    let check = |(name, path): (_, &Path)| {
+        let problem = problem(path, if name == "downloads" { "HF_HUB_CACHE" } else { "SCONCE_HOME" });
+        Folder { name, path: path.display().to_string(), exists: path.is_dir(), writable: problem.is_none(), problem }
+    };
+    named.map(check).into()
+}
+
+/// One for each cause, however many folders it affects.
+pub fn problems(folders: &[Folder]) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    folders.iter().filter_map(|folder| folder.problem.clone()).filter(|problem| seen.insert(problem.clone())).collect()
+}
+
+/// `variable` is the one that moves the folder.
+fn problem(path: &Path, variable: &str) -> Option<String> {
+    let nearest = path.ancestors().find(|folder| folder.symlink_metadata().is_ok()).unwrap_or(path);
+    // Permissions do not tell of a read-only mount, so a file is really made.
+    let made = if nearest.is_dir() { tempfile::tempfile_in(nearest) } else { Err(io::ErrorKind::NotADirectory.into()) };
+    let (nearest, cause) = (nearest.display(), made.err()?.kind());
+    Some(format!("{nearest} cannot be written to: {cause}. Repair it, or set {variable} to another folder."))
+}

@@ -1,0 +1,73 @@
+//! `sconce doctor`: the machine, the folders, and what is wrong with them or with the config.
+
+mod folders;
+mod report;
+mod text;
+
+use std::time::Duration;
+
+use super::failure::Outcome;
+use super::options::{Options, count};
+use super::{interrupt, output};
+use crate::config::{Folders, MAX_THREADS, Settings};
+use crate::error::{Error, Result};
+use crate::monitor::{self, Gpus};
+use crate::theme::{Depth, Theme};
+use crate::{engine, os};
+use report::Report;
+
+const EXAMPLES: &str = "\
+Examples:
+  sconce doctor
+  sconce doctor --json";
+
+/// A driver that has gone to sleep takes a few seconds to start.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Show the processor, memory, GPUs and folders, and any problem with them or the config
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[arg(long = monitor::BANDWIDTH_FLAG, hide = true, value_parser = count(1, MAX_THREADS as u64))]
+    bandwidth_threads: Option<usize>,
+}
+
+pub fn start(args: &Args, options: &Options) -> Outcome {
+    if let Some(threads) = args.bandwidth_threads {
+        os::be_killed_first();
+        return output::json(&engine::measure_bandwidth(threads)?);
+    }
+    interrupt::watch();
+    let threads = options.loading.threads;
+    let mut report = interrupt::aside(move || examine(threads))?;
+    // Last, so that its work does not show in the sample.
+    match monitor::bandwidth_aside(os::cores().min(MAX_THREADS), interrupt::pressed) {
+        Ok(gb_s) => report.memory.bandwidth_gb_s = Some(gb_s),
+        Err(Error::Cancelled) => return Err(Error::Cancelled.into()),
+        Err(error) => report.problems.push(error.to_string()),
+    }
+    if options.json { output::json(&report) } else { output::text(&text::draw(&report)) }
+}
+
+fn examine(mut threads: Option<usize>) -> Result<Report> {
+    let (mut problems, mut checked) = (Vec::new(), Vec::new());
+    match Folders::from_environment() {
+        Ok(folders) => {
+            let (settings, mistakes) = Settings::load(&folders.config_file)
+                .or_else(|error| Settings::defaults().map(|defaults| (defaults, vec![error.to_string()])))?;
+            threads = threads.or(settings.threads);
+            checked = folders::check(&folders);
+            problems.extend(mistakes);
+            problems.extend(Theme::load(&settings.theme, &folders.themes, Depth::Full).1);
+            problems.extend(folders::problems(&checked));
+        }
+        Err(error) => problems.push(error.to_string()),
+    }
+    let sample = monitor::sample_once(PATIENCE);
+    if sample.gpus == Gpus::Unknown {
+        let seconds = PATIENCE.as_secs();
+        problems.push(format!("The NVIDIA driver did not answer in {seconds} seconds. See whether `nvidia-smi` does."));
+    }
+    problems.extend(monitor::problems(&sample, threads));
+    Ok(Report::new(&sample, checked, problems))
+}
