@@ -25,7 +25,7 @@ struct Document<'a> {
 pub fn write(record: &Record, to: &str, folder: &Path) -> Result<PathBuf> {
     let (named, lower) = (expand_home(Path::new(to)), to.to_lowercase());
     let is_csv = lower == "csv" || lower.ends_with(".csv");
-    let now = jiff::Zoned::now();
+    let now = jiff::ZonedDateTime::now();
     let elapsed = record.origin.map(|origin| origin.elapsed()).unwrap_or_default();
     let started = format!("{:.3}", now.timestamp().checked_sub(elapsed).unwrap_or(now.timestamp()));
     let document = serde_json::to_value(Document { version: VERSION, started, record });
