@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod conversation;
+mod dashboard;
 mod driver;
 mod home;
 #[path = "../support/hub.rs"]

@@ -59,7 +59,7 @@ impl Grid {
     /// Three rows of panels, with one edge running through them all.
     fn tile(&mut self, mut area: Rect, has_gpus: bool, answers: usize) {
         let left = part(area.width, if area.width < 100 { 55 } else { 60 });
-        let most = part(area.height, 28).max(BOTTOM_ROWS);
+        let most = part(area.height, if has_gpus && area.height > 20 { 30 } else { 28 }).max(BOTTOM_ROWS);
         let bottom = match area.height {
             rows if rows + 1 < TOP_ROWS + MIDDLE_ROWS + BOTTOM_ROWS => 0,
             _ if has_gpus => most,
@@ -72,7 +72,7 @@ impl Grid {
         };
         let [speed, why] = split(take_top(&mut area, top), left);
         let [beside_memory, memory] = split(take_top(&mut area, upper - top), left);
-        let [cache, cpu] = split(beside_memory, part(left, 62));
+        let [cache, cpu] = split(beside_memory, part(left, if left < 60 { 66 } else { 62 }));
         let [table, gpu] = split(area, if has_gpus { left } else { area.width });
         let panels = [Speed, Why, Cache, Cpu, Memory, Answers, Gpu].into_iter();
         self.panels = panels.zip([speed, why, cache, cpu, memory, table, gpu]).collect();

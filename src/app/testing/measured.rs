@@ -32,7 +32,7 @@ pub fn machine(gpus: usize) -> Sample {
         own_cpu: Some(0.0),
         cpu: Cpu { name: Some("AMD Ryzen 3 3200G".into()), physical_cores: 4, ..Cpu::default() }.into(),
         gpus: if gpus == 0 {
-            Gpus::Absent("no NVIDIA driver".into())
+            Gpus::Absent("no NVIDIA driver found".into())
         } else {
             Gpus::Found((0..gpus).map(gpu).collect())
         },
@@ -90,7 +90,7 @@ impl Chat {
             let prefill = Prefill { cached_tokens: [0, 212, 100][turn], ..done.prefill };
             chat.send("Total sales per month?").engine(Prefilled(prefill));
             for step in 0..24 {
-                chat.decode(15 + step % 5 + turn as u64, 30).token("month, ", 0);
+                chat.decode(15 + step % 5 + turn as u64, 30);
                 sample(&mut chat, 1.0);
             }
             if turn < 2 {
@@ -112,7 +112,9 @@ impl Chat {
         let gap = Duration::from_millis(gap_ms);
         let part = |permille: u32| gap * steps * permille / 1000;
         let bytes = |mib: u64| (mib << 20) * u64::from(steps);
-        self.now += gap * steps;
+        for step in 0..steps {
+            self.token(if step == 0 { "month, " } else { "" }, gap_ms);
+        }
         self.engine(Engine::Profile(Profile {
             gaps: vec![gap; steps as usize],
             split: Split {

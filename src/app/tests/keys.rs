@@ -73,8 +73,9 @@ fn on_a_small_screen_the_help_scrolls_to_its_end() {
 
 #[test]
 fn the_manual_names_every_key_and_command() {
-    let manual = include_str!("../../../docs/chat.md");
-    for binding in action::CHAT.iter().chain(action::MOVING_AND_EDITING).chain(action::PICKER) {
+    let manual = [include_str!("../../../docs/chat.md"), include_str!("../../../docs/dashboard.md")].concat();
+    for binding in action::CHAT.iter().chain(action::MOVING_AND_EDITING).chain(action::PICKER).chain(action::DASHBOARD)
+    {
         for name in binding.keys.first().map(ToString::to_string).into_iter().chain(binding.command.map(String::from)) {
             assert!(manual.contains(&name), "{name}");
         }

@@ -1,5 +1,5 @@
-use crate::app::testing::{Chat, EXAMPLE, flatten};
 use crate::app::Effect;
+use crate::app::testing::{Chat, EXAMPLE, flatten};
 use crate::engine::protocol::{self, CacheUsage, Command};
 
 fn read(chat: &mut Chat) -> Vec<String> {

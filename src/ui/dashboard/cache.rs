@@ -69,7 +69,7 @@ impl Board<'_> {
             rows if rows.len() == 1 || inner.height >= 6 => rows,
             _ => {
                 let tight = |&(_, glyph, name): &(_, char, &'static str)| {
-                    Line::new(glyph.to_string(), theme.text).and(name, theme.muted)
+                    Line::new(glyph.to_string(), theme.text).and(name.replace("in use", "used"), theme.muted)
                 };
                 vec![Row::new(1, Line::fitting(STATES.iter().map(tight), &self.label(" "), columns.into()))]
             }

@@ -7,8 +7,8 @@ use super::graph::{Graph, Scale};
 use super::pieces::Row;
 use crate::app::figures::{self, UNAVAILABLE, or_unavailable};
 use crate::monitor::{Gpu, Gpus};
+use crate::ui::chart;
 use crate::ui::line::Line;
-use crate::ui::{chart, readings};
 use crate::units;
 
 const CARD_COLUMNS: u16 = 34;
@@ -19,7 +19,7 @@ const CARD_ROWS: u16 = 5;
 impl Board<'_> {
     pub fn no_gpu(&mut self, area: Rect) {
         let words = match &self.view.meters.machine.gpus {
-            Gpus::Absent(reason) => format!("{}: {reason}", readings::NO_GPU),
+            Gpus::Absent(reason) => reason.clone(),
             _ => format!("{UNAVAILABLE}: the driver has not answered"),
         };
         Line::new("GPU  ", self.theme.assistant).and(words, self.theme.muted).draw(area, self.cells);

@@ -78,10 +78,10 @@ impl Board<'_> {
         let heights: Vec<_> = points.iter().map(|point| point.map_or(0, height)).collect();
         for row in 0..rows {
             let y = if hanging { area.y + row as u16 } else { area.bottom() - 1 - row as u16 };
-            // A label gives the value at the far edge of its row.
             let share = (row + 1) as f64 / rows as f64;
-            let is_tick = row + 1 == rows || rows >= 4 && row + 1 == rows / 2;
-            let label = peak.filter(|_| is_tick).map(|_| graph.scale.label(top * share));
+            let value =
+                if row + 1 == rows { Some(top) } else { (rows >= 4 && row == (rows - 1) / 2).then_some(top / 2.0) };
+            let label = peak.and(value).map(|value| graph.scale.label(value));
             self.tick(label, Rect { y, height: 1, ..area });
             let style = graph.ramp.at(share);
             for (x, pair) in (plot.x..).zip(heights.chunks_exact(2)) {

@@ -71,12 +71,12 @@ impl Board<'_> {
         let each = |bytes: u64| decoding.per_token(bytes as f64).map(|bytes| bytes as u64);
         let label = if columns >= 40 { format!("{:LABEL_COLUMNS$}", "token reads") } else { "token reads ".into() };
         let left = self.label(label).and(or_unavailable(each(read.bytes()).map(units::bytes)), self.theme.key);
-        let parts = [("kv", read.kv_bytes), ("lora", read.adapter_bytes), ("weights", read.weight_bytes)];
-        let parts = parts
-            .into_iter()
-            .filter(|part| part.1 > 0)
-            .map(|(name, bytes)| self.figure(name, each(bytes).map(figures::size)));
         let room = columns.saturating_sub(left.width() as u16 + 2);
+        let parts = [("weights", read.weight_bytes), ("kv", read.kv_bytes), ("lora", read.adapter_bytes)];
+        let part = |(name, bytes)| {
+            each(bytes).filter(|&bytes| bytes > 0).map(|bytes| self.figure(name, Some(figures::size(bytes))))
+        };
+        let parts = parts.into_iter().filter_map(part).filter(|part| part.width() <= room.into());
         Row { rank: 1, left, right: self.listed(parts, room) }
     }
 
@@ -140,8 +140,13 @@ impl Board<'_> {
             (if usize::from(area.width) >= LABEL_COLUMNS + times.len() { LABEL_COLUMNS } else { 7 }, peak)
         };
         let plot = line::indent(area, margin);
-        let columns: Vec<_> = chart::averaged(&times, plot.width.into()).collect();
-        let pitch = usize::from(plot.width) / columns.len();
+        let mut columns: Vec<_> = chart::averaged(&times, plot.width.into()).collect();
+        let width = usize::from(plot.width);
+        // With no room for gaps between the layers, they are stretched to the edge.
+        if width < 2 * columns.len() {
+            columns = (0..width).map(|x| columns[x * columns.len() / width]).collect();
+        }
+        let pitch = width / columns.len().max(1);
         for (row, area) in area.rows().rev().enumerate() {
             let rows = f64::from(plot.height);
             if is_chart {
