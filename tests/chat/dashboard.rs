@@ -35,7 +35,7 @@ fn the_history_is_exported_and_no_file_is_overwritten() {
     assert_eq!([&json["version"], &json["answers"][0]["completion_tokens"]], [1, 6]);
     assert!(json["answers"][0]["token_ms"]["attention"].as_f64().unwrap() > 0.0);
 
-    terminal.send("/export-history ./mine.csv").wait_for("/mine.csv");
+    terminal.send("/export-history mine.csv").wait_for("/mine.csv");
     let csv = std::fs::read_to_string(home.path("mine.csv")).unwrap();
     assert!(csv.lines().last().unwrap().starts_with("1,\"answer\","), "{csv}");
     terminal.send("/export-history mine.csv").wait_for("exists already");

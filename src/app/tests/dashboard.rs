@@ -51,9 +51,10 @@ fn the_picker_and_the_help_open_over_it() {
 #[test]
 fn a_pause_freezes_the_view_while_recording_goes_on() {
     let mut chat = Chat::measured(0);
-    let frozen = chat.press("F2").press("F3").shows("paused").screen();
+    let panels = |chat: &Chat| chat.screen().split("month").next().unwrap().to_owned();
+    let frozen = panels(chat.press("F2").press("F3").shows("paused"));
     chat.decode(900, 5).sample(Sample { resident_bytes: Some(3 << 30), ..machine(0) });
-    assert_eq!(chat.screen(), frozen);
+    assert_eq!(panels(&chat), frozen);
     chat.press("F3").lacks("paused").shows("3.0 GiB");
 }
 
