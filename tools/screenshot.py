@@ -74,11 +74,14 @@ def draw_shape(draw: Any, symbol: str, x: int, y: int, ink: Colour, paper: Colou
         for bit, (column, row) in enumerate(BRAILLE_DOTS):
             if code >> bit & 1:
                 left, top = x + column * centre + 1, y + row * HEIGHT // 4 + 1
-                draw.ellipse((left, top, left + centre - 3, top + centre - 3), fill=ink)
+                draw.rounded_rectangle((left, top, left + centre - 3, top + centre - 3), radius=2, fill=ink)
     elif 0x2581 <= code <= 0x2588:
         box(0, HEIGHT - HEIGHT * (code - 0x2580) // 8, WIDTH, HEIGHT)
     elif 0x2589 <= code <= 0x258F:
         box(0, 0, WIDTH * (0x2590 - code) // 8, HEIGHT)
+    elif symbol in "■□":
+        square = (x + 2, y + middle - centre + 2, x + WIDTH - 3, y + middle + centre - 3)
+        draw.rectangle(square, fill=ink if symbol == "■" else None, outline=ink, width=STROKE)
     elif symbol in SHADES:
         box(0, 0, WIDTH, HEIGHT, mix(ink, paper, SHADES[symbol]))
     elif symbol in LINES:

@@ -18,7 +18,11 @@ pub fn speed(tok_s: f64) -> String {
 
 /// Without its unit.
 pub fn rate(value: f64) -> String {
-    if value < 99.95 { format!("{value:.1}") } else { units::count(value.round() as usize) }
+    match value {
+        ..0.995 => format!("{value:.2}"),
+        ..99.95 => format!("{value:.1}"),
+        _ => units::count(value.round() as usize),
+    }
 }
 
 /// [`units::bytes`] where room is short: `369M`.

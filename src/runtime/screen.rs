@@ -8,6 +8,7 @@ use std::fmt::Write;
 use ratatui::buffer::{Cell, CellWidth};
 use ratatui::style::{Color, Modifier};
 
+use crate::app::text;
 use crate::ui::Frame;
 
 /// Starts a synchronised update and hides the cursor.
@@ -74,7 +75,12 @@ fn paint_row(old: &[Cell], new: &[Cell], y: usize, out: &mut String) {
 /// Terminals agree on the width of European letters, punctuation, lines and braille, and of little else.
 fn is_doubtful(cell: &Cell) -> bool {
     let mut chars = cell.symbol().chars();
-    let is_plain = matches!(chars.next(), Some(..'\u{530}' | '\u{2010}'..'\u{2600}' | '\u{2800}'..'\u{2900}'));
+    let first = chars.next();
+    // Nearly every cell of a chart ends here, without a look-up of its width.
+    if chars.as_str().is_empty() && first.is_some_and(|c| text::is_plain(c) || matches!(c, '\u{2800}'..'\u{2900}')) {
+        return false;
+    }
+    let is_plain = matches!(first, Some(..'\u{530}' | '\u{2010}'..'\u{2600}' | '\u{2800}'..'\u{2900}'));
     !is_plain || chars.next().is_some() || cell.cell_width() != 1
 }
 

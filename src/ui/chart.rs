@@ -16,12 +16,14 @@ pub fn percent(share: f64) -> String {
 
 /// Shares side by side, and `rest` after them. A share above zero takes at least one column.
 pub fn bar(parts: &[(f64, char, Style)], rest: (char, Style), columns: usize) -> Line<'static> {
-    let mut left = columns;
+    let (mut left, mut sum) = (columns, 0.0);
     let mut line = Line::default();
     for (index, &(share, symbol, style)) in parts.iter().enumerate() {
         let to_come = parts[index + 1..].iter().filter(|part| part.0 > 0.0).count();
-        let length = ((share * columns as f64).round() as usize).min(left.saturating_sub(to_come));
-        let length = length.max(usize::from(share > 0.0)).min(left);
+        // The ends are rounded, not the lengths, so that shares of a whole fill the bar.
+        sum += share;
+        let length = ((sum * columns as f64).round() as usize).saturating_sub(columns - left);
+        let length = if share > 0.0 { length.min(left.saturating_sub(to_come)).max(1).min(left) } else { 0 };
         left -= length;
         line = line.and(symbol.to_string().repeat(length), style);
     }

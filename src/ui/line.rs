@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::style::{Modifier, Style};
 use ratatui::widgets::{Block, BorderType, Clear, Widget};
 
 use crate::app::text;
@@ -51,6 +51,8 @@ impl<'a> Line<'a> {
         }
         let (mut x, mut last_x) = (area.x, area.x);
         for (text, style) in &self.0 {
+            // Text that is written over a border must not take on its dimness.
+            let style = &Style { sub_modifier: Modifier::DIM - style.add_modifier, ..*style };
             // Most of a dashboard is such text, and splitting it into graphemes would be most of a frame's time.
             if text.chars().all(text::is_plain) && text.chars().count() <= usize::from(area.right() - x) {
                 for c in text.chars() {

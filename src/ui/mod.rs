@@ -36,7 +36,9 @@ pub struct Frame {
 pub fn draw(app: &App, theme: &Theme) -> Frame {
     let layout = app.layout();
     let mut cells = Buffer::empty(Rect::from((Position::ORIGIN, app.size)));
-    cells.set_style(cells.area, ratatui::style::Style { bg: theme.text.bg, ..Default::default() });
+    if let Some(background) = theme.text.bg {
+        cells.set_style(cells.area, ratatui::style::Style::new().bg(background));
+    }
     header::draw(app, theme, layout.header, &mut cells);
     dashboard::draw(app, theme, layout.dashboard, &mut cells);
     let unused = transcript::draw(app, theme, layout.transcript, &mut cells);

@@ -8,7 +8,7 @@ use super::pieces::Row;
 use crate::app::figures::{self, UNAVAILABLE, or_unavailable};
 use crate::monitor::{Gpu, Gpus};
 use crate::ui::chart;
-use crate::ui::line::Line;
+use crate::ui::line::{self, Line};
 use crate::units;
 
 const CARD_COLUMNS: u16 = 34;
@@ -17,12 +17,15 @@ const GAP_COLUMNS: u16 = 3;
 const CARD_ROWS: u16 = 5;
 
 impl Board<'_> {
+    /// As a panel that is folded shut.
     pub fn no_gpu(&mut self, area: Rect) {
         let words = match &self.view.meters.machine.gpus {
             Gpus::Absent(reason) => reason.clone(),
             _ => format!("{UNAVAILABLE}: the driver has not answered"),
         };
-        Line::new("GPU  ", self.theme.assistant).and(words, self.theme.muted).draw(area, self.cells);
+        Line::new("─".repeat(area.width.into()), self.theme.border).draw(area, self.cells);
+        let line = Line::new(" GPU ", self.theme.assistant).and(format!(" {words} "), self.theme.muted);
+        line.draw(line::indent(area, 1), self.cells);
     }
 
     pub fn gpus(&mut self, area: Rect) {

@@ -39,7 +39,7 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
     }
     let mut board =
         Board { view: app.dashboard_view(), span: dashboard.span, is_paused: dashboard.is_paused(), theme, cells };
-    board.no_gpu(grid.no_gpu.inner(Margin::new(2, 0)));
+    board.no_gpu(grid.no_gpu);
     for (panel, area) in grid.panels {
         match panel {
             Panel::Speed => board.speed(area),
