@@ -7,7 +7,7 @@ use super::{ModelOutline, budget};
 use crate::error::Result;
 
 /// Both were measured with SmolLM2 on Linux.
-const PROGRAM_BYTES: u64 = 10 << 20;
+const PROGRAM_BYTES: u64 = 14 << 20;
 const TOKENIZER_BYTES_PER_TOKEN: u64 = 280;
 
 impl ModelOutline {
