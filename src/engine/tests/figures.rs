@@ -72,13 +72,13 @@ fn the_map_follows_pages_through_use_reuse_eviction_and_clearing() {
         let events = driver.run(Command::Generate(request));
         (all!(Pages in events).collect::<Vec<_>>(), finished(events).0)
     };
-    let (maps, first) = ask(lamps(14));
+    let (maps, first) = ask(lamps(20));
     let (tokens, [.., during, after]) = (first.prefill.prompt_tokens, maps.as_slice()) else { panic!() };
     let pages = (tokens + first.completion_tokens - 1).div_ceil(32);
     assert_eq!((after.budget_pages, after.page_bytes, pages), (10, page_bytes, 4));
     assert_eq!((count(during, PageState::InUse, ""), count(after, PageState::Kept, "")), (pages, pages));
 
-    let (maps, _) = ask(lamps(14));
+    let (maps, _) = ask(lamps(20));
     assert_eq!(count(&maps[0], PageState::Shared, ""), (tokens - 1) / 32);
     let after = maps.last().unwrap();
     assert_eq!(
@@ -87,14 +87,14 @@ fn the_map_follows_pages_through_use_reuse_eviction_and_clearing() {
     );
 
     driver.adapt(&[adapter("llama-all", 0.5), adapter("llama-qv", 1.0)]);
-    let after = ask(lamps(34)).0.pop().unwrap();
+    let after = ask(lamps(50)).0.pop().unwrap();
     let theirs = count(&after, PageState::Kept, "llama-all:0.5 + llama-qv");
     assert_eq!((count(&after, PageState::Kept, ""), after.evicted_pages), (10 - theirs, (theirs + pages - 10) as u64));
 
     let events = driver.run(Command::ClearCache);
     assert!(matches!(events.last(), Some(Event::Cleared { .. })));
     assert!(all!(Pages in events).next_back().unwrap().pages.is_empty());
-    assert_eq!(ask(lamps(34)).1.prefill.cached_tokens, 0);
+    assert_eq!(ask(lamps(50)).1.prefill.cached_tokens, 0);
 }
 
 #[test]
