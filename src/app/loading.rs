@@ -148,9 +148,12 @@ impl App {
                 self.fail_to_load(cause);
             }
             Event::Cancelled => {
-                let offer = Offer::Load(path.clone());
+                let path = path.clone();
                 self.end_job();
-                self.offer_again(offer);
+                if self.model.is_some() && self.pending.model.is_none() {
+                    self.note(Kind::Notice, format!("Stopped loading {}.", self.shelf.name_of(&path)));
+                }
+                self.offer_again(Offer::Load(path));
             }
             _ => {}
         }

@@ -60,8 +60,16 @@ impl App {
             (models, available_bytes, true);
     }
 
-    pub(super) fn on_specialists_scanned(&mut self, entries: Vec<SpecialistEntry>, followed: Vec<Choice>) {
+    pub(super) fn on_specialists_scanned(&mut self, entries: Vec<SpecialistEntry>, mut followed: Vec<Choice>) {
         let before = std::mem::replace(&mut self.shelf.catalog.specialists, entries);
+        // When a specialist's files go, as they may while it is retrained, a namesake that it hid must not take over.
+        followed.retain(|found| {
+            let was_hidden =
+                before.iter().any(|old| old.outline.is_ok() && old.specialist.source == found.specialist.source);
+            let has_gone =
+                |chosen: &&Choice| chosen.typed == found.typed && self.entry_of(&chosen.specialist).is_none();
+            !(was_hidden && self.next_specialists().iter().any(has_gone))
+        });
         self.specialists.today = Some(followed);
         if !std::mem::replace(&mut self.shelf.has_specialists, true) {
             return;

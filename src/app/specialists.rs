@@ -15,6 +15,8 @@ pub struct Specialists {
     pub bytes: u64,
     /// Those of the model before, yet to be tried on the current one.
     pub carried: VecDeque<Choice>,
+    /// Those that did not fit this model, to be tried on the next unless the user chooses others.
+    set_aside: Vec<Choice>,
     /// What the names of the active ones have come to find, until that has been acted on.
     pub(super) today: Option<Vec<Choice>>,
     /// Why a new version was last refused, so that it is said once.
@@ -43,7 +45,15 @@ pub enum Purpose {
 
 impl App {
     pub(super) fn name_specialists(&mut self, line: &str) {
-        self.look_up(Lookup { names: command::words(line), line: Some(line.into()), ..Lookup::default() });
+        // A stack can also be typed as the screen shows it: `sql 0.5 + shell 1.0`.
+        let mut names: Vec<String> = Vec::new();
+        for word in command::words(line).into_iter().filter(|word| word != "+") {
+            match names.last_mut() {
+                Some(name) if word.contains('.') && word.parse::<f32>().is_ok() => name.extend([":", &word]),
+                _ => names.push(word),
+            }
+        }
+        self.look_up(Lookup { names, line: Some(line.into()), ..Lookup::default() });
     }
 
     pub(super) fn look_up(&mut self, lookup: Lookup) {
@@ -80,6 +90,7 @@ impl App {
 
     pub(super) fn choose_specialists(&mut self, choices: Vec<Choice>) {
         self.drop_lookup();
+        self.specialists.set_aside.clear();
         let is_change = !self.specialists_after_job().into_iter().eq(&choices);
         self.pending.specialists = is_change.then_some((choices, Purpose::Switch));
     }
@@ -99,7 +110,7 @@ impl App {
         if !event.is_last() {
             return;
         }
-        let (Some(Job::Adapting { choices, purpose }), _) = self.end_job() else { return };
+        let (Some(Job::Adapting { mut choices, purpose }), _) = self.end_job() else { return };
         match (event, purpose) {
             (Event::Adapted { bytes }, _) => self.on_adapted(choices, purpose, bytes),
             (Event::Failed(cause), Purpose::Switch) => {
@@ -108,7 +119,10 @@ impl App {
                     self.give_up_waiting();
                 }
             }
-            (Event::Failed(cause), Purpose::Carry) => self.note(Kind::Notice, format!("Turned off {cause}")),
+            (Event::Failed(cause), Purpose::Carry) => {
+                self.note(Kind::Notice, format!("Turned off {cause}"));
+                self.specialists.set_aside.extend(choices.pop());
+            }
             (Event::Failed(cause), Purpose::Follow) if self.specialists.refusal.as_ref() != Some(&cause) => {
                 self.note(Kind::Notice, format!("Did not switch to {cause}"));
                 self.specialists.refusal = Some(cause);
@@ -135,8 +149,8 @@ impl App {
 
     /// The engine has no specialists after a load or an unload.
     pub(super) fn carry_specialists(&mut self) {
-        let Specialists { active, bytes, carried, .. } = &mut self.specialists;
-        (*carried, *bytes) = (active.drain(..).chain(carried.drain(..)).collect(), 0);
+        let Specialists { active, bytes, carried, set_aside, .. } = &mut self.specialists;
+        (*carried, *bytes) = (active.drain(..).chain(carried.drain(..)).chain(set_aside.drain(..)).collect(), 0);
         // A new version that waited has its turn once these are back.
         if let Some((newest, _)) = self.pending.specialists.take_if(|(_, purpose)| *purpose == Purpose::Follow) {
             self.specialists.today.get_or_insert(newest);

@@ -99,7 +99,7 @@ impl Batch<'_> {
             library::remember(&self.setup.folders, &path);
         }
         self.paths.insert(name, path);
-        self.runner.adapt(&specialists)?;
+        self.runner.adapt(&specialists)?.iter().try_for_each(|text| output::json(&Line::Notice { text }))?;
         Ok(Author { model, specialists, swap: start.elapsed() })
     }
 }

@@ -56,7 +56,7 @@ pub fn start(args: &Args, mut setup: Setup) -> Outcome {
     let specialists = locate::chosen_specialists(&setup)?;
     let mut runner = Runner::start()?;
     let model = runner.load(setup.load_options(locate::chosen(&setup)?))?;
-    runner.adapt(&specialists)?;
+    runner.adapt(&specialists)?.iter().for_each(|text| output::note(text));
     let added: String = specialists.iter().map(|choice| format!(" + {}", choice.label())).collect();
     output::note(&format!("{} {}{added} on {}, threads {}", model.name, model.format, model.backend, model.threads));
     if !setup.options.json {

@@ -6,7 +6,7 @@ use super::failure::{Failure, Outcome};
 use super::options::Options;
 use super::setup::Setup;
 use crate::config::{self, Folders, Settings};
-use crate::engine::protocol::Prompt;
+use crate::engine::protocol::{LoadOptions, Prompt};
 use crate::runtime::{self, Launch};
 
 pub fn start(options: Options) -> Outcome {
@@ -23,7 +23,7 @@ pub fn start(options: Options) -> Outcome {
     let given = &setup.options.answering;
     let prompt = if given.raw { Prompt::Raw(String::new()) } else { Prompt::Chat(Vec::new()) };
     Ok(runtime::run(Launch {
-        load: setup.load_options(PathBuf::new()),
+        load: LoadOptions { needs_template: !given.raw, ..setup.load_options(PathBuf::new()) },
         request: setup.request(given, prompt),
         system: setup.system(given, &[]).filter(|_| !given.raw),
         system_is_explicit: given.system.is_some(),

@@ -9,7 +9,7 @@ use super::failure::{Failure, Outcome};
 use super::options::{Adapters, Stop};
 use super::runner::Runner;
 use super::setup::{self, Setup};
-use super::{answer, batch, input, locate};
+use super::{answer, batch, input, locate, output};
 use crate::error::Error;
 use crate::library;
 
@@ -60,7 +60,9 @@ pub fn start(args: Args, mut setup: Setup) -> Outcome {
     let model = runner.load(setup.load_options(path.clone()))?;
     library::remember(&setup.folders, &path);
     let start = Instant::now();
-    runner.adapt(&specialists)?;
+    for text in &runner.adapt(&specialists)? {
+        if setup.options.json { output::json(&output::Line::Notice { text })? } else { output::note(text) }
+    }
     let swap = if specialists.is_empty() { Duration::ZERO } else { start.elapsed() };
     let author = Author { model, specialists, swap };
     let write = if setup.options.json { answer::as_json } else { answer::as_text };

@@ -42,12 +42,18 @@ impl Runner {
         Ok(model)
     }
 
-    /// Adds specialists to the model that has just been made current.
-    pub fn adapt(&self, specialists: &[Choice]) -> Outcome {
+    /// Adds specialists to the model that has just been made current. Returns the notices about them.
+    pub fn adapt(&self, specialists: &[Choice]) -> Outcome<Vec<String>> {
+        let mut notices = Vec::new();
         if !specialists.is_empty() {
-            self.call(Command::Adapt(specialists.iter().map(Choice::adapter).collect()))?;
+            self.stream(Command::Adapt(specialists.iter().map(Choice::adapter).collect()), |event| {
+                if let Event::Notice(text) = event {
+                    notices.push(text.clone());
+                }
+                Ok(())
+            })?;
         }
-        Ok(())
+        Ok(notices)
     }
 
     /// The command's last event. Notices go to stderr.

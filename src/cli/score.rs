@@ -40,7 +40,7 @@ pub fn start(setup: &Setup) -> Outcome {
     let specialists = locate::chosen_specialists(setup)?;
     let mut runner = Runner::start()?;
     runner.load(setup.load_options(locate::chosen(setup)?))?;
-    runner.adapt(&specialists)?;
+    runner.adapt(&specialists)?.iter().for_each(|text| output::note(text));
     let Event::Scored(Score { tokens, logprobs }) = runner.call(Command::Score(text))? else { return Err(stopped()) };
     if logprobs.is_empty() {
         return Err(Error::new("The text is a single token, and scoring needs at least two.").into());

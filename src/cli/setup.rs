@@ -46,6 +46,7 @@ impl Setup {
             kv_budget_bytes: settings.kv_budget_bytes,
             memory_budget_bytes: settings.memory_budget_bytes,
             template: given.template.as_deref().map(expand_home),
+            needs_template: false,
             cache_dir: self.folders.cache.clone(),
         }
     }

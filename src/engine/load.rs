@@ -99,6 +99,9 @@ pub fn load(options: &LoadOptions, job: &Job, make_room: impl FnOnce(u64)) -> Re
         })
     };
     let text = Arc::new(text.wait(|| job.cancel.is_set())?);
+    if options.needs_template {
+        text.check_has_template()?;
+    }
 
     budget.notice.into_iter().for_each(|notice| job.notice(notice));
     let info = ModelInfo {

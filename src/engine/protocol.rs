@@ -99,6 +99,8 @@ pub struct LoadOptions {
     pub memory_budget_bytes: Option<u64>,
     /// A Jinja file to use in place of the model's chat template.
     pub template: Option<PathBuf>,
+    /// Refuses a model that has none.
+    pub needs_template: bool,
     /// Where weights quantised on load are kept for the next start.
     pub cache_dir: PathBuf,
 }

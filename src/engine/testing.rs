@@ -32,6 +32,7 @@ pub fn options(model: &str) -> LoadOptions {
         kv_budget_bytes: None,
         memory_budget_bytes: None,
         template: None,
+        needs_template: false,
         cache_dir: PathBuf::new(),
     }
 }

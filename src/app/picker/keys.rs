@@ -149,7 +149,8 @@ impl App {
             }
             Pick::Weaker | Pick::Stronger => {
                 let step = if pick == Pick::Weaker { -1.0 } else { 1.0 };
-                let stepped = ((scale * SCALE_STEPS_PER_UNIT).round() + step) / SCALE_STEPS_PER_UNIT;
+                // From between two steps, this goes to the nearer one in that direction.
+                let stepped = (scale * SCALE_STEPS_PER_UNIT + 0.51 * step).round() / SCALE_STEPS_PER_UNIT;
                 // A negative scale has to be typed, but can be stepped back up.
                 let scale = stepped.clamp(scale.min(0.0), MAX_SCALE);
                 self.set_scale(&specialist, scale);

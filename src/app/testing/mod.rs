@@ -102,6 +102,7 @@ impl Chat {
             kv_budget_bytes: None,
             memory_budget_bytes: None,
             template: None,
+            needs_template: false,
             cache_dir: "cache".into(),
         };
         let (sampling, prompt) = (Sampling::default(), Prompt::Chat(Vec::new()));

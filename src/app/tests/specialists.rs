@@ -99,3 +99,19 @@ fn an_edited_card_takes_effect_without_a_switch() {
 fn a_specialist_that_appears_is_announced_but_those_there_from_the_start_are_not() {
     Chat::stocked().lacks("Found").scan(&["sql", "shell", "poet"], Vec::new()).shows("Found a new specialist, poet.");
 }
+
+#[test]
+fn a_namesake_does_not_take_over_when_a_specialists_files_go() {
+    let mut chat = Chat::stocked();
+    chat.scan(&["sql", "sql_v2"], Vec::new());
+    chat.send("/adapter sql").found(Ok(Local(vec![choice("sql", "sql_v2")]))).settle();
+    chat.scan(&["sql"], vec![choice("sql", "sql")]).settle().shows("+ sql_v2 1.0");
+    chat.scan(&["sql", "sql_v3"], vec![choice("sql", "sql_v3")]).settle().shows("+ sql_v3 1.0");
+}
+
+#[test]
+fn a_stack_can_be_typed_as_the_screen_shows_it() {
+    let mut chat = Chat::stocked();
+    chat.send("/adapter sql 0.5 + shell 1.0 500");
+    assert_eq!(chat.pending_words().as_deref(), Some("sql:0.5 + shell:1.0 + 500"));
+}

@@ -108,3 +108,10 @@ fn only_a_long_answer_of_the_base_model_has_its_speed_recorded() {
     let records: Vec<_> = chat.effects.iter().filter(|effect| matches!(effect, Effect::RecordSpeed { .. })).collect();
     assert_eq!(records, [&Effect::RecordSpeed { model: SMOL.into(), decode_tok_s: 61.4 }]);
 }
+
+#[test]
+fn a_specialist_that_was_turned_off_comes_back_with_its_model() {
+    let mut chat = Chat::stocked();
+    model(chat.adapter(&["sql"]).settle(), WIDE).succeed().fail("sql: is too narrow.").lacks("+ sql");
+    model(&mut chat, SMOL).settle().shows("+ sql 1.0");
+}

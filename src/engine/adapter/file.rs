@@ -9,7 +9,7 @@ use super::plan::{Container, Plan};
 use crate::engine::format::{Mapping, Tensor, gguf, safetensors};
 use crate::engine::job::Cancel;
 use crate::engine::protocol::AdapterSource;
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
 use crate::{os, text_file, units};
 
 const CONFIG: &str = "adapter_config.json";
@@ -67,7 +67,12 @@ impl File {
             }
         }
         let bytes = Mapping::copy(&weights, |start, size| wanted(extent, start, size), cancel)?;
-        Self::parse(bytes, || config.is_file().then(|| text_file::read(&config, MAX_CONFIG_BYTES)).transpose())
+        Self::parse(bytes, || config.is_file().then(|| text_file::read(&config, MAX_CONFIG_BYTES)).transpose()).map_err(
+            |error| {
+                // Unlike a model, an adapter is as likely to come from a training run.
+                Error::new(error.to_string().replace("Download it again.", "Save or download it again."))
+            },
+        )
     }
 
     fn parse(bytes: Arc<Mapping>, config: impl Fn() -> Result<Option<String>>) -> Result<Self> {

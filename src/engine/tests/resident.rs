@@ -93,3 +93,18 @@ fn unloading_gives_the_memory_back_cycle_after_cycle() {
     assert!(driver.failure(Command::Generate(request("The"))).contains("No model is loaded"));
     assert!(driver.failure(Command::Unload(fixture(name))).contains("llama-wide is not loaded"));
 }
+
+#[test]
+fn a_model_with_no_template_is_refused_where_one_is_needed() {
+    let (folder, driver) = (tempfile::tempdir().unwrap(), Driver::loaded(options(SMALL)));
+    for file in ["config.json", "model.safetensors", "tokenizer.json"] {
+        std::fs::copy(fixture(SMALL).join(file), folder.path().join(file)).unwrap();
+    }
+    let bare = LoadOptions { path: folder.path().into(), ..options("") };
+    assert!(
+        driver
+            .failure(Command::Load(LoadOptions { needs_template: true, ..bare.clone() }))
+            .contains("no chat template")
+    );
+    assert_eq!(resident(&driver.run(Command::Load(bare))).len(), 2);
+}

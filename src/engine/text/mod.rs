@@ -70,13 +70,22 @@ impl Text {
             }
             Prompt::Chat(messages) => messages,
         };
-        let Some((template, file)) = &self.template else {
-            bail!("{}: has no chat template. Give one with --template FILE, or use --raw.", self.path.display());
-        };
+        let (template, file) = self.template()?;
         let defuse =
             |message: &Message| Message { role: message.role, content: self.vocabulary.defuse(&message.content) };
         let text = template.render(&messages.iter().map(defuse).collect::<Vec<_>>()).in_file(file)?;
         Ok(Tokenized { tokens: self.vocabulary.encode(&text, false)?, text: vocabulary::restore(&text) })
+    }
+
+    pub fn check_has_template(&self) -> Result<()> {
+        self.template().map(drop)
+    }
+
+    fn template(&self) -> Result<&(Template, PathBuf)> {
+        self.template
+            .as_ref()
+            .ok_or("has no chat template. Give one with --template FILE, or use --raw.")
+            .in_file(&self.path)
     }
 
     /// The fewest tokens that `bytes` of text can be.
