@@ -76,6 +76,16 @@ pub fn set_candle_threads(threads: usize) {
     }
 }
 
+/// Makes threads that start from now on share the main heap. [`trim_heap`] cannot shorten the heaps that glibc
+/// otherwise gives them, and each may keep a whole tokenizer's worth after an unload.
+pub fn share_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `mallopt` has no preconditions.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
 /// Hands freed heap memory back to the system; glibc would otherwise keep it resident.
 pub fn trim_heap() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

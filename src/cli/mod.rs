@@ -72,6 +72,7 @@ impl Command {
 
 /// Runs the program with the arguments of this process.
 pub fn main() -> ExitCode {
+    crate::os::share_one_heap();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return Failure::Usage(error).report(std::env::args_os().any(|argument| argument == "--json")),

@@ -51,11 +51,14 @@ pub fn is_alone(test: &str) -> bool {
     let alone = std::env::var_os("SCONCE_TEST_ALONE").is_some();
     if !alone {
         let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-        let output = again.env("SCONCE_TEST_ALONE", "1").arg(test).output().unwrap();
+        let output = again.env("SCONCE_TEST_ALONE", "1").args([test, "--test-threads=1"]).output().unwrap();
         let report = String::from_utf8_lossy(&output.stdout);
         assert!(output.status.success() && report.contains("1 passed"), "{report}");
-    }
-    alone
+} else {
+// As `main` does.
+crate::os::share_one_heap();
+}
+alone
 }
 
 /// Sixteen greedy tokens after `text`.
