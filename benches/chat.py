@@ -29,6 +29,16 @@ class Chat:
         while select.select([self.screen], [], [], max(0, end - time.perf_counter()))[0]:
             os.read(self.screen, 1 << 16)
 
+    def enter(self, line: str, seconds: float) -> None:
+        """Sends a message or a command, and gives it `seconds`. An Enter right behind text would be part of a paste."""
+        self.send(line)
+        self.pause(0.05)
+        self.send("\r")
+        self.pause(seconds)
+
+    def wait_until_loaded(self) -> None:
+        self.wait_for("avx2|portable")
+
     def wait_for(self, pattern: str) -> None:
         drawn = b""
         while not re.search(pattern.encode(), drawn):
@@ -42,9 +52,9 @@ def status_mb(pid: int, field: str) -> float:
 
 
 @contextmanager
-def chat(command: list[str]) -> Iterator[Chat]:
+def chat(command: list[str], rows: int = 32, columns: int = 120) -> Iterator[Chat]:
     screen, terminal = pty.openpty()
-    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("HHHH", 32, 120, 0, 0))
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("HHHH", rows, columns, 0, 0))
     process = subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal, start_new_session=True)
     os.close(terminal)
     try:

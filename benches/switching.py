@@ -24,7 +24,7 @@ PAIRS = 5
 # 50 tokens.
 MESSAGE = (
     "Repeat the first word of this list and nothing else: Lighthouse, harbour, anchor, compass, lantern, "
-    "rope, sail, deck, mast, tide, storm, gull, wave, shore, cliff, and the old grey stone wall."
+    "rope, sail, deck, mast, tide, storm, gull, wave, shore, cliff, and the old grey stone wall by it."
 )
 ANSWER_STARTS = r"\b1 token"
 KEY_GAP_S = 0.06
@@ -83,7 +83,7 @@ def peer_decoding(ollama: Path, model: Path, adapter: Path) -> None:
 
 def enter_to_token_ms(command: list[str], key_gap_s: float) -> float:
     with chat(command) as user:
-        user.wait_for("avx2|portable")
+        user.wait_until_loaded()
         user.pause(0.5)
         for key in MESSAGE:
             user.send(key)
@@ -105,13 +105,10 @@ def cycles(command: list[str], model: Path) -> None:
     with chat([*command, "--max-tokens", "2"]) as user:
 
         def run(line: str, seconds: float) -> float:
-            user.send(line)
-            user.pause(0.05)
-            user.send("\r")
-            user.pause(seconds)
+            user.enter(line, seconds)
             return status_mb(user.pid, "VmRSS")
 
-        user.wait_for("avx2|portable")
+        user.wait_until_loaded()
         levels = [run("/unload", 0.5)]
         for _ in range(50):
             for line in (f"/model {model}", "/adapter random", "/new"):

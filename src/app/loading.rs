@@ -162,7 +162,8 @@ impl App {
     fn on_loaded(&mut self, model: ModelInfo) {
         if let Some(original) = model.quantised_from.as_ref().filter(|_| !self.explained_quantising) {
             self.explained_quantising = true;
-            let what = format!("Quantised from {original} to {} on load, for speed and memory.", model.format);
+            let what =
+                format!("Quantised {} from {original} to {} on load, for speed and memory.", model.name, model.format);
             self.note(Kind::Notice, format!("{what} Start with --quantize none to run the weights as they are."));
         }
         if self.model.is_some() {

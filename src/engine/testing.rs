@@ -54,11 +54,11 @@ pub fn is_alone(test: &str) -> bool {
         let output = again.env("SCONCE_TEST_ALONE", "1").args([test, "--test-threads=1"]).output().unwrap();
         let report = String::from_utf8_lossy(&output.stdout);
         assert!(output.status.success() && report.contains("1 passed"), "{report}");
-} else {
-// As `main` does.
-crate::os::share_one_heap();
-}
-alone
+    } else {
+        // As `main` does.
+        crate::os::share_one_heap();
+    }
+    alone
 }
 
 /// Sixteen greedy tokens after `text`.

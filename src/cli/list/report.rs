@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::engine::ModelOutline;
-use crate::engine::protocol::{AdapterSource, LoadOptions};
+use crate::engine::protocol::{AdapterSource, Estimate, LoadOptions};
 use crate::library::{Catalog, ModelEntry, SpecialistEntry};
 use crate::os::Memory;
 
@@ -28,7 +28,9 @@ pub struct Model<'a> {
     pub parameters: Option<u64>,
     pub context: Option<usize>,
     pub weight_bytes: Option<u64>,
-    /// With its context full, in the memory that is free now.
+    /// All the memory that it would take with its context full.
+    pub estimated_bytes: Option<u64>,
+    /// Whether that much is free now.
     pub fits: Option<bool>,
     pub decode_tok_s: Option<f64>,
     pub error: Option<String>,
@@ -78,6 +80,7 @@ fn model<'a>(entry: &'a ModelEntry, options: &LoadOptions, memory: Option<Memory
         parameters: outline.map(|outline| outline.parameters),
         context: outline.map(|outline| outline.trained_context),
         weight_bytes: outline.map(|outline| outline.weight_bytes),
+        estimated_bytes: entry.estimate(options, memory.map(|memory| memory.total_bytes)).ok().map(Estimate::bytes),
         fits: outline.and(memory).map(|memory| entry.fits(options, Some(memory.total_bytes), memory.available_bytes)),
         decode_tok_s: entry.decode_tok_s,
         error: entry.outline.as_ref().err().map(ToString::to_string),
