@@ -6,7 +6,7 @@ use crate::units;
 
 pub const UNAVAILABLE: &str = "n/a";
 /// A smaller batch takes about as long as one token, so its rate is not the speed of reading a prompt.
-const TOKENS_FOR_A_PREFILL_SPEED: usize = 8;
+pub const TOKENS_FOR_A_PREFILL_SPEED: usize = 8;
 
 pub fn or_unavailable(figure: Option<String>) -> String {
     figure.unwrap_or_else(|| UNAVAILABLE.into())

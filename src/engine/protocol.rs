@@ -4,6 +4,7 @@
 //! one event for which [`Event::is_last`] holds. Several models may be loaded, and work goes to the current one.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +29,7 @@ pub enum Command {
     /// Empties the current model's KV cache, and gives its memory back. Ends in `Cleared`.
     ClearCache,
     /// Computes a prompt that is likely to be asked for. Any later command takes its place, and it reports
-    /// only on the cache and memory, even if the prompt is at fault.
+    /// only its passes, the cache and memory, even if the prompt is at fault.
     ReadAhead(Prompt),
     /// Stops every command sent before it, running or waiting.
     Cancel,
@@ -49,6 +50,11 @@ pub enum Event {
     },
     /// The prompt has been read; tokens follow.
     Prefilled(Prefill),
+    /// One pass of reading ahead has ended.
+    ReadAhead {
+        tokens: usize,
+        time: Duration,
+    },
     /// The KV cache has changed.
     Cache(CacheUsage),
     /// Its pages have changed, or the current model has.

@@ -76,10 +76,18 @@ impl History {
     }
 
     pub fn add_prefill(&mut self, prefill: Prefill, at: Instant) {
-        let end = self.advance(at);
-        let Some(tok_s) = figures::prefill_tok_s(prefill) else { return };
-        let time = Duration::try_from_secs_f64(figures::computed_tokens(prefill) as f64 / tok_s);
-        self.prefill.add(end, time.unwrap_or_default(), tok_s);
+        let tokens = figures::computed_tokens(prefill);
+        let time = prefill.prefill_tok_s.and_then(|tok_s| Duration::try_from_secs_f64(tokens as f64 / tok_s).ok());
+        self.add_reading(tokens, time.unwrap_or_default(), at);
+    }
+
+    /// Prompt tokens that were computed, for an answer or ahead of one.
+    pub fn add_reading(&mut self, tokens: usize, time: Duration, at: Instant) {
+        let (end, tok_s) = (self.advance(at), tokens as f64 / time.as_secs_f64());
+        if tokens < figures::TOKENS_FOR_A_PREFILL_SPEED || time.is_zero() {
+            return;
+        }
+        self.prefill.add(end, time, tok_s);
         (self.prefill_tok_s, self.recent_prefill_tok_s) = (Some(tok_s), Some(tok_s));
     }
 

@@ -18,6 +18,7 @@ impl App {
         match event {
             Event::Profile(profile) => meters.history.add_profile(profile, at),
             Event::Prefilled(prefill) => meters.history.add_prefill(*prefill, at),
+            Event::ReadAhead { tokens, time } => meters.history.add_reading(*tokens, *time, at),
             Event::Pages(pages) => pages.owners.iter().for_each(|owner| meters.history.meet(owner)),
             Event::Done(answer) => {
                 let model = self.model.as_ref().map(|model| model.name.clone()).unwrap_or_default();

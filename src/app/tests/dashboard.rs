@@ -3,7 +3,7 @@ use std::time::Duration;
 use crate::app::dashboard::Panel;
 use crate::app::testing::{Chat, answer, machine};
 use crate::app::{Effect, Event};
-use crate::engine::protocol::Event::{Cache, Cleared, Done, Prefilled};
+use crate::engine::protocol::Event::{Cache, Cleared, Done, Prefilled, ReadAhead};
 use crate::engine::protocol::{Answer, CacheUsage, Command, Prefill, StopReason};
 use crate::error::Error;
 use crate::monitor::Sample;
@@ -73,6 +73,7 @@ fn a_prefill_of_a_token_or_two_is_no_speed() {
     let prefill = Prefill { cached_tokens: 219, ..done.prefill };
     chat.resize(120, 36).send("Hi").engine(Prefilled(prefill)).token("a", 9).engine(Done(Answer { prefill, ..done }));
     chat.lacks("402").press("F2").lacks("402");
+    chat.engine(ReadAhead { tokens: 32, time: Duration::from_millis(100) }).sample(machine(0)).shows("320");
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! Reads a prompt before it is asked for, so that the answer starts at once.
 
+use std::time::Instant;
+
 use super::Loaded;
 use super::runner::{Keep, Logits, Runner};
 use crate::engine::job::{Cancel, Job};
-use crate::engine::protocol::Prompt;
+use crate::engine::protocol::{Event, Prompt};
 use crate::error::Result;
 
 /// Real work throws away the pass that it interrupts, so passes are short. At this size they are still efficient.
@@ -21,7 +23,9 @@ impl Loaded {
             report(runner, sequence);
             for part in tokens[sequence.tokens().len()..].chunks(PASS_TOKENS) {
                 outdated.check()?;
+                let started = Instant::now();
                 runner.pass(sequence, part, Logits::None, &job.cancel).map(drop)?;
+                (job.emit)(Event::ReadAhead { tokens: part.len(), time: started.elapsed() });
                 report(runner, sequence);
             }
             Ok(())

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::runner::Logits;
 use super::sample::Sampler;
 use super::steps::Steps;
 use super::stops::Stops;
@@ -71,6 +72,9 @@ impl Run<'_> {
         (self.prefill.prompt_tokens, self.prefill.cached_tokens) = (prompt.len(), prompt.len() - new.len());
         runner.prompt_tokens += prompt.len() as u64;
         runner.cached_tokens += self.prefill.cached_tokens as u64;
+        // The first pass can take seconds, and its pages should show meanwhile.
+        runner.table.reserve(sequence, runner.passes(new, Logits::Last).next().map_or(0, <[u32]>::len))?;
+        runner.report(runner.usage(Some(sequence)), self.job);
         let (mut progress, started) = (self.job.progress(Stage::Reading, new.len()), Instant::now());
         runner.extend(sequence, new, &self.job.cancel, |runner, sequence, tokens| {
             runner.report(runner.usage(Some(sequence)), self.job);

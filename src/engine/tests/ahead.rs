@@ -21,7 +21,7 @@ fn read(driver: &Driver, draft: &str) -> CacheUsage {
     loop {
         match driver.events.recv().unwrap() {
             Event::Cache(usage) if usage.active_tokens == tokens(&request) - 1 => return usage,
-            Event::Cache(_) | Event::Pages(_) | Event::Resident(_) => {}
+            Event::ReadAhead { tokens: 1..=32, .. } | Event::Cache(_) | Event::Pages(_) | Event::Resident(_) => {}
             other => panic!("{other:?}"),
         }
     }
