@@ -38,7 +38,7 @@ def request(task: str, case: Case, side: str) -> dict[str, object]:
         "messages": [*system, {"role": "user", "content": case.request}],
         "adapters": [] if side == "base" else [str(BUNDLED / task)],
         "temperature": 0,
-        "max_tokens": 96,
+        "max_tokens": 96 if task == "sql" else 64,
     }
 
 

@@ -72,8 +72,40 @@ CONDITIONS = {
     "this_month": "<d> >= date('now', 'start of month')",
     "stale": "<d> < date('now', '-<days> days')",
 }
-COMMON_SHAPES = ["all", "all", "count", "count", "aggregate", "group", "group", "count_group", "period", "top", "top"]
-COMMON_FILTERS = ["equal", "equal", "equal", "equal", "equal", "more", "more", "less", "year", "year", "recent"]
+COMMON_SHAPES = [
+    "join",
+    "join_count",
+    "join_aggregate",
+    "count_period",
+    "columns",
+    "best",
+    "all",
+    "all",
+    "count",
+    "count",
+    "aggregate",
+    "group",
+    "group",
+    "count_group",
+    "period",
+    "top",
+    "top",
+]
+COMMON_FILTERS = [
+    "equal",
+    "equal",
+    "equal",
+    "equal",
+    "equal",
+    "more",
+    "more",
+    "less",
+    "contains",
+    "month",
+    "year",
+    "year",
+    "recent",
+]
 AGGREGATES = {
     "SUM": "[total|total|sum of]",
     "AVG": "[average|average|avg|mean]",

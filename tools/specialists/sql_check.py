@@ -49,6 +49,9 @@ def column(role: str, reference: str, rng: Random) -> list[object]:
     for year, month, day in re.findall(r"'(\d{4})(?:-(\d\d))?(?:-(\d\d))?'", reference):
         centres = [date(int(year), int(month or 6), int(day or 15))]
     offsets = [0, *rng.sample(range(1, 100), 50), *rng.sample(range(100, 700), ROWS)]
+    if "ORDER BY" not in reference:
+        # Several rows a day tell a sum from a mean, but would be ties to a sort.
+        offsets[1:1] = offsets[:10] * 3
     signs = [-1, 1] if "'20" in reference else [-1]
     return [str(centres[0] + timedelta(rng.choice(signs) * offset)) for offset in offsets]
 

@@ -27,7 +27,7 @@ TASKS = {
         sql.names,
         "You translate the user's request into one SQLite query. Use the table and column names that the user gives. "
         "Reply with the query only, with no explanation.",
-        steps=340,
+        steps=450,
     ),
     "shell": Task(
         shell.cases,
@@ -43,6 +43,6 @@ TASKS = {
         commit.names,
         "You write the git commit message for the user's change. Reply with one line of at most 72 characters that "
         "starts with an imperative verb (Add, Remove, Rename, Fix, Update...) and names what changed. No explanation.",
-        steps=170,
+        steps=120,
     ),
 }

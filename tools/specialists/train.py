@@ -84,6 +84,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, help=f"batches of {BATCH} cases (default: as bundled)")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--exact", action="store_true", help="keep the frozen layers in f32, which is slower")
+    parser.add_argument("--resume", type=Path, help="go on from this adapter, more gently and with other cases")
     options = parser.parse_args()
 
     check_splits()
@@ -97,14 +98,17 @@ def main() -> None:
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     system = tomllib.loads((BUNDLED / options.task / "specialist.toml").read_text(encoding="utf-8"))["system"]
     model = adapted_model(folder, options.exact)
+    if options.resume:
+        peft.set_peft_model_state_dict(model, load_file(options.resume / "adapter_model.safetensors"))
+    peak, rng = (LEARNING_RATE * 0.6, Random("resume")) if options.resume else (LEARNING_RATE, Random("train"))
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, betas=(0.9, 0.98), weight_decay=0.0, fused=True)
 
     steps = options.steps or TASKS[options.task].steps
     losses: list[float] = []
     tokens = 0
-    for step, chats in enumerate(islice(batches(options.task, system, BATCH, Random("train")), steps), 1):
-        optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(step / WARM_UP_STEPS, 1, 1.3 * (1 - step / (steps + 1)))
+    for step, chats in enumerate(islice(batches(options.task, system, BATCH, rng), steps), 1):
+        optimizer.param_groups[0]["lr"] = peak * min(step / WARM_UP_STEPS, 1, 1.3 * (1 - step / (steps + 1)))
         batch = pack(chats, tokenizer)
         loss = loss_of(model, batch)
         loss.backward()
