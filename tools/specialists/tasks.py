@@ -27,7 +27,7 @@ TASKS = {
         sql.names,
         "You translate the user's request into one SQLite query. Use the table and column names that the user gives. "
         "Reply with the query only, with no explanation.",
-        steps=450,
+        steps=420,
     ),
     "shell": Task(
         shell.cases,
