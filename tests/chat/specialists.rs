@@ -38,7 +38,7 @@ fn a_specialist_picked_in_a_conversation_changes_the_answer_and_the_base_restore
     let base = answer_by(terminal.send(QUESTION), "llama");
     terminal.write(PICKER).write("poet").wait_for("Scale").write("\r").wait_for("Ctrl+R answer again with poet");
     assert_ne!(answer_by(terminal.write(RETRY), "llama + poet 1.0"), base);
-    terminal.wait_for("specialists ").send("/adapter none").write(RETRY);
+    terminal.wait_for(" lora ").send("/adapter none").write(RETRY);
     assert_eq!(answer_by(&mut terminal, "llama"), base);
 }
 
@@ -132,7 +132,7 @@ fn a_draft_is_in_the_cache_before_enter_unless_reading_ahead_is_off() {
     let mut terminal = home.chat();
     let context = |terminal: &Terminal| {
         let text = terminal.text();
-        text.split_once("█ context")?.1.split_whitespace().next()?.parse::<usize>().ok()
+        text.split_once("│ context")?.1.split_whitespace().next()?.parse::<usize>().ok()
     };
     terminal.paste(QUESTION).wait_until("the reading", |terminal| context(terminal) >= Some(prompt - 1));
     terminal.write("\r").wait_for(&format!(" {} of {prompt} prompt tokens", prompt - 1));
