@@ -32,7 +32,7 @@ class Chat:
     def enter(self, line: str, seconds: float) -> None:
         """Sends a message or a command, and gives it `seconds`. An Enter right behind text would be part of a paste."""
         self.send(line)
-        self.pause(0.05)
+        self.pause(0.1)
         self.send("\r")
         self.pause(seconds)
 

@@ -35,22 +35,24 @@ def plain_speed(command: list[str]) -> float:
     return whole(done["completion_tokens"], NEW_TOKENS, done["decode_tok_s"])
 
 
-def watched(command: list[str], seconds: float) -> tuple[Any, float]:
+def watched(command: list[str]) -> tuple[Any, float]:
     """The history after an answer that was sent from the dashboard, and the resident MB that the system reports."""
     with chat([*command, *ANSWERING], 60, 200) as user:
         user.wait_until_loaded()
         user.send(F2)
-        user.pause(2.5)
-        user.enter(PROMPT, seconds)
+        # The bandwidth is measured once the engine has been idle for a while.
+        user.pause(4)
+        user.enter(PROMPT, 0)
+        user.wait_for("length")
+        user.pause(0.6)
         return history(user), status_mb(user.pid, "VmRSS")
 
 
 def decoding(command: list[str]) -> None:
     kept, splits, memory, bandwidths, reads = [], [], [], [], []
-    seconds = 1.5 * NEW_TOKENS / plain_speed(command) + 0.5
     for pair in range(PAIRS):
         before = plain_speed(command) if pair % 2 else None
-        record, resident_mb = watched(command, seconds)
+        record, resident_mb = watched(command)
         answer = record["answers"][-1]
         speed = whole(answer["completion_tokens"], NEW_TOKENS, answer["decode_tok_s"])
         kept.append(100 * speed / (before or plain_speed(command)))

@@ -26,7 +26,8 @@ MESSAGE = (
     "Repeat the first word of this list and nothing else: Lighthouse, harbour, anchor, compass, lantern, "
     "rope, sail, deck, mast, tide, storm, gull, wave, shore, cliff, and the old grey stone wall by it."
 )
-ANSWER_STARTS = r"\b1 token"
+# The figure under the answer, right after the escape sequence for its style.
+ANSWER_STARTS = "m1 token"
 KEY_GAP_S = 0.06
 
 
