@@ -14,12 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from chat import Chat, chat, status_mb
-from switching import PAIRS, report
+from latency import warm_engine
+from switching import PAIRS, answer, report
 from versus import output, whole
 
 F2 = "\x1bOQ"
 PROMPT, NEW_TOKENS = "a = 1, 2, 3, 4, 5,", 128
 ANSWERING = ["--raw", "--temperature", "0", "--max-tokens", str(NEW_TOKENS)]
+# Time enough for an answer.
+ANSWER_S = 4
 IDLE_S = 20
 CONTEXT = 2048
 
@@ -30,41 +33,37 @@ def history(user: Chat) -> Any:
         return json.loads(Path(folder, "history.json").read_text())
 
 
-def plain_speed(command: list[str]) -> float:
-    done = json.loads(output(*command, "run", "--json", *ANSWERING, PROMPT).splitlines()[-1])
-    return whole(done["completion_tokens"], NEW_TOKENS, done["decode_tok_s"])
-
-
-def watched(command: list[str]) -> tuple[Any, float]:
-    """The history after an answer that was sent from the dashboard, and the resident MB that the system reports."""
-    with chat([*command, *ANSWERING], 60, 200) as user:
+def decoding(command: list[str]) -> None:
+    """Both sides stay loaded throughout, and take turns."""
+    plain, kept, splits = [], [], []
+    with warm_engine(command) as engine, chat([*command, *ANSWERING], 60, 200) as user:
         user.wait_until_loaded()
         user.send(F2)
         # The bandwidth is measured once the engine has been idle for a while.
         user.pause(4)
-        user.enter(PROMPT, 0)
-        user.wait_for("length")
+        for pair in range(PAIRS):
+            for is_watched in (True, False) if pair % 2 else (False, True):
+                user.pause(0.5)
+                if is_watched:
+                    user.enter("/new", 0.1)
+                    user.enter(PROMPT, 0)
+                    user.pause(ANSWER_S)
+                else:
+                    done = answer(engine, [], PROMPT, NEW_TOKENS)
+                    plain.append(whole(done["completion_tokens"], NEW_TOKENS, done["decode_tok_s"]))
         user.pause(0.6)
-        return history(user), status_mb(user.pid, "VmRSS")
-
-
-def decoding(command: list[str]) -> None:
-    kept, splits, memory, bandwidths, reads = [], [], [], [], []
-    for pair in range(PAIRS):
-        before = plain_speed(command) if pair % 2 else None
-        record, resident_mb = watched(command)
-        answer = record["answers"][-1]
-        speed = whole(answer["completion_tokens"], NEW_TOKENS, answer["decode_tok_s"])
-        kept.append(100 * speed / (before or plain_speed(command)))
-        splits.append(100 * sum(answer["token_ms"].values()) * speed / 1e3)
-        memory.append(100 * record["samples"][-1]["resident_bytes"] / 1e6 / resident_mb)
-        bandwidths.append(record["machine"]["bandwidth_gb_s"])
-        reads.append(answer["read_gb_s"])
+        record, resident_mb = history(user), status_mb(user.pid, "VmRSS")
+    for watched, plain_speed in zip(record["answers"], plain, strict=True):
+        speed = whole(watched["completion_tokens"], NEW_TOKENS, watched["decode_tok_s"])
+        kept.append(100 * speed / plain_speed)
+        splits.append(100 * sum(watched["token_ms"].values()) * speed / 1e3)
     report("decoding with the dashboard open, of `sconce run`'s speed", kept, "%")
     report("the time split's sum, of the token's time", splits, "%")
-    report("our memory, of the system's figure", memory, "%")
-    report("bandwidth", bandwidths, " GB/s")
-    report("what decoding reads", reads, " GB/s")
+    report("what decoding reads", [watched["read_gb_s"] for watched in record["answers"]], " GB/s")
+    print(f"| bandwidth | {record['machine']['bandwidth_gb_s']:.1f} GB/s | |")
+    print(
+        f"| our memory, of the system's figure | {record['samples'][-1]['resident_bytes'] / 1e4 / resident_mb:.1f}% | |"
+    )
 
 
 def cpu_seconds(pid: int) -> float:

@@ -51,10 +51,14 @@ impl EventLoop {
     }
 
     fn turn(&mut self, messages: &Receiver<Message>) -> ControlFlow<Exit> {
-        let first = match self.draw_at {
+        let is_streaming = self.app.is_answering() && !self.app.awaits_first_token();
+        self.jobs.inbox.mute(is_streaming);
+        let first = match self.draw_at.or_else(|| is_streaming.then(|| Instant::now() + STREAM_FRAME)) {
             Some(due) => messages.recv_timeout(due.saturating_duration_since(Instant::now())).ok(),
             None => Some(messages.recv().unwrap_or(Message::Exit(Exit::TerminalClosed))),
         };
+        // Before the keys, which may stop the answer that these belong to.
+        self.empty_inbox()?;
         for message in first.into_iter().chain(messages.try_iter().take(MESSAGES_PER_FRAME)) {
             self.handle(message)?;
         }
@@ -68,8 +72,19 @@ impl EventLoop {
         Continue(())
     }
 
+    fn empty_inbox(&mut self) -> ControlFlow<Exit> {
+        for _ in 0..MESSAGES_PER_FRAME {
+            let Some(event) = self.jobs.inbox.take() else { return Continue(()) };
+            self.handle(Message::App(event))?;
+        }
+        // The rest wait for the next turn.
+        self.jobs.inbox.ring();
+        Continue(())
+    }
+
     fn handle(&mut self, message: Message) -> ControlFlow<Exit> {
         let wait = match &message {
+            Message::Engine => return self.empty_inbox(),
             // The wait that the user feels ends with this token.
             Message::App(Event::Engine(protocol::Event::Token { .. }, _)) if self.app.awaits_first_token() => {
                 Duration::ZERO
@@ -86,6 +101,7 @@ impl EventLoop {
                 let effects = self.app.update(event);
                 return self.carry_out(effects);
             }
+            Message::Engine => {}
             Message::Resized => self.start_afresh(),
             Message::Suspend => {
                 terminal::restore();

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
+use super::inbox::Inbox;
 use super::{Message, Sender, cannot_start, export, send, watcher};
 use crate::app::dashboard::Record;
 use crate::app::{Event, Lookup, Watch};
@@ -21,6 +22,7 @@ type Fetch = fn(&str, &Folders, &AtomicBool, &mut dyn FnMut(u64, u64)) -> Result
 
 pub struct Jobs {
     engine: Engine,
+    pub inbox: Inbox,
     folders: Folders,
     sender: Sender,
     cancel_download: Arc<AtomicBool>,
@@ -34,8 +36,8 @@ pub struct Jobs {
 
 impl Jobs {
     pub fn start(folders: Folders, quantize: Quantize, sender: Sender) -> Result<Self> {
-        let events = sender.clone();
-        let engine = Engine::spawn(move |event| send(&events, Event::Engine(event, Instant::now())))?;
+        let (inbox, post) = Inbox::new(sender.clone());
+        let engine = Engine::spawn(post)?;
         let watcher = watcher::spawn(folders.clone(), quantize, sender.clone())?;
         let samples = sender.clone();
         let report = move |sample| samples.send(Message::App(Event::Sample(sample, Instant::now()))).is_ok();
@@ -43,6 +45,7 @@ impl Jobs {
         let (cancel_download, cancel_bandwidth) = Default::default();
         Ok(Self {
             engine,
+            inbox,
             folders,
             sender,
             cancel_download,

@@ -5,6 +5,7 @@
 
 mod event_loop;
 mod export;
+mod inbox;
 mod input;
 mod jobs;
 mod panics;
@@ -51,6 +52,8 @@ pub struct Launch {
 #[cfg_attr(not(unix), allow(dead_code))]
 enum Message {
     App(Event),
+    /// The engine's inbox has something.
+    Engine,
     Resized,
     Suspend,
     Resume,
