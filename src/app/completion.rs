@@ -59,7 +59,7 @@ impl App {
     fn model_candidates(&self) -> Vec<Candidate> {
         let usable = self.shelf.catalog.models.iter().filter_map(|entry| Some((entry, entry.outline.as_ref().ok()?)));
         let candidates = usable.map(|(entry, outline)| {
-            let loaded = if self.is_resident(&entry.path) { " · loaded" } else { "" };
+            let loaded = if entry.paths().any(|path| self.is_resident(path)) { " · loaded" } else { "" };
             let note = format!("{} · {} · {}{loaded}", units::bytes(entry.bytes), outline.format, entry.source);
             Candidate { name: short_name(entry), note, draft: entry.name.clone() }
         });

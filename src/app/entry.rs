@@ -25,6 +25,8 @@ pub struct Author {
     pub model: String,
     /// Each as [`Author::credit`] gives it.
     pub specialists: Vec<String>,
+    /// The number of their colour, as in the KV cache.
+    pub colour: usize,
 }
 
 impl Author {

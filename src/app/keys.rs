@@ -1,5 +1,7 @@
 //! What keys and commands do, and which of them work now.
 
+use std::time::{Duration, Instant};
+
 use crossterm::event::{KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
 use super::action::{self, Action, Key};
@@ -9,12 +11,15 @@ use super::picker::Column;
 use super::switching::Wanted;
 use super::{App, Effect, Flash, help};
 
+/// With the wait for the first sample, this makes about two seconds.
+const QUIT_LAPSES_AFTER: Duration = Duration::from_millis(1400);
+
 impl App {
     pub(super) fn on_key(&mut self, event: KeyEvent) {
         if event.kind == KeyEventKind::Release {
             return;
         }
-        let quit_was_asked = self.flash.take() == Some(Flash::ConfirmQuit);
+        let quit_was_asked = matches!(self.flash.take(), Some(Flash::ConfirmQuit { .. }));
         self.picker.iter_mut().for_each(|picker| picker.message = None);
         let key = Key::from(event);
         let binding = action::bindings().find(|binding| binding.keys.contains(&key) && self.can(binding.action));
@@ -33,6 +38,15 @@ impl App {
                 self.candidate = None;
             }
             None => typed(event).into_iter().for_each(|c| self.type_text(c.encode_utf8(&mut [0; 4]))),
+        }
+    }
+
+    /// A press long after the first is no confirmation, and quitting loses the chat.
+    pub(super) fn let_quitting_lapse(&mut self, now: Instant) {
+        if let Some(Flash::ConfirmQuit { since }) = &mut self.flash
+            && now - *since.get_or_insert(now) >= QUIT_LAPSES_AFTER
+        {
+            self.flash = None;
         }
     }
 
@@ -76,7 +90,7 @@ impl App {
             Action::Stop if !self.candidates().is_empty() => self.draft.clear(),
             Action::Stop | Action::Bottom => self.transcript.follow(),
             Action::Interrupt if !self.draft.is_empty() => self.draft.clear(),
-            Action::Interrupt => self.flash = Some(Flash::ConfirmQuit),
+            Action::Interrupt => self.flash = Some(Flash::ConfirmQuit { since: None }),
             Action::NewChat => self.new_chat(),
             Action::Retry if self.can(action) => self.retry(),
             Action::Retry => self.flash = Some(Flash::Mistake("There is no finished answer to retry.".into())),

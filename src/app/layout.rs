@@ -41,6 +41,15 @@ pub struct Layout {
 
 impl Layout {
     pub fn of(app: &App) -> Self {
+        let mut layout = Self::arranged(app, app.picker.is_some());
+        if app.picker.is_some() && app.dashboard.is_open {
+            // The picker lies over the panels, which stay where they were.
+            (layout.dashboard, layout.transcript) = (Self::arranged(app, false).dashboard, Rect::default());
+        }
+        layout
+    }
+
+    fn arranged(app: &App, has_picker: bool) -> Self {
         let screen = Rect::from((Default::default(), app.size));
         let rows_from = |height: u16, rows: u16| if screen.height >= height { rows } else { 0 };
         let mut rest = screen;
@@ -49,8 +58,8 @@ impl Layout {
         let header = padded(Rect { height: rows_from(6, 1), ..rest });
         (rest.y, rest.height) = (header.height, rest.height - header.height);
 
-        let rail_from = if app.picker.is_some() { PICKER_COLUMNS + RAIL_COLUMNS } else { RAIL_FROM_COLUMNS };
-        let has_instruments = !app.shows_dashboard();
+        let rail_from = if has_picker { PICKER_COLUMNS + RAIL_COLUMNS } else { RAIL_FROM_COLUMNS };
+        let has_instruments = !app.dashboard.is_open;
         let rail_columns =
             if has_instruments && screen.width >= rail_from && screen.height >= 14 { RAIL_COLUMNS } else { 0 };
         rest.width -= rail_columns;
@@ -61,7 +70,7 @@ impl Layout {
         let draft_rows = app.draft.text().height(wrap_width(rest.width - 2 * border.horizontal));
         let draft_rows = draft_rows.min(usize::from(screen.height / 3).max(1)) as u16;
         let (picker, input, queue, pending);
-        if app.picker.is_some() {
+        if has_picker {
             let room = rest.height.saturating_sub(rows_from(12, 1));
             let wanted = (PICKER_FRAME_ROWS + 2 * app.picker_rows().clamp(4, 12)) as u16;
             picker = take_bottom(&mut rest, if room < wanted + GLIMPSE_ROWS { room } else { wanted });
@@ -73,12 +82,12 @@ impl Layout {
             pending = padded(take_bottom(&mut rest, rows_from(10, app.pending_words().is_some().into())));
         }
         let is_streaming = matches!(&app.job, Some(Job::Answering(turn)) if turn.tokens > 0);
-        let has_activity = !app.shows_dashboard() || app.job.is_some() && !is_streaming;
+        let has_activity = !app.dashboard.is_open || app.job.is_some() && (has_picker || !is_streaming);
         let activity = padded(take_bottom(&mut rest, rows_from(5, has_activity.into())));
         // What comes and goes above the input takes its rows from the chat, so that the panels keep still.
-        let tail = if app.transcript.is_empty() { 0 } else { (screen.height / 11).min(6) };
+        let tail = (screen.height / 11).min(6);
         let tail = tail.saturating_sub(activity.height + pending.height + queue.height + draft_rows.saturating_sub(1));
-        let rows = if app.shows_dashboard() { rest.height.saturating_sub(tail) } else { 0 };
+        let rows = if app.dashboard.is_open { rest.height.saturating_sub(tail) } else { 0 };
         let dashboard = take_top(&mut rest, rows);
 
         let help_width = help::WIDTH as u16 + 4;

@@ -139,7 +139,10 @@ impl App {
             Event::Progress { stage: now, done, total } => (*stage, *progress) = (now, Some(Progress { done, total })),
             Event::Loaded(model) => {
                 self.effects.push(Effect::Remember(path.clone()));
-                self.model_path = Some(path.clone());
+                if let Some(left) = self.model_path.replace(path.clone()) {
+                    self.meters.leave_model(left);
+                }
+                self.meters.enter_model(path, &self.resident);
                 self.end_job();
                 self.on_loaded(model);
             }
@@ -165,9 +168,6 @@ impl App {
             let what =
                 format!("Quantised {} from {original} to {} on load, for speed and memory.", model.name, model.format);
             self.note(Kind::Notice, format!("{what} Start with --quantize none to run the weights as they are."));
-        }
-        if self.model.is_some() {
-            self.meters.change_model();
         }
         self.carry_specialists();
         (self.model, self.offer, self.typed_model) = (Some(model), None, None);

@@ -1,10 +1,11 @@
 //! The measurements that the rail and the dashboard show.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::dashboard::{Bandwidth, History};
-use crate::engine::protocol::{Answer, CacheUsage, PageMap, Prefill};
+use super::dashboard::{Bandwidth, Decoding, History};
+use crate::engine::protocol::{Answer, CacheUsage, PageMap, Prefill, Resident};
 use crate::monitor::Sample;
 
 /// A point of the graph covers at least this long, which evens out the jitter between single tokens.
@@ -25,6 +26,17 @@ pub struct Meters {
     pub history: History,
     answer: Option<Stretch>,
     point: Option<Stretch>,
+    aside: HashMap<PathBuf, Aside>,
+}
+
+/// The speeds of a model that is not the current one.
+#[derive(Clone, Debug)]
+struct Aside {
+    speeds: VecDeque<f64>,
+    decode_tok_s: Option<f64>,
+    prefill: Option<Prefill>,
+    decoding: Decoding,
+    prefill_tok_s: Option<f64>,
 }
 
 /// The tokens that followed the one at `start`.
@@ -50,19 +62,33 @@ impl Stretch {
 }
 
 impl Meters {
-    /// Forgets the speeds of the last model. The new one has already reported its cache.
-    pub fn change_model(&mut self) {
-        self.start_answer();
-        self.speeds.clear();
-        self.history.change_model();
+    /// Puts the speeds of the model at `path` aside, for when it is used again. The next has already reported its cache.
+    pub fn leave_model(&mut self, path: PathBuf) {
+        let (decoding, prefill_tok_s) = self.history.swap_model(Decoding::default(), None);
+        let (speeds, decode_tok_s, prefill) =
+            (std::mem::take(&mut self.speeds), self.decode_tok_s.take(), self.prefill.take());
+        self.aside.insert(path, Aside { speeds, decode_tok_s, prefill, decoding, prefill_tok_s });
     }
 
+    /// Brings back the speeds of the model at `path`. Those of a model that is no longer `loaded` are forgotten.
+    pub fn enter_model(&mut self, path: &Path, loaded: &[Resident]) {
+        self.aside.retain(|path, _| loaded.iter().any(|model| model.path == *path));
+        if let Some(Aside { speeds, decode_tok_s, prefill, decoding, prefill_tok_s }) = self.aside.remove(path) {
+            (self.speeds, self.decode_tok_s, self.prefill) = (speeds, decode_tok_s, prefill);
+            self.history.swap_model(decoding, prefill_tok_s);
+        }
+    }
+
+    /// The figures of the answer before stay until this one has its own, since it may yet be refused.
     pub fn start_answer(&mut self) {
-        (self.answer, self.point, self.decode_tok_s, self.prefill) = (None, None, None, None);
+        (self.answer, self.point) = (None, None);
     }
 
     /// `at` is when the engine gave the token, however much later it is seen here.
     pub fn token(&mut self, at: Instant) {
+        if self.answer.is_none() {
+            self.decode_tok_s = None;
+        }
         let (answer, point) = (Stretch::extended(self.answer, at), Stretch::extended(self.point, at));
         (self.answer, self.point) = (Some(answer), Some(point));
         if point.end - point.start >= POINT {

@@ -33,6 +33,7 @@ mod unloading;
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use ratatui::layout::Size;
 
@@ -72,7 +73,10 @@ pub struct Settings {
 pub enum Flash {
     Mistake(String),
     News(String),
-    ConfirmQuit,
+    /// It also lapses. Keys carry no time, so that counts from the first sample after the key.
+    ConfirmQuit {
+        since: Option<Instant>,
+    },
 }
 
 #[derive(Debug)]
@@ -168,7 +172,10 @@ impl App {
                 self.type_text(&text);
             }
             Event::Wheel(rows) => self.scroll(rows),
-            Event::Sample(sample, at) => self.on_sample(sample, at),
+            Event::Sample(sample, at) => {
+                self.let_quitting_lapse(at);
+                self.on_sample(sample, at);
+            }
             Event::Bandwidth(measured) => self.on_bandwidth(measured),
             Event::Exported(written) => self.on_exported(written),
             Event::DefaultFound(default) => self.on_default_found(default),
@@ -184,7 +191,10 @@ impl App {
             Event::Engine(protocol::Event::Resident(models), _) => self.resident = models,
             Event::Engine(event, at) => match self.job {
                 Some(Job::Loading { .. }) => self.on_loading(event),
-                Some(Job::Adapting { .. }) => self.on_adapting(event),
+                Some(Job::Adapting { .. }) => {
+                    self.on_adapting(event);
+                    self.meters.history.meet(&self.stack());
+                }
                 Some(Job::Unloading(_)) => self.on_unloading(event),
                 Some(Job::Clearing) => self.on_clearing(event),
                 Some(Job::Answering(_)) => self.on_answering(event, at),

@@ -38,7 +38,7 @@ pub fn short_name(entry: &ModelEntry) -> String {
 
 impl Shelf {
     pub fn model(&self, path: &Path) -> Option<&ModelEntry> {
-        self.catalog.models.iter().find(|entry| entry.path == path)
+        self.catalog.models.iter().find(|entry| entry.is_at(path))
     }
 
     pub fn name_of(&self, path: &Path) -> String {

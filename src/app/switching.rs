@@ -96,6 +96,7 @@ impl App {
             path: self.model_path.clone()?,
             model: self.model.as_ref()?.name.clone(),
             specialists: self.specialists.active.iter().map(Author::credit).collect(),
+            colour: self.meters.history.colour_of(&self.stack()),
         })
     }
 

@@ -73,10 +73,6 @@ impl Transcript {
         rows.split_off(rows.len().saturating_sub(area.height.into()))
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
-    }
-
     fn rows_from(&self, top: Position, area: Rect) -> Vec<(&Kind, Row<'_>)> {
         let width = usize::from(area.width);
         let rows = self.entries.iter().enumerate().skip(top.entry).flat_map(|(index, entry)| {

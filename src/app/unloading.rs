@@ -63,9 +63,9 @@ impl App {
         let freed = figures::or_unavailable(freed_bytes.map(units::bytes));
         let mut text = format!("Unloaded {name}. Memory freed: {freed}.");
         if self.model_path.take_if(|current| *current == path).is_some() {
+            self.meters.leave_model(path.clone());
             (self.model, self.meters.cache, self.offer) = (None, None, Some(Offer::Load(path)));
             self.meters.pages = None;
-            self.meters.change_model();
             self.carry_specialists();
             if self.pending.model.is_none() && self.transcript.has_messages() {
                 let (enter, picker) = (Action::Send.key(), Action::Picker.key());

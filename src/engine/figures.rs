@@ -78,6 +78,8 @@ pub struct PageMap {
     /// How many of those came from the cache.
     pub cached_tokens: u64,
     pub evicted_pages: u64,
+    /// As it is now, since [`Resident`] is not given while a command runs.
+    pub scratch: Option<Scratch>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

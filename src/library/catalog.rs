@@ -18,6 +18,8 @@ pub struct ModelEntry {
     /// Short, unique, and accepted by [`find`](super::find).
     pub name: String,
     pub path: PathBuf,
+    /// Other paths by which it has been named, which lead to the same files.
+    pub aliases: Vec<PathBuf>,
     /// On disk.
     pub bytes: u64,
     /// `models folder`, `Hugging Face cache` or `path`.
@@ -28,6 +30,14 @@ pub struct ModelEntry {
 }
 
 impl ModelEntry {
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        std::iter::once(&self.path).chain(&self.aliases).map(PathBuf::as_path)
+    }
+
+    pub fn is_at(&self, path: &Path) -> bool {
+        self.paths().any(|own| own == path)
+    }
+
     /// `total_bytes` is the machine's memory, which bounds the default context.
     pub fn estimate(&self, options: &LoadOptions, total_bytes: Option<u64>) -> Result<Estimate> {
         self.outline.as_ref().map_err(Clone::clone)?.estimate(options, total_bytes)
@@ -78,13 +88,18 @@ impl Scanner {
         let mut models = self.found_models(folders);
         models.retain(|model| model.outline.is_ok() || !is_specialist(&model.path, &specialists));
         for path in also {
-            if models.iter().all(|model| model.path != *path) {
-                models.push(self.model(path.display().to_string(), path, "path"));
+            if models.iter().any(|model| model.is_at(path)) {
+                continue;
+            }
+            let real = path.canonicalize().ok();
+            match models.iter_mut().find(|model| real.is_some() && model.path.canonicalize().ok() == real) {
+                Some(model) => model.aliases.push(path.clone()),
+                None => models.push(self.model(path.display().to_string(), path, "path")),
             }
         }
         let speeds = speeds::recall(folders);
         for model in &mut models {
-            model.decode_tok_s = speeds.iter().find(|speed| speed.path == model.path).map(|speed| speed.decode_tok_s);
+            model.decode_tok_s = speeds.iter().find(|speed| model.is_at(&speed.path)).map(|speed| speed.decode_tok_s);
         }
         self.models.sweep();
         self.complete_snapshots.sweep();
@@ -145,7 +160,7 @@ impl Scanner {
     fn model(&mut self, name: String, path: &Path, source: &'static str) -> ModelEntry {
         let inspect = || find::check_exists(path).and_then(|()| engine::inspect(path, self.quantize));
         let (bytes, outline) = self.models.get(path, || (stored_bytes(path), inspect()));
-        ModelEntry { name, path: path.to_owned(), bytes, source, outline, decode_tok_s: None }
+        ModelEntry { name, path: path.to_owned(), aliases: Vec::new(), bytes, source, outline, decode_tok_s: None }
     }
 }
 

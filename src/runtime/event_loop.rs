@@ -76,7 +76,7 @@ impl EventLoop {
             }
             Message::App(Event::Key(_) | Event::Paste(_) | Event::Wheel(_)) => INPUT_FRAME,
             Message::App(Event::Sample(..)) if self.app.dashboard.is_open && self.app.job.is_none() => IDLE_FRAME,
-            Message::App(_) if self.app.shows_dashboard() => DASHBOARD_FRAME,
+            Message::App(_) if self.app.dashboard.is_open => DASHBOARD_FRAME,
             _ => STREAM_FRAME,
         };
         let due = self.drawn_at + wait;

@@ -33,12 +33,11 @@ pub fn write(record: &Record, to: &str, folder: &Path) -> Result<PathBuf> {
     let text = if is_csv { csv(&document) } else { format!("{document}\n") };
 
     let folder = match lower.as_str() {
-        "" | "csv" | "json" => {
-            std::fs::create_dir_all(folder).map(|()| folder).map_err(|cause| failure(folder, &cause))?
-        }
-        _ if named.is_dir() => &named,
+        "" | "csv" | "json" => folder,
+        _ if named.is_dir() || to.ends_with(std::path::is_separator) => &named,
         _ => return create(&named, &text).map_err(|cause| failure(&named, &cause)),
     };
+    std::fs::create_dir_all(folder).map_err(|cause| failure(folder, &cause))?;
     let (stem, extension) = (now.strftime("history-%Y%m%d-%H%M%S"), if is_csv { "csv" } else { "json" });
     for copy in 1..1000 {
         let path =
@@ -145,5 +144,12 @@ mod tests {
         assert!(to(&first).unwrap_err().to_string().contains("exists already"));
         assert_eq!(std::fs::read_to_string(&first).unwrap(), "mine");
         assert!(to(&folder.path().join("no/such.json")).unwrap_err().to_string().contains("such.json"));
+    }
+
+    #[test]
+    fn a_folder_named_with_a_slash_is_made() {
+        let folder = tempfile::tempdir().unwrap();
+        let written = write(&record(), &format!("{}/new/", folder.path().display()), Path::new("unused")).unwrap();
+        assert_eq!(written.parent().unwrap(), folder.path().join("new"));
     }
 }

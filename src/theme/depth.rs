@@ -12,6 +12,9 @@ pub enum Depth {
     Full,
 }
 
+/// A colour whose channels lie closer together than this is a grey.
+const GREY_CHROMA: u8 = 32;
+
 #[rustfmt::skip]
 const NAMED: [Color; 16] = [
     Color::Black, Color::Red, Color::Green, Color::Yellow, Color::Blue, Color::Magenta, Color::Cyan, Color::Gray,
@@ -52,7 +55,10 @@ impl Depth {
                 let distance = |index: &u8| -> u32 {
                     rgb_of(*index).iter().zip([red, green, blue]).map(|(a, b)| u32::from(a.abs_diff(b)).pow(2)).sum()
                 };
-                (16..=255).min_by_key(distance).map(Color::Indexed)
+                // The palette has few muted colours, so by distance alone they would come out grey.
+                let wanted = chroma([red, green, blue]);
+                let keeps_hue = |index: &u8| wanted < GREY_CHROMA || chroma(rgb_of(*index)) >= wanted / 4 * 3;
+                (16..=255).filter(keeps_hue).min_by_key(distance).map(Color::Indexed)
             }
             _ => Some(colour),
         }
@@ -77,6 +83,10 @@ pub(super) fn rgb_of(index: u8) -> [u8; 3] {
     [cube / 36, cube / 6 % 6, cube % 6].map(|level| if level == 0 { 0 } else { 55 + 40 * level })
 }
 
+fn chroma([red, green, blue]: [u8; 3]) -> u8 {
+    red.max(green).max(blue) - red.min(green).min(blue)
+}
+
 fn is_mid_grey(rgb: [u8; 3]) -> bool {
     named(rgb) == Color::DarkGray
 }
@@ -84,9 +94,8 @@ fn is_mid_grey(rgb: [u8; 3]) -> bool {
 /// Goes by hue: by distance, most mid-tones would come out grey.
 fn named(rgb: [u8; 3]) -> Color {
     let [red, green, blue] = rgb.map(f32::from);
-    let (low, high) = (red.min(green).min(blue), red.max(green).max(blue));
-    if high - low < 32.0 {
-        return [Color::Black, Color::DarkGray, Color::DarkGray, Color::Gray][high as usize / 64];
+    if chroma(rgb) < GREY_CHROMA {
+        return [Color::Black, Color::DarkGray, Color::DarkGray, Color::Gray][red.max(green).max(blue) as usize / 64];
     }
     let degrees = (3f32.sqrt() * (green - blue)).atan2(2.0 * red - green - blue).to_degrees().rem_euclid(360.0);
     match degrees as u32 {

@@ -204,6 +204,17 @@ mod tests {
     }
 
     #[test]
+    fn in_256_colours_no_gradient_passes_through_grey() {
+        let theme = default(Depth::Indexed);
+        for (ramp, step) in
+            [theme.load, theme.flame, theme.water].iter().flat_map(|ramp| (0..16).map(move |step| (ramp, step)))
+        {
+            let rgb = ramp.at(f64::from(step) / 16.0).fg.and_then(depth::rgb).unwrap();
+            assert!(rgb.iter().max().unwrap() - rgb.iter().min().unwrap() > 60, "{rgb:?}");
+        }
+    }
+
+    #[test]
     fn with_few_colours_or_none_the_styles_still_differ() {
         let basic = default(Depth::Basic);
         let colours = [basic.accent, basic.user, basic.kept, basic.error, basic.muted].map(|style| style.fg);

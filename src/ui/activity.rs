@@ -17,7 +17,7 @@ const BAR_COLUMNS: std::ops::Range<usize> = 10..40;
 
 pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) {
     let mut area = layout.activity;
-    if !app.shows_dashboard() && app.transcript.has_more_below(layout.transcript) {
+    if !app.dashboard.is_open && app.transcript.has_more_below(layout.transcript) {
         let sign = Line::new(" ↓ more below ", theme.accent).and(Action::Bottom.key(), theme.muted);
         sign.draw_right(area, cells);
         area.width = area.width.saturating_sub(sign.width() as u16);

@@ -2,9 +2,11 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use ratatui::style::Modifier;
 
 use super::line::Line;
 use crate::app::App;
+use crate::app::entry::Author;
 use crate::theme::Theme;
 
 pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
@@ -15,7 +17,7 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
     };
     let origin = model.quantised_from.as_ref().map(|format| format!(" (from {format})")).unwrap_or_default();
     let specialists = if author.specialists.is_empty() { Line::default() } else { Line::new("  ", theme.text) };
-    let specialists = specialists.then(specialists_of(&author.specialists, theme));
+    let specialists = specialists.then(specialists_of(&author, theme));
     // A GGUF file's name usually ends in its format.
     let name = model
         .name
@@ -41,6 +43,7 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
 }
 
 /// ` + sql 1.0 + shell 0.5`, to follow a model's name.
-pub fn specialists_of<'a>(credits: &'a [String], theme: &Theme) -> Line<'a> {
-    credits.iter().fold(Line::default(), |line, credit| line.and(" + ", theme.muted).and(credit, theme.specialist))
+pub fn specialists_of<'a>(author: &'a Author, theme: &Theme) -> Line<'a> {
+    let style = theme.part(author.colour).add_modifier(Modifier::BOLD);
+    author.specialists.iter().fold(Line::default(), |line, credit| line.and(" + ", theme.muted).and(credit, style))
 }

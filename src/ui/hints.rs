@@ -12,7 +12,7 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
     let line = match &app.flash {
         Some(Flash::Mistake(text)) => Line::new(text, theme.error),
         Some(Flash::News(text)) => Line::new(text, theme.accent),
-        Some(Flash::ConfirmQuit) => {
+        Some(Flash::ConfirmQuit { .. }) => {
             Line::new(format!("Press {} again to quit.", Action::Interrupt.key()), theme.accent)
         }
         None => keys(app, theme, area.width.into()),

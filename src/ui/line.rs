@@ -107,9 +107,13 @@ pub fn indent(area: Rect, columns: usize) -> Rect {
 
 /// Clears `area` and draws a rounded border around it.
 pub fn panel(theme: &Theme, area: Rect, cells: &mut Buffer) {
+    clear(theme, area, cells);
+    border(theme, area, cells);
+}
+
+pub fn clear(theme: &Theme, area: Rect, cells: &mut Buffer) {
     Clear.render(area, cells);
     cells.set_style(area, Style { bg: theme.text.bg, ..Style::default() });
-    border(theme, area, cells);
 }
 
 pub fn border(theme: &Theme, area: Rect, cells: &mut Buffer) {

@@ -41,6 +41,9 @@ pub fn draw(app: &App, theme: &Theme) -> Frame {
     }
     header::draw(app, theme, layout.header, &mut cells);
     dashboard::draw(app, theme, layout.dashboard, &mut cells);
+    if app.dashboard.is_open && app.picker.is_some() {
+        line::clear(theme, layout.picker.union(layout.activity), &mut cells);
+    }
     let unused = transcript::draw(app, theme, layout.transcript, &mut cells);
     if !app.transcript.has_messages() && app.picker.is_none() && !app.shows_dashboard() {
         welcome::draw(app, theme, unused, &mut cells);

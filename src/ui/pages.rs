@@ -1,6 +1,10 @@
 //! Whose the KV cache's pages are, for the rail and the dashboard.
 
+use super::chart;
+use super::line::Line;
 use crate::app::dashboard::View;
+use crate::app::figures::or_unavailable;
+use crate::theme::Theme;
 
 pub struct Owner<'a> {
     pub name: &'a str,
@@ -28,7 +32,9 @@ pub fn owners<'a>(view: &View<'a>) -> Vec<Owner<'a>> {
 }
 
 /// The share of all prompts' tokens that came from the cache.
-pub fn hit_rate(view: &View) -> Option<f64> {
-    let map = view.meters.pages.as_ref().filter(|map| map.prompt_tokens > 0)?;
-    Some(super::chart::share(map.cached_tokens, map.prompt_tokens))
+pub fn hit_rate(view: &View, theme: &Theme) -> Line<'static> {
+    let map = view.meters.pages.as_ref().filter(|map| map.prompt_tokens > 0);
+    let share = map.map(|map| chart::share(map.cached_tokens, map.prompt_tokens));
+    // The colour is good news, which a figure that rounds to 0% is not.
+    Line::new(or_unavailable(share.map(chart::percent)), if share > Some(0.005) { theme.kept } else { theme.text })
 }

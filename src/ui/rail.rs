@@ -83,7 +83,7 @@ impl Rail<'_> {
         self.detail("peak", (peak > 0.0).then(|| figures::speed(peak)));
         self.detail("first token", meters.prefill.and_then(|prefill| prefill.first_token_ms).map(figures::duration));
         self.detail(
-            "read",
+            if meters.history.prefill_tok_s.is_some() { "last read" } else { "read" },
             meters
                 .history
                 .prefill_tok_s
@@ -103,8 +103,7 @@ impl Rail<'_> {
             |owner: &Owner| (chart::share(owner.pages as u64, budget_pages as u64), mark(owner).0, mark(owner).1);
         let share = meters.cache.map(|cache| chart::share(cache.held_tokens as u64, cache.budget_tokens as u64));
         self.bar(&owners.iter().map(part).collect::<Vec<_>>(), share);
-        let reused = or_unavailable(pages::hit_rate(&view).map(chart::percent));
-        let reused = Line::new("reused ", theme.muted).and(reused, theme.kept);
+        let reused = Line::new("reused ", theme.muted).then(pages::hit_rate(&view, theme));
         let name = |owner: &Owner| {
             Line::new(mark(owner).0.to_string(), mark(owner).1).and(format!(" {}", owner.name), theme.muted)
         };

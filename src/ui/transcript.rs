@@ -18,7 +18,7 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) -> Rect {
         let line = match (row, kind) {
             (Row::Gap, _) => continue,
             (Row::Name, Kind::Answer(author)) => {
-                let specialists = header::specialists_of(&author.specialists, theme);
+                let specialists = header::specialists_of(author, theme);
                 Line::new(&author.model, theme.assistant).draw_before(&specialists, area, cells);
                 continue;
             }

@@ -136,3 +136,14 @@ fn columns_line_up_and_names_and_descriptions_stay_text() {
     let text = home.run(&["list"]).ok().stdout;
     assert_has(&text, &["\n  a␛[2J␊b  22 KiB ", "\n  灯台     22 KiB ", "One line␛[31m\n"]);
 }
+
+#[test]
+fn a_model_that_is_linked_and_named_by_its_real_path_is_listed_once() {
+    let home = Home::new();
+    home.install("quants/q4_0.gguf", "elsewhere/real.gguf");
+    home.install("quants/q4_1.gguf", "sconce/models/boat.gguf");
+    let real = home.path("elsewhere/real.gguf");
+    symlink(&real, home.path("sconce/models/link.gguf")).unwrap();
+    let listed = list(&home, &["-m", real.to_str().unwrap()]);
+    assert_eq!((names(&listed["models"]), &listed["model"]), (vec!["boat", "link"], &json!("link")));
+}

@@ -42,7 +42,7 @@ impl Grid {
         if area.width < SIDE_BY_SIDE_COLUMNS {
             grid.stack(area, has_gpus);
         } else {
-            grid.tile(area, has_gpus, view.meters.history.answers.len());
+            grid.tile(area, has_gpus, app.size.height);
         }
         grid
     }
@@ -57,17 +57,18 @@ impl Grid {
     }
 
     /// Three rows of panels, with one edge running through them all.
-    fn tile(&mut self, mut area: Rect, has_gpus: bool, answers: usize) {
+    fn tile(&mut self, mut area: Rect, has_gpus: bool, screen_rows: u16) {
         let left = part(area.width, if area.width < 100 { 55 } else { 60 });
         let most = part(area.height, if has_gpus && area.height > 20 { 30 } else { 28 }).max(BOTTOM_ROWS);
         let bottom = match area.height {
             rows if rows + 1 < TOP_ROWS + MIDDLE_ROWS + BOTTOM_ROWS => 0,
             _ if has_gpus => most,
-            _ => (answers as u16 + TABLE_FRAME_ROWS).clamp(BOTTOM_ROWS, most),
+            // Whatever it holds, so that the panels above keep still.
+            _ => (screen_rows / 6).clamp(BOTTOM_ROWS, most),
         };
         let upper = area.height - bottom;
         let top = match upper.checked_sub(MIDDLE_ROWS).filter(|&rest| rest >= MIDDLE_ROWS) {
-            Some(rest) => part(upper, 54).max(TOP_ROWS).min(rest),
+            Some(rest) => part(upper, if has_gpus { 54 } else { 58 }).max(TOP_ROWS).min(rest),
             None => upper,
         };
         let [speed, why] = split(take_top(&mut area, top), left);

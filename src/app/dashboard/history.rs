@@ -62,8 +62,9 @@ impl History {
         }
     }
 
-    pub fn change_model(&mut self) {
-        (self.latest, self.prefill_tok_s) = Default::default();
+    /// Takes another model's latest decoding and prefill speed, and returns those that it had.
+    pub fn swap_model(&mut self, latest: Decoding, prefill_tok_s: Option<f64>) -> (Decoding, Option<f64>) {
+        (std::mem::replace(&mut self.latest, latest), std::mem::replace(&mut self.prefill_tok_s, prefill_tok_s))
     }
 
     pub fn add_profile(&mut self, profile: &Profile, at: Instant) {

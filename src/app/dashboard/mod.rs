@@ -50,7 +50,7 @@ impl Dashboard {
 }
 
 impl App {
-    /// The picker takes its place for as long as that is open.
+    /// In front, with the keys. The picker lies over it for as long as that is open.
     pub fn shows_dashboard(&self) -> bool {
         self.dashboard.is_open && self.picker.is_none()
     }

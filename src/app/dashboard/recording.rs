@@ -22,15 +22,20 @@ impl App {
             Event::Pages(pages) => pages.owners.iter().for_each(|owner| meters.history.meet(owner)),
             Event::Done(answer) => {
                 let model = self.model.as_ref().map(|model| model.name.clone()).unwrap_or_default();
-                let adapters = self.specialists.active.iter().map(|choice| choice.adapter());
-                let stack: Vec<_> = adapters.filter(|one| one.scale != 0.0).map(|one| one.label()).collect();
-                meters.history.add_answer(answer, model, stack.join(" + "), meters.machine.gpus.found().len(), at);
+                let (stack, gpus) = (self.stack(), self.meters.machine.gpus.found().len());
+                self.meters.history.add_answer(answer, model, stack, gpus, at);
             }
             _ => {}
         }
         if event.is_last() {
-            meters.history.end_decoding();
+            self.meters.history.end_decoding();
         }
+    }
+
+    /// The active specialists, named as the engine names the owner of a page.
+    pub(in crate::app) fn stack(&self) -> String {
+        let in_effect = self.specialists.active.iter().filter(|choice| choice.scale != 0.0);
+        in_effect.map(|choice| choice.label()).collect::<Vec<_>>().join(" + ")
     }
 
     pub(in crate::app) fn on_sample(&mut self, sample: Sample, at: Instant) {

@@ -46,11 +46,15 @@ impl App {
 }
 
 impl View<'_> {
-    /// The engine lists the models only between commands, so the current one's KV cache is brought up to date.
+    /// The engine lists the models only between commands, so the current one's KV cache and scratch are updated here.
     pub fn models(&self) -> Vec<Resident> {
         let mut models = self.resident.to_vec();
         let current = models.iter_mut().find(|model| Some(model.path.as_path()) == self.path);
         if let Some((model, cache)) = current.zip(self.meters.cache) {
+            let reported = self.meters.pages.as_ref().and_then(|map| map.scratch);
+            if let Some((old, new)) = model.scratch.zip(reported).filter(|(old, new)| new.passes > old.passes) {
+                (model.bytes, model.scratch) = (model.bytes.saturating_sub(old.bytes) + new.bytes, Some(new));
+            }
             model.bytes = model.bytes.saturating_sub(model.kv_bytes) + cache.committed_bytes;
             (model.kv_bytes, model.peak_bytes) = (cache.committed_bytes, model.peak_bytes.max(model.bytes));
         }
@@ -64,9 +68,9 @@ impl View<'_> {
             && cache.active_tokens as f64 >= NEARLY_FULL * model.context as f64
         {
             let [used, context] = [cache.active_tokens, model.context].map(units::count);
-            let key = Action::NewChat.key();
-            problems
-                .push(format!("The context is nearly full, at {used} of {context} tokens. {key} starts a new chat."));
+            let (key, full) =
+                (Action::NewChat.key(), if cache.active_tokens < model.context { "nearly full" } else { "full" });
+            problems.push(format!("The context is {full}, at {used} of {context} tokens. {key} starts a new chat."));
         }
         problems
     }

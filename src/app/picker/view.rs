@@ -148,7 +148,12 @@ impl App {
         let unlisted = self.resident.iter().map(|model| model.path.as_path()).chain(loading);
         let unlisted = unlisted.filter(|path| self.shelf.model(path).is_none());
         let has_starter = usable.iter().any(|entry| is_the_starter(entry));
-        let listed = |entry| Item::Model { entry: Some(entry), path: &entry.path };
+        // A row goes by the path that its model was loaded by, which is what its state is looked up with.
+        let listed = |entry| {
+            let next = self.next_model().filter(|path| ModelEntry::is_at(entry, path));
+            let loaded = next.or_else(|| entry.paths().find(|path| self.is_resident(path)));
+            Item::Model { entry: Some(entry), path: loaded.unwrap_or(&entry.path) }
+        };
         let mut items: Vec<_> = usable.into_iter().map(listed).collect();
         items.extend(unlisted.map(|path| Item::Model { path, entry: None }));
         items.extend((self.shelf.has_models && !has_starter).then_some(Item::Starter));

@@ -21,6 +21,7 @@ fn model_entry(name: &str, path: &str, shaped_like: &str, bytes: u64) -> ModelEn
     let mut outline = inspect(&fixture(shaped_like), Quantize::None).unwrap();
     (outline.name, outline.format, outline.weight_bytes, outline.parameters) = (name.into(), "Q8_0", bytes, bytes);
     ModelEntry {
+        aliases: Vec::new(),
         name: name.into(),
         path: path.into(),
         bytes,

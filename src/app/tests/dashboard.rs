@@ -1,11 +1,12 @@
 use std::time::Duration;
 
 use crate::app::dashboard::Panel;
-use crate::app::testing::{Chat, answer, machine};
+use crate::app::testing::{Chat, SMOL, WIDE, answer, machine, models, pages};
 use crate::app::{Effect, Event};
-use crate::engine::protocol::Event::{Cache, Cleared, Done, Prefilled, ReadAhead};
-use crate::engine::protocol::{Answer, CacheUsage, Command, Prefill, StopReason};
+use crate::engine::protocol::Event::{Cache, Cleared, Done, Pages, Prefilled, ReadAhead};
+use crate::engine::protocol::{Answer, CacheUsage, Command, PageMap, Prefill, Scratch, StopReason};
 use crate::error::Error;
+use crate::library::Found;
 use crate::monitor::Sample;
 
 fn count(chat: &Chat, is_wanted: impl Fn(&Effect) -> bool) -> usize {
@@ -44,7 +45,7 @@ fn tab_and_esc_still_serve_a_command() {
 #[test]
 fn the_picker_and_the_help_open_over_it() {
     let mut chat = Chat::stocked();
-    chat.press("F2").press("Ctrl+P").lacks("Why").press("Esc").shows("Why");
+    chat.press("F2").press("Ctrl+P").shows("Type to filter").shows("Why").press("Esc").shows("Why");
     chat.press("F1").shows("change the time span").press("Esc").shows("Why").press("Ctrl+P").press("F2").shows("Why");
 }
 
@@ -109,7 +110,8 @@ fn a_problem_is_one_sentence_on_the_dashboard_and_in_the_rail() {
     let mut chat = Chat::ready();
     chat.resize(120, 36).engine(Cache(CacheUsage { active_tokens: 7800, ..CacheUsage::default() }));
     chat.shows("The context is nearly full").press("F2").shows("at 7,800 of 8,192 tokens");
-    chat.sample(Sample { swapping: true, ..machine(0) }).shows("is swapping").lacks("nearly full");
+    chat.engine(Cache(CacheUsage { active_tokens: 8192, ..CacheUsage::default() })).shows("is full, at 8,192 of");
+    chat.sample(Sample { swapping: true, ..machine(0) }).shows("is swapping").lacks("is full");
 }
 
 #[test]
@@ -142,4 +144,44 @@ fn the_picker_estimates_the_fit_at_the_chosen_context_and_the_speed() {
     chat.event(Event::Bandwidth(Ok(0.01))).shows("from the memory's bandwidth").shows("61.4 tok/s");
     chat.app.settings.load.context = Some(1 << 30);
     chat.lacks("GiB fits").shows("Lower --context");
+}
+
+#[test]
+fn an_hour_has_its_ticks_at_round_times() {
+    Chat::measured(0).resize(120, 36).press("F2").press("F4").press("F4").press("F4").shows(" 45m ").lacks(" 48m ");
+}
+
+#[test]
+fn the_scratch_follows_a_running_answer_and_never_goes_back() {
+    let map =
+        |passes| Pages(PageMap { scratch: Some(Scratch { bytes: 9 << 20, passes, ..Scratch::default() }), ..pages() });
+    let mut chat = Chat::measured(0);
+    chat.press("F2").engine(map(1300)).shows("reused 1,300×").shows("scratch 9M");
+    chat.engine(map(1000)).shows("reused 1,204×").shows("scratch 5M");
+}
+
+#[test]
+fn the_speeds_outlast_a_refused_message_and_a_switch_there_and_back() {
+    let mut chat = Chat::measured(0);
+    chat.done("", StopReason::End).press("F2").send("Too long").fail("It does not fit.").press("Ctrl+C");
+    let has_speeds = |chat: &mut Chat| {
+        chat.shows("▲ 61.4 tok/s  ▼ last 402 tok/s").shows("first token 21 ms").shows("19 ms a token");
+    };
+    has_speeds(&mut chat);
+    let switch = |chat: &mut Chat, path: &str| {
+        chat.send("/model other").event(Event::Found(Ok(Found::Local(path.into())))).settle();
+    };
+    switch(&mut chat, WIDE);
+    chat.shows("first token n/a").lacks("ms a token");
+    switch(&mut chat, SMOL);
+    has_speeds(&mut chat);
+}
+
+#[test]
+fn a_model_loaded_by_another_of_its_paths_has_one_row_that_is_in_use() {
+    let (mut chat, mut models) = (Chat::stocked(), models());
+    (models[1].path, models[1].aliases) = ("models/link.gguf".into(), vec![SMOL.into()]);
+    let rows = chat.picker_rows();
+    chat.event(Event::ModelsScanned { models, available_bytes: None }).press("Ctrl+P").shows("in use");
+    assert_eq!(chat.picker_rows(), rows);
 }

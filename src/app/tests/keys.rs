@@ -1,6 +1,8 @@
+use std::time::Duration;
+
 use crossterm::event::{KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
-use crate::app::testing::Chat;
+use crate::app::testing::{Chat, machine};
 use crate::app::{Effect, Event, action};
 use crate::engine::protocol::Command;
 
@@ -33,6 +35,20 @@ fn ctrl_c_stops_then_clears_then_quits_on_two_presses_in_a_row() {
     chat.press("Ctrl+C").lacks("draft").press("Ctrl+C").shows("again to quit").press("Ctrl+Y").shows("draft");
     assert!(!chat.press("Ctrl+C").press("Ctrl+C").effects.contains(&Effect::Quit));
     assert!(chat.press("Ctrl+C").effects.contains(&Effect::Quit));
+}
+
+#[test]
+fn the_offer_to_quit_lapses_after_about_two_seconds() {
+    let quits_after = |seconds| {
+        let mut chat = Chat::ready();
+        chat.press("Ctrl+C");
+        for _ in 0..seconds {
+            chat.now += Duration::from_secs(1);
+            chat.sample(machine(0));
+        }
+        (chat.screen().contains("again to quit"), chat.press("Ctrl+C").effects.contains(&Effect::Quit))
+    };
+    assert_eq!([2, 3].map(quits_after), [(true, true), (false, false)]);
 }
 
 #[test]

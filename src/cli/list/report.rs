@@ -58,7 +58,7 @@ pub struct Adapter<'a> {
 
 impl<'a> Report<'a> {
     pub fn new(catalog: &'a Catalog, chosen: Option<&Path>, options: &LoadOptions, memory: Option<Memory>) -> Self {
-        let chosen = catalog.models.iter().find(|entry| Some(entry.path.as_path()) == chosen);
+        let chosen = catalog.models.iter().find(|entry| chosen.is_some_and(|path| entry.is_at(path)));
         let base = chosen.and_then(|entry| entry.outline.as_ref().ok());
         Self {
             model: chosen.map(|entry| entry.name.as_str()),

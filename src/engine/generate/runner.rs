@@ -50,8 +50,8 @@ pub struct Runner {
     pub(super) passes: u64,
     pub(super) prompt_tokens: u64,
     pub(super) cached_tokens: u64,
-    /// The table's version and `prompt_tokens` when the pages were last reported.
-    pub(super) reported: Cell<Option<(u64, u64)>>,
+    /// The table's version, `prompt_tokens` and whether a pass had run, when the pages were last reported.
+    pub(super) reported: Cell<Option<(u64, u64, bool)>>,
 }
 
 impl Runner {

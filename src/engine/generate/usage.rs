@@ -19,7 +19,8 @@ impl Runner {
 
     /// Gives `Pages` if they have changed since it last did, and then `Cache`.
     pub fn report(&self, usage: CacheUsage, job: &Job) {
-        let version = (self.table.version(), self.prompt_tokens);
+        // The first pass brings the scratch into memory, and need not take a new page.
+        let version = (self.table.version(), self.prompt_tokens, self.passes > 0);
         if self.reported.replace(Some(version)) != Some(version) {
             (job.emit)(Event::Pages(self.page_map()));
         }
@@ -51,6 +52,7 @@ impl Runner {
             prompt_tokens: self.prompt_tokens,
             cached_tokens: self.cached_tokens,
             evicted_pages: self.table.evicted(),
+            scratch: self.scratch(),
         }
     }
 

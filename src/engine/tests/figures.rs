@@ -119,3 +119,11 @@ fn the_parts_of_memory_add_up_to_what_the_system_counts() {
     let freed = before - os::resident_bytes().unwrap();
     assert!((after_clearing.bytes * 9 / 10..after_clearing.bytes + (3 << 20)).contains(&freed), "{freed} {model:?}");
 }
+
+#[test]
+fn the_scratch_is_reported_while_an_answer_runs() {
+    let events = Driver::loaded(options("models/llama")).run(Command::Generate(lamps(1)));
+    let before_any_token: Vec<_> = events.iter().take_while(|event| !matches!(event, Event::Token { .. })).collect();
+    let scratch = all!(Pages in before_any_token).next_back().unwrap().scratch.unwrap();
+    assert!(scratch.passes > 0 && scratch.bytes > 0, "{scratch:?}");
+}

@@ -2,6 +2,7 @@
 
 use ratatui::layout::Rect;
 
+use self::Width::{Fixed, Greatest};
 use super::Board;
 use crate::app::dashboard::Answered;
 use crate::app::figures::{self, or_unavailable};
@@ -16,39 +17,51 @@ const NAME_COLUMNS: usize = 26;
 /// What a name is cut to before a column of figures is given up for it.
 const SHORT_NAME_COLUMNS: usize = 12;
 
+/// It does not depend on the rows in view, so that scrolling moves no column.
+enum Width {
+    Fixed(usize),
+    /// That of the answer for which this is greatest.
+    Greatest(fn(&Answered) -> usize),
+}
+
 struct Column {
     heading: &'static str,
     /// When room is short, the columns of the highest rank go first.
     rank: u8,
     is_text: bool,
+    width: Width,
     cell: fn(&Answered) -> String,
 }
 
-const fn words(heading: &'static str, rank: u8, cell: fn(&Answered) -> String) -> Column {
-    Column { heading, rank, is_text: true, cell }
+const fn words(heading: &'static str, rank: u8, width: Width, cell: fn(&Answered) -> String) -> Column {
+    Column { heading, rank, is_text: true, width, cell }
 }
 
-const fn figure(heading: &'static str, rank: u8, cell: fn(&Answered) -> String) -> Column {
-    Column { heading, rank, is_text: false, cell }
+const fn figure(heading: &'static str, rank: u8, width: Width, cell: fn(&Answered) -> String) -> Column {
+    Column { heading, rank, is_text: false, width, cell }
 }
 
 const SPECIALIST: &str = "specialist";
 const COLUMNS: [Column; 13] = [
-    figure("#", 8, |answer| answer.number.to_string()),
-    words("model", 5, |answer| answer.model.clone()),
-    words(SPECIALIST, 2, |answer| pages::stack_name(&answer.specialist).into()),
-    figure("prompt", 6, |answer| units::count(answer.prompt_tokens)),
-    figure("reused", 3, |answer| {
+    figure("#", 7, Greatest(|answer| answer.number), |answer| answer.number.to_string()),
+    words("model", 1, Greatest(|answer| text::width(&answer.model)), |answer| answer.model.clone()),
+    words(SPECIALIST, 2, Greatest(|answer| text::width(&answer.specialist)), |answer| {
+        pages::stack_name(&answer.specialist).into()
+    }),
+    figure("prompt", 6, Greatest(|answer| answer.prompt_tokens), |answer| units::count(answer.prompt_tokens)),
+    figure("reused", 5, Fixed(4), |answer| {
         chart::percent(chart::share(answer.cached_tokens as u64, answer.prompt_tokens as u64))
     }),
-    figure("tokens", 1, |answer| units::count(answer.completion_tokens)),
-    figure("tok/s", 0, |answer| or_unavailable(answer.decode_tok_s.map(figures::rate))),
-    figure("prefill", 10, |answer| or_unavailable(answer.prefill_tok_s.map(figures::rate))),
-    figure("first", 7, |answer| or_unavailable(answer.first_token_ms.map(figures::duration))),
-    figure("gap", 11, |answer| or_unavailable(answer.gap_median_ms.map(figures::duration))),
-    figure("p99", 9, |answer| or_unavailable(answer.gap_p99_ms.map(figures::duration))),
-    figure("GB/s", 12, |answer| or_unavailable(answer.read_gb_s.map(figures::rate))),
-    words("stop", 4, |answer| {
+    figure("tokens", 3, Greatest(|answer| answer.completion_tokens), |answer| units::count(answer.completion_tokens)),
+    figure("tok/s", 0, Greatest(|answer| answer.decode_tok_s.unwrap_or(0.0) as usize), |answer| {
+        or_unavailable(answer.decode_tok_s.map(figures::rate))
+    }),
+    figure("prefill", 10, Fixed(7), |answer| or_unavailable(answer.prefill_tok_s.map(figures::rate))),
+    figure("first", 8, Fixed(7), |answer| or_unavailable(answer.first_token_ms.map(figures::duration))),
+    figure("gap", 11, Fixed(7), |answer| or_unavailable(answer.gap_median_ms.map(figures::duration))),
+    figure("p99", 9, Fixed(7), |answer| or_unavailable(answer.gap_p99_ms.map(figures::duration))),
+    figure("GB/s", 12, Fixed(5), |answer| or_unavailable(answer.read_gb_s.map(figures::rate))),
+    words("stop", 4, Fixed(6), |answer| {
         let reason = match answer.stop {
             StopReason::End => "end",
             StopReason::Length => "length",
@@ -73,8 +86,15 @@ impl Board<'_> {
 
         let measure = |column: &'static Column| {
             let cells: Vec<_> = shown.iter().map(|answer| (column.cell)(answer)).collect();
-            let widest = cells.iter().map(|cell| text::width(cell)).fold(column.heading.len(), usize::max);
-            (column, widest.min(NAME_COLUMNS), cells)
+            let widest = match column.width {
+                Fixed(width) => width,
+                Greatest(size) => history
+                    .answers
+                    .iter()
+                    .max_by_key(|answer| size(answer))
+                    .map_or(0, |answer| text::width(&(column.cell)(answer))),
+            };
+            (column, widest.clamp(column.heading.len(), NAME_COLUMNS), cells)
         };
         let mut columns: Vec<_> = COLUMNS.iter().map(measure).collect();
         let width = usize::from(inner.width);

@@ -1,24 +1,16 @@
-//! The KV cache, and the map of its pages.
+//! The KV cache, with the legend of its map.
 
 use ratatui::layout::Rect;
 
 use super::Board;
+use super::page_map::STATES;
 use super::pieces::Row;
 use crate::app::figures;
-use crate::engine::protocol::{Page, PageMap, PageState};
+use crate::engine::protocol::{PageMap, PageState};
 use crate::ui::line::Line;
 use crate::ui::pages::{self, Owner};
-use crate::ui::{chart, readings};
+use crate::ui::readings;
 use crate::units;
-
-/// A cell that stands for several pages shows the one whose state comes first here.
-const STATES: [(PageState, char, &str); 4] = [
-    (PageState::InUse, '■', "in use"),
-    (PageState::Shared, '◆', "shared"),
-    (PageState::Kept, '□', "kept"),
-    (PageState::Free, '·', "free"),
-];
-const FREE: Page = Page { state: PageState::Free, owner: None };
 
 impl Board<'_> {
     pub fn cache(&mut self, area: Rect) {
@@ -32,21 +24,24 @@ impl Board<'_> {
         let inner = self.frame(area, "KV cache", headline);
         let (owners, columns) = (pages::owners(&self.view), inner.width);
         let budget = map.budget_pages as u64 * map.page_bytes;
-        let bytes = if columns >= 40 {
+        let bytes = if columns >= 56 {
             readings::memory(Some(usage.committed_bytes), Some(budget))
         } else {
             [usage.committed_bytes, budget].map(figures::size).join("/")
         };
-        let hits = self
-            .label("hits ")
-            .and(figures::or_unavailable(pages::hit_rate(&self.view).map(chart::percent)), theme.kept);
-        let evicted = self.figure("evicted", Some(units::count(map.evicted_pages as usize)));
-        let size = self.label(format!("{} pages of {} tokens", units::count(map.budget_pages), map.page_tokens));
-        self.footer(inner, [hits, evicted, size]);
-
-        let owner = |owner: &Owner| {
+        // The first count has the unit for them all.
+        let owner = |(index, owner): (usize, &Owner)| {
             let name = Line::new(owner.name.to_owned(), theme.part(owner.colour));
-            if columns >= 36 { name.and(format!(" {}", units::count(owner.pages)), theme.text) } else { name }
+            let unit = match (index, owner.pages) {
+                (0, 1) => " page",
+                (0, _) => " pages",
+                _ => "",
+            };
+            if columns >= 36 {
+                name.and(format!(" {}", units::count(owner.pages)), theme.text).and(unit, theme.muted)
+            } else {
+                name
+            }
         };
         let state = |(state, glyph, name): (PageState, char, &str)| {
             let taken = |map: &PageMap| map.pages.iter().filter(|page| page.state != PageState::Free).count();
@@ -59,7 +54,7 @@ impl Board<'_> {
         };
         let right = Line::new(bytes, theme.text);
         let room = columns.saturating_sub(right.width() as u16 + 1);
-        let mut rows = self.flowed(0, owners.iter().map(owner), room);
+        let mut rows = self.flowed(0, owners.iter().enumerate().map(owner), room);
         rows.truncate(usize::from(inner.height / 4).max(1));
         match rows.first_mut() {
             Some(row) => row.right = right,
@@ -78,26 +73,13 @@ impl Board<'_> {
 
         let legend_rows = (rows.len() as u16).min(inner.height.saturating_sub(1));
         let cells = Rect { height: inner.height - legend_rows, ..inner };
-        self.page_map(map, &owners, cells);
+        let per_cell = self.page_map(map, &owners, cells);
         self.rows(rows, &mut Rect { y: cells.bottom(), height: legend_rows, ..inner });
-    }
 
-    /// The whole budget fills `area`, so a cell may stand for several pages, or a page take several cells.
-    fn page_map(&mut self, map: &PageMap, owners: &[Owner], area: Rect) {
-        // With a column between them, the cells are about square.
-        let pitch =
-            if usize::from(area.width.div_ceil(2)) * usize::from(area.height) >= map.budget_pages { 2 } else { 1 };
-        let across = usize::from(area.width).div_ceil(pitch);
-        let count = across * usize::from(area.height);
-        let rank = |page: &Page| STATES.iter().position(|state| state.0 == page.state).unwrap_or(STATES.len() - 1);
-        for cell in 0..count {
-            let [first, after] = [cell, cell + 1].map(|cell| cell * map.budget_pages / count);
-            let pages = map.pages.get(first..after.max(first + 1).min(map.pages.len())).unwrap_or_default();
-            let page = pages.iter().copied().min_by_key(rank).unwrap_or(FREE);
-            let owner = page.owner.and_then(|index| owners.get(index));
-            let style = owner.map_or(self.theme.border, |owner| self.theme.part(owner.colour));
-            let place = (area.x + (cell % across * pitch) as u16, area.y + (cell / across) as u16);
-            self.cells[place].set_char(STATES[rank(&page)].1).set_style(style);
-        }
+        let hits = self.label("hits ").then(pages::hit_rate(&self.view, theme));
+        let evicted = self.figure("evicted", Some(units::count(map.evicted_pages as usize)));
+        let scale = (per_cell > 1).then(|| self.label(format!("{} pages a cell", units::count(per_cell))));
+        let size = self.label(format!("{} pages of {} tokens", units::count(map.budget_pages), map.page_tokens));
+        self.footer(inner, [hits, evicted].into_iter().chain(scale).chain([size]));
     }
 }

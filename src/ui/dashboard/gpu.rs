@@ -46,7 +46,7 @@ impl Board<'_> {
         }
         let hidden = count.checked_sub(across * down).filter(|&hidden| hidden > 0);
         let more = hidden.map(|hidden| self.label(format!("{hidden} more when zoomed")));
-        let note = (height >= 3).then(|| self.label("energy is the whole GPU's"));
+        let note = (height >= 3).then(|| self.label("energy includes other programs"));
         self.footer(inner, more.into_iter().chain(note));
     }
 
@@ -57,25 +57,38 @@ impl Board<'_> {
         if gpu.lost {
             return self.rows(vec![Row { rank: 0, left, right: Line::new("lost", theme.error) }], &mut area);
         }
-        let text = |figure| Line::new(or_unavailable(figure), theme.text);
+        // A figure's unit says what it is, so only one that is missing needs a label.
+        let text = |label, figure: Option<String>| {
+            figure.map_or_else(|| self.figure(label, None), |figure| Line::new(figure, theme.text))
+        };
         let busy = gpu.busy.map(|busy| chart::percent(busy.into()));
-        let heat = gpu.temperature_c.map(|degrees| format!("{degrees}°C"));
-        let heat = Line::new(or_unavailable(heat), if gpu.throttle.is_some() { theme.warning } else { theme.text });
+        let heat = match gpu.temperature_c.map(|degrees| format!("{degrees}°C")) {
+            Some(heat) if gpu.throttle.is_some() => Line::new(heat, theme.warning),
+            heat => text("temp", heat),
+        };
         let of = |now: Option<String>, most: Option<String>, unit| {
             now.map(|now| most.map_or_else(|| format!("{now} {unit}"), |most| format!("{now}/{most} {unit}")))
         };
         let [power, limit] = [gpu.power_w, gpu.power_limit_w].map(|watts| watts.map(|watts| format!("{watts:.0}")));
         let [clock, top, memory] =
             [gpu.clock_mhz, gpu.max_clock_mhz, gpu.memory_clock_mhz].map(|mhz| mhz.map(|mhz| mhz.to_string()));
-        let brief = match area.height {
-            1 => {
-                let vram =
-                    [gpu.vram_used_bytes, gpu.vram_total_bytes].map(|bytes| or_unavailable(bytes.map(figures::size)));
-                vec![text(Some(vram.join("/"))), text(busy.clone()), heat, text(of(power, None, "W"))]
-            }
-            2 | 3 => vec![text(busy.clone()), heat, text(of(power, None, "W"))],
-            _ => vec![heat, text(of(power, limit, "W"))],
-        };
+        let mut brief = Vec::new();
+        if area.height == 1 {
+            let total = or_unavailable(gpu.vram_total_bytes.map(figures::size));
+            brief.push(text("VRAM", gpu.vram_used_bytes.map(|used| format!("{}/{total}", figures::size(used)))));
+        }
+        let is_whole = area.height >= CARD_ROWS;
+        if is_whole {
+            brief.push(text("power", of(power, limit, "W")));
+        } else {
+            brief.extend([
+                text("busy", busy.clone()),
+                text("power", of(power, None, "W")),
+                text("clock", of(clock.clone(), None, "MHz")),
+            ]);
+        }
+        // What comes last is the first to go, and the heat is the likeliest reason for throttling.
+        brief.insert(if gpu.throttle.is_some() { 0 } else { brief.len() - if is_whole { 1 } else { 2 } }, heat);
         let right = self.listed(brief, columns.saturating_sub(11));
         let ends = [self.label("busy   "), Line::new(format!("{:>4}", or_unavailable(busy)), theme.text)];
         let mut rows = vec![
@@ -90,7 +103,8 @@ impl Board<'_> {
             self.figure("clock", of(clock, top, "MHz")),
             self.figure("mem", of(memory, None, "MHz")),
         ];
-        rows.extend(self.flowed(2, figures, columns));
+        // A short card has its clock in the first row, so that it does not depend on the length of the other figures.
+        rows.extend(self.flowed(2, figures.into_iter().take(if is_whole { 4 } else { 2 }), columns));
         self.rows(rows, &mut area);
         if let Some(series) = history.gpus_busy.get(index).filter(|_| area.height >= 2) {
             self.timeline(&Graph { series, end: history.sampled, scale: Scale::Percent, ramp: &theme.load }, area);

@@ -105,7 +105,12 @@ impl Board<'_> {
         self.label("   0").and(rule, self.theme.border).draw(row, self.cells);
         let seconds = self.span.seconds();
         let most = u32::from(plot.width) / 12;
-        let is_round = |parts: &u32| seconds.is_multiple_of(parts * if seconds > 60 { 60 } else { 5 });
+        let step = match seconds {
+            ..=60 => 5,
+            61..=300 => 60,
+            _ => 300,
+        };
+        let is_round = |parts: &u32| seconds.is_multiple_of(parts * step);
         let parts = (1..=most.min(6)).rfind(is_round).unwrap_or(0);
         for part in 0..parts {
             let age = seconds - seconds * part / parts;

@@ -6,6 +6,7 @@ mod cpu;
 mod gpu;
 mod graph;
 mod memory;
+mod page_map;
 mod pieces;
 mod speed;
 #[cfg(test)]

@@ -8,7 +8,8 @@ use crate::app::figures::{self, or_unavailable};
 use crate::app::layout::take_top;
 use crate::ui::line::{self, Line};
 
-const TILE_COLUMNS: u16 = 12;
+const TILE_COLUMNS: [u16; 5] = [11, 14, 11, 7, 7];
+const TILE_GAP_COLUMNS: u16 = 3;
 
 impl Board<'_> {
     pub fn speed(&mut self, area: Rect) {
@@ -19,24 +20,30 @@ impl Board<'_> {
         let first = meters.prefill.and_then(|prefill| prefill.first_token_ms).map(figures::duration);
         let [median, p99] = [0.5, 0.99].map(|share| decoding.gap_ms(share).map(figures::duration));
 
-        let has_tiles = area.height >= 12 && area.width >= 5 * TILE_COLUMNS + SCALE_COLUMNS + 4;
+        let spare = area.width.saturating_sub(TILE_COLUMNS.iter().sum::<u16>() + SCALE_COLUMNS + 4);
+        let gap = spare / (TILE_COLUMNS.len() as u16 - 1);
+        let has_tiles = area.height >= 11 && gap >= TILE_GAP_COLUMNS;
         let mut inner = if has_tiles {
             let mut inner = self.frame(area, "Speed", self.label("tokens a second"));
             let tiles = [
                 (Line::new("▲ ", theme.accent).and("decode", theme.muted), decode),
-                (Line::new("▼ ", theme.gauge).and("prefill", theme.muted), prefill),
+                (Line::new("▼ ", theme.gauge).and("last prefill", theme.muted), prefill),
                 (self.label("first token"), or_unavailable(first)),
-                (self.label("gap median"), or_unavailable(median)),
+                (self.label("gap p50"), or_unavailable(median)),
                 (self.label("gap p99"), or_unavailable(p99)),
             ];
             let rows = if inner.height >= 14 { 3 } else { 2 };
-            self.tiles(tiles, line::indent(take_top(&mut inner, rows), SCALE_COLUMNS.into()));
+            self.tiles(tiles, gap, line::indent(take_top(&mut inner, rows), SCALE_COLUMNS.into()));
             inner
         } else {
             let named = |name| if area.width >= 64 { name } else { "" };
             let speeds = Line::new("▲ ", theme.accent).and(named("decode "), theme.muted).and(decode, theme.key);
-            let both =
-                speeds.clone().and("  ▼ ", theme.gauge).and(named("prefill "), theme.muted).and(prefill, theme.text);
+            let both = speeds
+                .clone()
+                .and("  ▼ ", theme.gauge)
+                .and("last ", theme.muted)
+                .and(named("prefill "), theme.muted)
+                .and(prefill, theme.text);
             let taken = if self.is_paused { 20 } else { 11 };
             let inner =
                 self.frame(area, "Speed", if both.width() + taken <= area.width.into() { both } else { speeds });
@@ -55,17 +62,17 @@ impl Board<'_> {
         if below > 0 {
             self.time_axis(take_top(&mut inner, 1), '┼');
             if self.graph(&graph(&history.prefill, &theme.water), inner, true).is_none() {
-                self.notice("no long prompt was waited for", line::indent(inner, SCALE_COLUMNS.into()));
+                self.notice("no prompt read in this time", line::indent(inner, SCALE_COLUMNS.into()));
             }
         }
     }
 
     /// Each figure under its label.
-    fn tiles(&mut self, tiles: [(Line<'static>, String); 5], area: Rect) {
-        let width = area.width / tiles.len() as u16;
-        for ((label, figure), x) in tiles.into_iter().zip((area.x..).step_by(width.max(1).into())) {
-            label.draw(Rect { x, width, ..area }, self.cells);
-            Line::new(figure, self.theme.key).draw(Rect { x, y: area.y + 1, width, ..area }, self.cells);
+    fn tiles(&mut self, tiles: [(Line<'static>, String); 5], gap: u16, mut area: Rect) {
+        for ((label, figure), width) in tiles.into_iter().zip(TILE_COLUMNS) {
+            label.draw(area, self.cells);
+            Line::new(figure, self.theme.key).draw(Rect { y: area.y + 1, ..area }, self.cells);
+            area = line::indent(area, (width + gap).into());
         }
     }
 }

@@ -1,10 +1,12 @@
 use std::time::Duration;
 
-use crate::app::testing::{Chat, machine};
+use ratatui::style::Color;
+
+use crate::app::testing::{Chat, machine, pages};
 use crate::engine::protocol::Event::{Cache, Pages};
-use crate::engine::protocol::{CacheUsage, Page, PageMap, PageState};
+use crate::engine::protocol::{CacheUsage, Page, PageMap, PageState, StopReason};
 use crate::monitor::{Gpu, Gpus, Sample};
-use crate::theme::Theme;
+use crate::theme::{Depth, Theme};
 
 const SIZES: [(u16, u16); 3] = [(80, 24), (120, 36), (200, 60)];
 
@@ -69,7 +71,7 @@ fn one_page_in_use_shows_among_far_more_pages_than_cells() {
     let map = PageMap { pages, budget_pages: 100_000, owners: vec!["a\x1b[2J".into()], ..PageMap::default() };
     let mut chat = Chat::ready();
     chat.engine(Pages(map)).engine(Cache(CacheUsage::default())).press("F2").resize(120, 36);
-    chat.shows("□◆□").shows("·····").shows("a␛[2J 50,000");
+    chat.shows("□◆□").shows(" free │").shows("pages a cell").shows("a␛[2J 50,000");
 }
 
 #[test]
@@ -79,4 +81,58 @@ fn a_gpu_that_reports_nothing_or_is_lost_says_so() {
     chat.now += Duration::from_secs(1);
     chat.sample(Sample { gpus: Gpus::Found(gpus), ..machine(0) }).press("F2").press("Shift+Tab");
     chat.shows("ours n/a").shows("energy n/a").shows("Tesla T4").shows("lost").shows("GPU 1 has stopped answering");
+}
+
+#[test]
+fn a_page_has_a_cell_of_its_own_while_those_in_memory_fit() {
+    let mut chat = Chat::measured(0);
+    let kept = |count, budget_pages| {
+        Pages(PageMap { pages: vec![Page { state: PageState::Kept, owner: Some(0) }; count], budget_pages, ..pages() })
+    };
+    chat.press("F2").engine(kept(13, 512)).shows("│ □□□□□□□□□□□□□·· +497 free │");
+    chat.resize(120, 36).shows("base 13 pages").engine(kept(3, 11)).shows("│ □□□□  □□□□  □□□□  ····  ");
+}
+
+#[test]
+fn each_gpu_keeps_its_clock_and_a_throttled_one_its_temperature() {
+    let mut chat = Chat::measured(2);
+    assert_eq!(chat.press("F2").resize(120, 36).screen().matches("2520 MHz").count(), 2);
+    let hot = Gpu { throttle: Some("heat"), temperature_c: Some(91), ..machine(1).gpus.found()[0].clone() };
+    chat.sample(Sample { gpus: Gpus::Found(vec![hot, Gpu::default()]), ..machine(0) }).shows("busy n/a · temp n/a");
+    chat.resize(80, 24).shows("91°C · 6.0G/24.0G").shows("VRAM n/a").shows("│ model ");
+}
+
+#[test]
+fn neither_answers_nor_scrolling_move_the_panels_or_the_columns() {
+    let find = |chat: &Chat, text| {
+        chat.screen().lines().enumerate().find(|row| row.1.contains(text)).map(|(y, row)| (y, row.to_owned()))
+    };
+    let mut chat = Chat::ready();
+    let places = |chat: &Chat| ["gap p50", "╭ Answers"].map(|text| find(chat, text).unwrap().0);
+    let before = places(chat.press("F2").resize(120, 36));
+    for _ in 0..12 {
+        assert_eq!(places(chat.send("Hi").done("Hello", StopReason::End)), before);
+    }
+    let headings = find(&chat, " specialist ").unwrap();
+    assert_eq!(find(chat.press("Ctrl+End"), " specialist "), Some(headings));
+}
+
+/// Of each place at which `text` starts.
+fn colours(chat: &Chat, text: &str) -> Vec<Color> {
+    let cells = crate::ui::draw(chat, &Theme::load("default", "none".as_ref(), Depth::Indexed).0).cells.content;
+    let is_text = |run: &&[ratatui::buffer::Cell]| run.iter().map(|cell| cell.symbol()).collect::<String>() == text;
+    cells.windows(text.chars().count()).filter(is_text).map(|run| run[0].fg).collect()
+}
+
+#[test]
+fn a_thing_has_one_colour_and_no_hits_are_not_good_news() {
+    let mut chat = Chat::measured(0);
+    chat.press("F2");
+    let (sql, lora) = (colours(&chat, "sql"), colours(&chat, "lora"));
+    assert_eq!((&sql, &lora), (&vec![sql[0]; 3], &vec![lora[0]; 2]));
+    chat.done("", StopReason::End).adapter(&["shell"]).settle().send("Hi").reply("Hello");
+    let shell = colours(&chat, "shell");
+    assert!(shell.len() >= 2 && shell.iter().all(|&colour| colour == shell[0] && colour != sql[0]), "{shell:?}");
+    chat.engine(Pages(PageMap { cached_tokens: 0, ..pages() }));
+    assert_eq!(colours(&chat, "0% · evicted"), [Color::Reset]);
 }

@@ -20,6 +20,8 @@ const PARTS: [(&str, &str); 5] = [
     ("output head", "head"),
     ("sampling", "sample"),
 ];
+/// The number of each part's colour. The adapter has the one that `lora` has in Memory.
+const COLOURS: [usize; 5] = [0, 2, 1, 3, 4];
 const LABEL_COLUMNS: usize = 13;
 /// From this share of the bandwidth on, faster arithmetic would gain little.
 const MEMORY_BOUND: f64 = 0.7;
@@ -101,7 +103,7 @@ impl Board<'_> {
             };
             let (name, _): (&str, _) = PARTS[index];
             let ends = [self.label(format!("{name:LABEL_COLUMNS$}")), Line::new(figure, self.theme.text)];
-            self.gauge(2, ends, columns, |columns| self.stacked([(index, share.unwrap_or(0.0))], columns))
+            self.gauge(2, ends, columns, |columns| self.stacked([(COLOURS[index], share.unwrap_or(0.0))], columns))
         };
         shares(decoding).into_iter().zip(decoding.split()).enumerate().map(row).collect()
     }
@@ -111,9 +113,9 @@ impl Board<'_> {
         let shares = shares(decoding);
         let part = |(index, (_, name)): (usize, (_, &str))| {
             let percent = shares[index].map(|share| format!(" {}", chart::percent(share))).unwrap_or_default();
-            Line::new(name.to_owned(), self.theme.part(index)).and(percent, self.theme.text)
+            Line::new(name.to_owned(), self.theme.part(COLOURS[index])).and(percent, self.theme.text)
         };
-        let bar = self.stacked(shares.map(|share| share.unwrap_or(0.0)).into_iter().enumerate(), columns.into());
+        let bar = self.stacked(COLOURS.into_iter().zip(shares.map(|share| share.unwrap_or(0.0))), columns.into());
         let mut rows = vec![Row::new(8, bar)];
         rows.extend(self.flowed(2, PARTS.into_iter().enumerate().map(part), columns));
         rows
