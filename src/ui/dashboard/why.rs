@@ -158,7 +158,7 @@ impl Board<'_> {
                 let fill = ms / top * rows - row as f64;
                 let style = self.theme.water.at(if is_chart { (row + 1) as f64 / rows } else { ms / top });
                 // Short of a whole block, so that a strip stands apart from the row above it.
-                let block = chart::level(if is_chart { fill } else { fill.min(0.8) });
+                let block = chart::level(if is_chart || area.y > plot.y { fill } else { fill.min(0.8) });
                 for offset in (0..pitch - usize::from(pitch > 1)).filter(|_| fill > 0.0) {
                     self.cells[(plot.x + (column * pitch + offset) as u16, area.y)].set_char(block).set_style(style);
                 }
