@@ -33,7 +33,7 @@ def history(user: Chat) -> Any:
         return json.loads(Path(folder, "history.json").read_text())
 
 
-def decoding(command: list[str]) -> None:
+def decoding(command: list[str], pairs: int) -> None:
     """Both sides stay loaded throughout, and take turns."""
     plain, kept, splits = [], [], []
     with warm_engine(command) as engine, chat([*command, *ANSWERING], 60, 200) as user:
@@ -41,7 +41,7 @@ def decoding(command: list[str]) -> None:
         user.send(F2)
         # The bandwidth is measured once the engine has been idle for a while.
         user.pause(4)
-        for pair in range(PAIRS):
+        for pair in range(pairs):
             for is_watched in (True, False) if pair % 2 else (False, True):
                 user.pause(0.5)
                 if is_watched:
@@ -97,12 +97,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="+")
     parser.add_argument("--sconce", required=True)
+    parser.add_argument("--pairs", type=int, default=PAIRS)
     args = parser.parse_args()
     print("| what | median | range |\n| --- | --- | --- |")
     with tempfile.TemporaryDirectory() as home:
         os.environ["SCONCE_HOME"] = home
         command = [args.sconce, "-m", args.models[0], "--threads", "2"]
-        decoding(command)
+        decoding(command, args.pairs)
         idling(command)
         for model in args.models:
             footprint(args.sconce, model)
