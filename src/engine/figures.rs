@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::protocol::AdapterSource;
+use super::protocol::{AdapterSource, GpuId, Placement};
 
 /// Sums over some decoding steps. A step runs from one sampled token to the next.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
-    /// The length of each step.
+    /// The length of each step. Steps that a GPU ran in one go share their time equally.
     pub gaps: Vec<Duration>,
     pub split: Split,
-    /// Each layer's attention, feed-forward and adapter time.
+    /// Each layer's attention, feed-forward and adapter time. On a GPU this is empty and `split` is zero, unless
+    /// `TimeLayers` is on. One event never mixes the two kinds of step.
     pub layers: Vec<Duration>,
     pub read: Traffic,
 }
@@ -71,6 +72,8 @@ pub struct PageMap {
     pub budget_pages: usize,
     pub page_tokens: usize,
     pub page_bytes: u64,
+    /// The part of `page_bytes` that is on the GPU.
+    pub page_vram_bytes: u64,
     /// The stacks that have pages, such as `sql:0.5 + style`. The base model's is empty.
     pub owners: Vec<String>,
     /// Of all answers' prompts.
@@ -106,17 +109,39 @@ pub struct Resident {
     /// As it was given to `Load`.
     pub path: PathBuf,
     pub name: String,
-    /// The sum of the four parts below.
+    /// The sum of the four parts below, in RAM and VRAM together.
     pub bytes: u64,
     pub weight_bytes: u64,
     pub adapter_bytes: u64,
     pub kv_bytes: u64,
-    /// `None` on a back end that allocates as it goes.
     pub scratch: Option<Scratch>,
+    /// How much of each part is on a GPU.
+    pub vram: Option<Vram>,
     /// The most that `bytes` has been.
     pub peak_bytes: u64,
     /// The specialists that are loaded for it, active or not.
     pub adapters: Vec<AdapterSource>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Vram {
+    pub gpu: GpuId,
+    pub weight_bytes: u64,
+    pub adapter_bytes: u64,
+    pub kv_bytes: u64,
+    pub scratch_bytes: u64,
+}
+
+impl Vram {
+    pub fn bytes(&self) -> u64 {
+        self.weight_bytes + self.adapter_bytes + self.kv_bytes + self.scratch_bytes
+    }
+}
+
+impl Resident {
+    pub fn ram_bytes(&self) -> u64 {
+        self.bytes - self.vram.as_ref().filter(|vram| !vram.gpu.shares_ram).map_or(0, Vram::bytes)
+    }
 }
 
 /// The buffers that forward passes work in.
@@ -132,8 +157,11 @@ pub struct Scratch {
 }
 
 /// The memory that a model is expected to take, from its headers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Estimate {
+    pub placement: Placement,
+    /// What the weights become, if they are quantised on load.
+    pub quantised_to: Option<&'static str>,
     /// What the context would be.
     pub context: usize,
     pub weight_bytes: u64,
@@ -141,12 +169,18 @@ pub struct Estimate {
     pub kv_bytes: u64,
     /// Scratch, the tokenizer and the program itself.
     pub other_bytes: u64,
+    /// How much of those three is on the GPU.
+    pub vram_bytes: u64,
     /// What decoding reads for a token while the context is short. Memory's speed over this bounds the model's.
     pub token_bytes: u64,
 }
 
 impl Estimate {
-    pub fn bytes(self) -> u64 {
+    pub fn bytes(&self) -> u64 {
         self.weight_bytes + self.kv_bytes + self.other_bytes
+    }
+
+    pub fn ram_bytes(&self) -> u64 {
+        self.bytes() - if self.placement.gpu.as_ref().is_some_and(|gpu| gpu.shares_ram) { 0 } else { self.vram_bytes }
     }
 }

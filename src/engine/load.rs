@@ -71,7 +71,7 @@ pub fn load(options: &LoadOptions, job: &Job, make_room: impl FnOnce(u64)) -> Re
     let on_candle = match options.device {
         Device::Auto | Device::Cpu => false,
         Device::CandleCpu => true,
-        Device::Cuda => bail!("This build of sconce cannot run on CUDA. Use --device cpu."),
+        Device::Cuda(_) => bail!("This build of sconce cannot run on CUDA. Use --device cpu."),
         Device::Metal => bail!("This build of sconce cannot run on Metal. Use --device cpu."),
     };
     let (mut checkpoint, spec) = Checkpoint::open(path, model::describe)?;
@@ -117,6 +117,7 @@ pub fn load(options: &LoadOptions, job: &Job, make_room: impl FnOnce(u64)) -> Re
         format: target.map_or(stored_format, |target| target.dtype().name()).to_owned(),
         quantised_from: target.map(|_| stored_format.to_owned()),
         backend,
+        placement: Default::default(),
         threads,
         context: budget.context,
         weight_bytes,

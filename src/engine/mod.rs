@@ -3,6 +3,7 @@
 mod adapter;
 mod backend;
 mod budget;
+mod devices;
 mod estimate;
 mod figures;
 mod format;
@@ -48,4 +49,17 @@ pub fn kernels() -> &'static str {
 /// The tokens of `prompt`, without loading weights. `bare` adds no special tokens to a raw prompt.
 pub fn tokenize(path: &Path, template: Option<&Path>, prompt: &Prompt, bare: bool) -> Result<Tokenized> {
     text::Text::load(&format::Source::open(path)?, path, template)?.tokenize(prompt, bare)
+}
+
+/// The `--features` for a GPU that this build has.
+pub const GPU_FEATURES: &[&str] = &[
+    #[cfg(feature = "cuda")]
+    "cuda",
+    #[cfg(feature = "metal")]
+    "metal",
+];
+
+/// Fails if `options` name a device that cannot be had. Starting a driver can take a second.
+pub fn offer(_options: &protocol::LoadOptions) -> Result<protocol::Offer> {
+    Ok(protocol::Offer::Cpu { why: "this build has no GPU support".into() })
 }

@@ -34,6 +34,7 @@ impl Entry {
             adapter_bytes,
             kv_bytes,
             scratch,
+            vram: None,
             peak_bytes: self.peak_bytes.max(bytes),
             adapters: adapters.sources(),
         }
@@ -126,7 +127,7 @@ impl Models {
             } else {
                 return;
             };
-            let Unloaded { name, freed_bytes } = release(self.idle.remove(0));
+            let Unloaded { name, freed_bytes, .. } = release(self.idle.remove(0));
             let freed = freed_bytes.map(|bytes| format!(", which gave back {}", units::bytes(bytes)));
             job.notice(format!("Unloaded {name} {reason}{}.", freed.unwrap_or_default()));
         }
@@ -142,7 +143,7 @@ fn real(path: &Path) -> PathBuf {
 }
 
 fn release(entry: Entry) -> Unloaded {
-    Unloaded { name: entry.loaded.info.name.clone(), freed_bytes: freeing(|| drop(entry)).1 }
+    Unloaded { name: entry.loaded.info.name.clone(), freed_bytes: freeing(|| drop(entry)).1, freed_vram_bytes: None }
 }
 
 /// Also returns how far `work` made the process's resident memory fall.

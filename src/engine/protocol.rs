@@ -1,19 +1,21 @@
 //! Commands in, events out: all that the rest of the program knows of the engine.
 //!
-//! Commands run one at a time, in order. Each but [`Command::Cancel`] and [`Command::ReadAhead`] ends in exactly
-//! one event for which [`Event::is_last`] holds. Several models may be loaded, and work goes to the current one.
+//! Commands run one at a time, in order. Each but `Cancel`, `ReadAhead` and `TimeLayers` ends in exactly one event
+//! for which [`Event::is_last`] holds. Several models may be loaded, and work goes to the current one.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use super::devices::*;
 pub use super::figures::*;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     /// Makes a model the current one, with no specialist, and ends in `Loaded`. That is immediate if it is still
-    /// loaded and its files are unchanged. If it fails or is cancelled, the current model stays, with its specialists.
+    /// loaded and its files are unchanged. If it fails or is cancelled, the current model stays, with its specialists,
+    /// unless it had to give up its VRAM first. Then `Resident` no longer lists it, and there is no current model.
     Load(LoadOptions),
     /// Ends in `Unloaded`. After the current model has gone, there is none.
     Unload(PathBuf),
@@ -31,6 +33,8 @@ pub enum Command {
     /// Computes a prompt that is likely to be asked for. Any later command takes its place, and it reports
     /// only its passes, the cache and memory, even if the prompt is at fault.
     ReadAhead(Prompt),
+    /// Whether a pass on a GPU waits after each part to time it, which slows it. Takes effect at once, also in an answer.
+    TimeLayers(bool),
     /// Stops every command sent before it, running or waiting.
     Cancel,
 }
@@ -64,6 +68,9 @@ pub enum Event {
     /// The models in memory have changed. The most recently used is first.
     Resident(Vec<Resident>),
     Notice(String),
+    /// VRAM ran out, and the current model now has fewer layers on the GPU and an empty cache. The command goes on.
+    /// If the model could not be loaded again, the command fails instead, and `Resident` no longer lists it.
+    Moved(ModelInfo),
     Loaded(ModelInfo),
     Unloaded(Unloaded),
     Adapted {
@@ -73,6 +80,7 @@ pub enum Event {
     Cleared {
         /// As in [`Unloaded`].
         freed_bytes: Option<u64>,
+        freed_vram_bytes: Option<u64>,
     },
     Done(Answer),
     Scored(Score),
@@ -114,6 +122,10 @@ pub struct LoadOptions {
     /// A GGUF file or a Hugging Face folder.
     pub path: PathBuf,
     pub device: Device,
+    /// The most layers to put on the GPU. `None` is as many as fit.
+    pub gpu_layers: Option<usize>,
+    /// For all loaded models together. `None` is whatever is free.
+    pub vram_budget_bytes: Option<u64>,
     /// `None` is one for each physical core.
     pub threads: Option<usize>,
     /// `None` is the length the model was trained for, or what the KV budget holds if that is less.
@@ -131,20 +143,10 @@ pub struct LoadOptions {
     pub cache_dir: PathBuf,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Device {
-    #[default]
-    Auto,
-    Cpu,
-    Cuda,
-    Metal,
-    CandleCpu,
-}
-
 /// What to do with F32, F16 and BF16 weights. Files that are already quantised are left alone.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Quantize {
-    /// The same as `q8`.
+    /// `q8`, except that F16 and BF16 stay as they are on a GPU that holds all of them.
     #[default]
     Auto,
     None,
@@ -159,8 +161,9 @@ pub struct ModelInfo {
     pub format: String,
     /// The file's own type, such as `BF16`, if the weights were quantised on load.
     pub quantised_from: Option<String>,
-    /// Such as `cpu avx2`.
+    /// Such as `cpu avx2`, `cuda:0` or `cuda:0 20/32 + cpu`.
     pub backend: String,
+    pub placement: Placement,
     pub threads: usize,
     pub context: usize,
     pub weight_bytes: u64,
@@ -171,6 +174,8 @@ pub struct Unloaded {
     pub name: String,
     /// The fall in the process's resident memory; `None` where the system does not report it.
     pub freed_bytes: Option<u64>,
+    /// The rise in free VRAM, as the CUDA or Metal driver reports it; `None` if the model had none.
+    pub freed_vram_bytes: Option<u64>,
 }
 
 /// A specialist, as the engine knows it.

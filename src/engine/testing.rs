@@ -26,6 +26,8 @@ pub fn options(model: &str) -> LoadOptions {
     LoadOptions {
         path: fixture(model),
         device: Device::Cpu,
+        gpu_layers: None,
+        vram_budget_bytes: None,
         threads: Some(2),
         context: None,
         quantize: Quantize::None,

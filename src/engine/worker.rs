@@ -108,7 +108,7 @@ fn carry_out(command: Command, models: &mut Models, outdated: &Cancel, job: &Job
         Command::ClearCache => {
             let (cleared, freed_bytes) = freeing(|| models.current()?.runner.clear_cache());
             cleared.and_then(|()| report_cache(models))?;
-            Event::Cleared { freed_bytes }
+            Event::Cleared { freed_bytes, freed_vram_bytes: None }
         }
         Command::Generate(request) => Event::Done(models.current()?.answer(&request, job)?),
         Command::Score(text) => Event::Scored(models.current()?.score(text, job)?),
@@ -118,6 +118,7 @@ fn carry_out(command: Command, models: &mut Models, outdated: &Cancel, job: &Job
             let _ = guarded(|| job.cancel.check().and_then(|()| models.current()?.read_ahead(&prompt, outdated, job)));
             return Ok(None);
         }
+        Command::TimeLayers(_) => return Ok(None),
         Command::Cancel => Event::Cancelled,
     }))
 }

@@ -48,6 +48,7 @@ impl Runner {
             budget_pages: self.table.capacity(),
             page_tokens: PAGE_TOKENS,
             page_bytes: self.page_bytes as u64,
+            page_vram_bytes: 0,
             owners: owners.iter().map(|owner| self.labels.get(owner).cloned().unwrap_or_default()).collect(),
             prompt_tokens: self.prompt_tokens,
             cached_tokens: self.cached_tokens,

@@ -55,7 +55,10 @@ fn the_bytes_read_are_those_of_the_matrices_and_keys_in_use() {
     let outline = crate::engine::inspect(&fixture("models/llama-wide"), Quantize::None).unwrap();
     // All in BF16, less the untied embedding table, of which one row is read.
     assert_eq!(read.weight_bytes, 2 * (outline.parameters - 512 * 256));
-    assert_eq!(read.weight_bytes, outline.estimate(&options(""), None).unwrap().token_bytes);
+    assert_eq!(
+        read.weight_bytes,
+        outline.estimate(&options(""), None, &Offer::Cpu { why: String::new() }).unwrap().token_bytes
+    );
     assert_eq!(read.kv_bytes, (2 * 2 * outline.spec.kv_width() * (answer.prefill.prompt_tokens + 1)) as u64);
 
     driver.adapt(&[adapter("kinds-wide", 1.0)]);
