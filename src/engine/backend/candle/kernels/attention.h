@@ -1,0 +1,195 @@
+// Attention that reads the KV pages where they lie.
+//
+// A layer's part of a page is the keys of each head, then the values of each, in F16. A page has one token for each
+// lane. Keys lie as [head_dim / 8][token][8], so that a warp reads one straight run while each lane sums its own
+// token's scores. Values lie as [token][head_dim], with the lanes across the head.
+
+#define PAGE_TOKENS LANES
+#define MAX_HEAD 256u
+#define MAX_SPLITS 64u
+
+struct Page {
+    GLOBAL u16 *halves;
+};
+
+struct Attention {
+    GLOBAL float *queries;
+    GLOBAL const float *keys;
+    GLOBAL const float *values;
+    GLOBAL const float *frequencies;
+    GLOBAL const Page *pages;
+    GLOBAL float *partial;
+    GLOBAL float *out;
+    u32 query_stride, key_stride, value_stride;
+    u32 heads, kv_heads, head_dim;
+    u32 layer, position, rows, splits;
+};
+
+// `head` counts the key heads and then the value heads.
+INLINE GLOBAL u16 *head_in(GIVEN Attention &p, u32 page, u32 head) {
+    return p.pages[page].halves + size_t(p.layer * 2 * p.kv_heads + head) * PAGE_TOKENS * p.head_dim;
+}
+
+// A block for each row and query head, and then for each KV head.
+KERNEL(rotate_and_store, Attention) {
+    u32 row = block.x, pairs = p.head_dim / 2, position = p.position + row;
+    if (tid >= pairs) return;
+    float angle = float(position) * p.frequencies[tid], cosine = cosf(angle), sine = sinf(angle);
+    if (block.y < p.heads) {
+        GLOBAL float *query = p.queries + row * p.query_stride + block.y * p.head_dim;
+        float a = query[tid], b = query[tid + pairs];
+        query[tid] = a * cosine - b * sine;
+        query[tid + pairs] = b * cosine + a * sine;
+        return;
+    }
+    u32 head = block.y - p.heads, token = position % PAGE_TOKENS;
+    GLOBAL const float *key = p.keys + row * p.key_stride + head * p.head_dim;
+    GLOBAL const float *value = p.values + row * p.value_stride + head * p.head_dim;
+    GLOBAL u16 *keys = head_in(p, position / PAGE_TOKENS, head);
+    GLOBAL u16 *values = head_in(p, position / PAGE_TOKENS, p.kv_heads + head);
+    float a = key[tid], b = key[tid + pairs];
+    float turned[2] = {a * cosine - b * sine, b * cosine + a * sine}, kept[2] = {value[tid], value[tid + pairs]};
+#pragma unroll
+    for (u32 i = 0; i < 2; i++) {
+        u32 dim = tid + i * pairs;
+        keys[(dim / 8 * PAGE_TOKENS + token) * 8 + dim % 8] = to_half(within_half(turned[i]));
+        values[token * p.head_dim + dim] = to_half(within_half(kept[i]));
+    }
+}
+
+template <u32 QUERIES> struct Tile {
+    alignas(16) float queries[QUERIES][MAX_HEAD];
+    alignas(16) float weights[WARPS][PAGE_TOKENS][QUERIES];
+    float sums[WARPS][MAX_HEAD];
+    float tops[WARPS], totals[WARPS];
+};
+
+// A block takes QUERIES queries that share a KV head, so that head is read once for all of them. Its warps take
+// pages in turn, each with a running softmax of its own. A lane holds 4 dimensions of each of SPANS spans of 128.
+template <u32 QUERIES, u32 SPANS>
+INLINE void attend_tile(GIVEN Attention &p, LOCAL Tile<QUERIES> &tile, uint3 place, u32 self) {
+    u32 lane = self % LANES, warp = self / LANES, kv_head = place.y, split = place.z;
+    u32 group = p.heads / p.kv_heads, first = place.x * QUERIES, count = lesser(QUERIES, p.rows * group - first);
+    u32 ends[QUERIES];
+    float tops[QUERIES], totals[QUERIES], sums[QUERIES][SPANS * 4];
+#pragma unroll
+    for (u32 q = 0; q < QUERIES; q++) {
+        u32 index = first + lesser(q, count - 1), row = index / group;
+        GLOBAL const float *query = p.queries + row * p.query_stride + (kv_head * group + index % group) * p.head_dim;
+#pragma unroll
+        for (u32 span = 0; span < SPANS; span++) {
+            u32 dim = span * THREADS + self;
+            tile.queries[q][dim] = query[lesser(dim, p.head_dim - 1)];
+        }
+        ends[q] = p.position + row + 1, tops[q] = LOWEST, totals[q] = 0.0f;
+#pragma unroll
+        for (u32 i = 0; i < SPANS * 4; i++) sums[q][i] = 0.0f;
+    }
+    block_barrier();
+
+    float scale = 1.0f / sqrtf(float(p.head_dim));
+    for (u32 page = split * WARPS + warp; page * PAGE_TOKENS < ends[QUERIES - 1]; page += p.splits * WARPS) {
+        GLOBAL const uint4 *keys = (GLOBAL const uint4 *)head_in(p, page, kv_head) + lane;
+        GLOBAL const uint2 *values = (GLOBAL const uint2 *)head_in(p, page, p.kv_heads + kv_head);
+        float scores[QUERIES];
+#pragma unroll
+        for (u32 q = 0; q < QUERIES; q++) scores[q] = 0.0f;
+#pragma unroll 8
+        for (u32 i = 0; i < p.head_dim / 8; i++) {
+            Eight key = eight_halves<TYPE_F16>(keys[i * PAGE_TOKENS]);
+#pragma unroll
+            for (u32 q = 0; q < QUERIES; q++) {
+                LOCAL const float4 *query = (LOCAL const float4 *)&tile.queries[q][8 * i];
+                scores[q] = add_dot(scores[q], key, eight_of(query[0], query[1]));
+            }
+        }
+#pragma unroll
+        for (u32 q = 0; q < QUERIES; q++) {
+            bool seen = page * PAGE_TOKENS + lane < ends[q];
+            float score = seen ? scores[q] * scale : LOWEST, top = fmaxf(tops[q], warp_max(score));
+            float weight = seen ? expf(score - top) : 0.0f, fade = expf(tops[q] - top);
+            tops[q] = top, totals[q] = totals[q] * fade + weight;
+            tile.weights[warp][lane][q] = weight;
+#pragma unroll
+            for (u32 i = 0; i < SPANS * 4; i++) sums[q][i] *= fade;
+        }
+        warp_barrier();
+        // Later slots of the page hold anything, and even a weight of 0 would let a NaN through.
+        u32 tokens = lesser(PAGE_TOKENS, ends[QUERIES - 1] - page * PAGE_TOKENS), fours = p.head_dim / 4;
+#pragma unroll 8
+        for (u32 token = 0; token < tokens; token++) {
+#pragma unroll
+            for (u32 span = 0; span < SPANS; span++) {
+                uint2 packed = values[token * fours + lesser(span * LANES + lane, fours - 1)];
+                float value[4] = {from_half(packed.x), from_half(packed.x >> 16), from_half(packed.y),
+                                  from_half(packed.y >> 16)};
+#pragma unroll
+                for (u32 q = 0; q < QUERIES; q++) {
+#pragma unroll
+                    for (u32 i = 0; i < 4; i++) sums[q][span * 4 + i] += tile.weights[warp][token][q] * value[i];
+                }
+            }
+        }
+        warp_barrier();
+    }
+
+#pragma unroll
+    for (u32 q = 0; q < QUERIES; q++) {
+        if (q >= count) break;
+        float total = warp_sum(totals[q]), top = LOWEST, shares[WARPS];
+        if (lane == 0) tile.tops[warp] = tops[q], tile.totals[warp] = total;
+#pragma unroll
+        for (u32 i = 0; i < SPANS * 4; i++) tile.sums[warp][(i / 4 * LANES + lane) * 4 + i % 4] = sums[q][i];
+        block_barrier();
+        total = 0.0f;
+#pragma unroll
+        for (u32 w = 0; w < WARPS; w++) top = fmaxf(top, tile.tops[w]);
+#pragma unroll
+        for (u32 w = 0; w < WARPS; w++) shares[w] = expf(tile.tops[w] - top), total += shares[w] * tile.totals[w];
+        u32 head = (first + q) / group * p.heads + kv_head * group + (first + q) % group;
+        bool whole = p.splits == 1;
+        GLOBAL float *out = whole ? p.out + head * p.head_dim : p.partial + (head * p.splits + split) * (p.head_dim + 2);
+        for (u32 dim = self; dim < p.head_dim; dim += THREADS) {
+            float sum = 0.0f;
+#pragma unroll
+            for (u32 w = 0; w < WARPS; w++) sum += shares[w] * tile.sums[w][dim];
+            out[dim] = whole ? sum / total : sum;
+        }
+        if (!whole && self == 0) out[p.head_dim] = top, out[p.head_dim + 1] = total;
+        block_barrier();
+    }
+}
+
+#define ATTEND(name, QUERIES, SPANS)                                                                                   \
+    KERNEL(name, Attention) {                                                                                          \
+        SHARED Tile<QUERIES> tile;                                                                                     \
+        attend_tile<QUERIES, SPANS>(p, tile, block, tid);                                                              \
+    }
+
+ATTEND(attend_1, 1, 1)
+ATTEND(attend_4, 4, 1)
+ATTEND(attend_8, 8, 1)
+ATTEND(attend_wide, 4, 2)
+
+// A block for each row and query head. Each split has left its sums, its top score and its total weight.
+KERNEL(merge_splits, Attention) {
+    SHARED float shares[MAX_SPLITS];
+    u32 stride = p.head_dim + 2, lane = tid % LANES;
+    GLOBAL const float *splits = p.partial + block.x * p.splits * stride;
+    float top = LOWEST, total = 0.0f;
+    for (u32 s = lane; s < p.splits; s += LANES) top = fmaxf(top, splits[s * stride + p.head_dim]);
+    top = warp_max(top);
+    for (u32 s = lane; s < p.splits; s += LANES) {
+        float share = expf(splits[s * stride + p.head_dim] - top);
+        total += share * splits[s * stride + p.head_dim + 1];
+        if (tid < LANES) shares[s] = share;
+    }
+    total = warp_sum(total);
+    block_barrier();
+    for (u32 dim = tid; dim < p.head_dim; dim += THREADS) {
+        float sum = 0.0f;
+#pragma unroll 8
+        for (u32 s = 0; s < p.splits; s++) sum += shares[s] * splits[s * stride + dim];
+        p.out[block.x * p.head_dim + dim] = sum / total;
+    }
+}
