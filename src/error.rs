@@ -1,4 +1,4 @@
-//! The one error type: a sentence for the user, or a cancellation.
+//! The one error type: a sentence for the user, or something that a caller may want to act on.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -10,6 +10,9 @@ pub enum Error {
     Message(String),
     #[error("Cancelled.")]
     Cancelled,
+    /// The engine makes room and tries again.
+    #[error("The GPU is out of memory. Close other programs that use it, or lower --gpu-layers.")]
+    OutOfVram,
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -29,14 +32,14 @@ macro_rules! bail {
 pub(crate) use bail;
 
 pub trait InFile<T> {
-    /// Puts the file's name in front of the error. A cancellation stays one.
+    /// Puts the file's name in front of the error. What a caller may act on stays as it is.
     fn in_file(self, path: &Path) -> Result<T>;
 }
 
 impl<T, E: Display + 'static> InFile<T> for Result<T, E> {
     fn in_file(self, path: &Path) -> Result<T> {
         self.map_err(|cause| match (&cause as &dyn std::any::Any).downcast_ref() {
-            Some(Error::Cancelled) => Error::Cancelled,
+            Some(kept @ (Error::Cancelled | Error::OutOfVram)) => kept.clone(),
             _ => Error::Message(format!("{}: {cause}", path.display())),
         })
     }

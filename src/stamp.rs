@@ -34,6 +34,11 @@ impl Stamp {
         self.files == earlier.files && earlier.files.iter().all(|file| file.had_settled(earlier.taken))
     }
 
+    /// Unlike `confirms`, this does not suspect files that were written just before `earlier`.
+    pub fn is_unchanged_from(&self, earlier: &Self) -> bool {
+        self.files == earlier.files
+    }
+
     /// Whether there was no file at all.
     pub fn is_empty(&self) -> bool {
         self.files.is_empty()

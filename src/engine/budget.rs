@@ -25,22 +25,33 @@ pub fn check_weights_fit(weight_bytes: u64, memory: Memory) -> Result<()> {
     Ok(())
 }
 
+/// The part of a KV cache that is on a GPU.
+#[derive(Clone, Copy)]
+pub struct VramShare {
+    /// Of each page, those that are not the machine's own memory.
+    pub page_bytes: usize,
+    pub most_pages: usize,
+}
+
 /// `memory_bytes` is all of the machine's, if that is known.
 pub fn settle(
     options: &LoadOptions,
     trained_context: usize,
     page_bytes: usize,
     memory_bytes: Option<u64>,
+    vram: Option<VramShare>,
 ) -> Result<Budget> {
-    let pages_in = |bytes: u64| usize::try_from(bytes / page_bytes as u64).unwrap_or(usize::MAX);
+    let pages_of = |bytes: u64, each: usize| bytes.checked_div(each as u64).and_then(|pages| pages.try_into().ok());
+    let in_ram = |bytes| pages_of(bytes, page_bytes - vram.map_or(0, |vram| vram.page_bytes)).unwrap_or(usize::MAX);
     let memory = memory_bytes.unwrap_or(16 << 30);
     let wanted = options.context.unwrap_or(trained_context);
     let needed = wanted.div_ceil(PAGE_TOKENS);
-    let pages = match (options.kv_budget_bytes, options.context) {
-        (Some(budget), _) => pages_in(budget.min(memory)),
-        (None, None) => pages_in(memory / 4).min(2 * needed),
-        (None, Some(_)) => pages_in(memory / 4).clamp(needed, 2 * needed).min(pages_in(memory)),
+    let allowed = match (options.kv_budget_bytes, options.context) {
+        (Some(budget), _) => pages_of(budget, page_bytes).unwrap_or(usize::MAX).min(in_ram(memory)),
+        (None, None) => in_ram(memory / 4).min(2 * needed),
+        (None, Some(_)) => in_ram(memory / 4).clamp(needed, 2 * needed).min(in_ram(memory)),
     };
+    let pages = vram.map_or(allowed, |vram| vram.most_pages.min(allowed));
     if pages == 0 || (pages < needed && options.context.is_some()) {
         let tokens = options.context.unwrap_or(PAGE_TOKENS);
         let size = bytes((tokens.div_ceil(PAGE_TOKENS) as u64).saturating_mul(page_bytes as u64));
@@ -63,6 +74,11 @@ pub fn settle(
         std::cmp::Ordering::Greater => {
             Some(format!("The model was trained for {trained} tokens. Past that, its answers may fall apart."))
         }
+        std::cmp::Ordering::Less if options.context.is_none() && pages < allowed => Some(format!(
+            "The context is {} of the model's {trained} tokens, which is what fits in VRAM. A larger --context moves \
+             layers to the CPU.",
+            count(context)
+        )),
         std::cmp::Ordering::Less if options.context.is_none() => Some(format!(
             "The context is {} of the model's {trained} tokens, which is what the KV budget holds (kv_budget_mb in the config).",
             count(context)
@@ -80,7 +96,7 @@ mod tests {
     /// For a model trained on 8,192 tokens, with pages of 1 MiB.
     fn settled(context: Option<usize>, budget_mib: Option<u64>, memory_mib: u64) -> Result<(usize, usize, bool)> {
         let options = LoadOptions { context, kv_budget_bytes: budget_mib.map(|mib| mib << 20), ..options("") };
-        settle(&options, 8192, 1 << 20, Some(memory_mib << 20)).map(|b| (b.context, b.pages, b.notice.is_some()))
+        settle(&options, 8192, 1 << 20, Some(memory_mib << 20), None).map(|b| (b.context, b.pages, b.notice.is_some()))
     }
 
     #[test]

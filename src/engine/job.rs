@@ -1,7 +1,7 @@
 //! What a running command needs from its caller: a way to report, and a way to be stopped.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::protocol::{Event, Stage};
 use crate::error::{Error, Result};
@@ -39,9 +39,20 @@ impl Cancel {
 pub struct Job<'a> {
     pub cancel: Cancel,
     pub emit: &'a dyn Fn(Event),
+    /// What the latest `TimeLayers` said.
+    pub time_layers: Arc<AtomicBool>,
 }
 
 impl Job<'_> {
+    /// Nobody hears it, and nobody cancels it.
+    pub fn unwatched() -> Self {
+        Self { cancel: Cancel::default(), emit: &|_| {}, time_layers: Arc::default() }
+    }
+
+    pub fn times_layers(&self) -> bool {
+        self.time_layers.load(Ordering::Relaxed)
+    }
+
     pub fn notice(&self, text: String) {
         (self.emit)(Event::Notice(text));
     }

@@ -1,111 +1,128 @@
 //! From a path to a model that can answer.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use super::adapter::Registry;
+use super::backend::candle::{self, Found, Gpu};
 use super::backend::cpu::simd::{Simd, with_best};
-use super::backend::{candle, cpu};
+use super::backend::{cpu, page_bytes};
 use super::budget;
-use super::format::quant::Target;
 use super::format::{Checkpoint, Source, Tensor, requantise};
 use super::generate::{Loaded, Runner};
 use super::job::Job;
-use super::model::{self, Model, Spec, Weights};
-use super::protocol::{Device, LoadOptions, ModelInfo, Quantize, Stage};
+use super::model::{self, Model, Spec, SplitModel, Weights};
+use super::outline::ModelOutline;
+use super::plan::Plan;
+use super::protocol::{Device, LoadOptions, ModelInfo, Offer, Stage};
 use super::text::Text;
 use crate::aside::Aside;
-use crate::error::{InFile, Result, bail};
+use crate::error::{Error, InFile, Result};
 use crate::os;
 
-/// What a model's headers say.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ModelOutline {
-    pub name: String,
-    /// As stored, such as `BF16` or `Q4_K_M`.
-    pub format: &'static str,
-    /// What it becomes, if it is quantised on load.
-    pub quantised_to: Option<&'static str>,
-    /// The memory that its weights take once loaded.
+/// A loaded model's share of a GPU.
+#[derive(Clone)]
+pub struct OnGpu {
+    pub gpu: Arc<Gpu>,
     pub weight_bytes: u64,
-    pub parameters: u64,
-    pub trained_context: usize,
-    pub(super) token_bytes: u64,
-    pub(super) spec: Spec,
+    /// The room that it was planned for.
+    room_bytes: u64,
 }
 
-/// Checks from its headers that `path` is a model that can run.
-pub fn inspect(path: &Path, quantize: Quantize) -> Result<ModelOutline> {
-    let (checkpoint, spec) = Checkpoint::open(path, model::describe)?;
-    let stored = Weights::find(&spec, &checkpoint.tensors).in_file(path)?;
-    let target = requantise::target(&checkpoint, quantize);
-    Ok(ModelOutline {
-        name: checkpoint.name(),
-        format: checkpoint.format(),
-        quantised_to: target.map(|target| target.dtype().name()),
-        weight_bytes: weight_bytes(stored.matrices(), target, Tensor::bytes),
-        // The table comes first. A token reads all of it only where it is the head too.
-        token_bytes: weight_bytes(stored.matrices().skip(stored.head.is_some().into()), target, Tensor::bytes),
-        parameters: stored.matrices().map(|matrix| (matrix.rows * matrix.cols) as u64).sum(),
-        trained_context: spec.trained_context,
-        spec,
-    })
+/// What to plan for, after VRAM has run out.
+pub struct Squeeze {
+    gpu: Arc<Gpu>,
+    room_bytes: u64,
+    tokens_in_use: usize,
 }
 
-/// `held` is the memory that a back end takes for a matrix that is not quantised on load.
-fn weight_bytes<'a>(
-    matrices: impl Iterator<Item = &'a Tensor>,
-    target: Option<Target>,
-    held: fn(&Tensor) -> usize,
-) -> u64 {
-    let bytes = |tensor: &Tensor| match target.filter(|&target| requantise::applies(target, tensor)) {
-        Some(target) => tensor.rows * target.dtype().bytes(tensor.cols),
-        None => held(tensor),
-    };
-    matrices.map(bytes).sum::<usize>() as u64
-}
-
-/// `make_room` is told the memory that the weights need, once the headers have been found good.
-pub fn load(options: &LoadOptions, job: &Job, make_room: impl FnOnce(u64)) -> Result<Loaded> {
-    let path = &options.path;
-    let on_candle = match options.device {
-        Device::Auto | Device::Cpu => false,
-        Device::CandleCpu => true,
-        Device::Cuda(_) => bail!("This build of sconce cannot run on CUDA. Use --device cpu."),
-        Device::Metal => bail!("This build of sconce cannot run on Metal. Use --device cpu."),
-    };
-    let (mut checkpoint, spec) = Checkpoint::open(path, model::describe)?;
-    let mut tensors = Weights::find(&spec, &checkpoint.tensors).in_file(path)?;
-    let (stored_format, target) = (checkpoint.format(), requantise::target(&checkpoint, options.quantize));
-    let weight_bytes =
-        weight_bytes(tensors.matrices(), target, if on_candle { candle::held_bytes } else { Tensor::bytes });
-    let (page_bytes, total_bytes) = (cpu::page_bytes(&spec), os::memory().map(|memory| memory.total_bytes));
-    let budget = budget::settle(options, spec.trained_context, page_bytes, total_bytes)?;
-    tensors.check_filled(&job.cancel).in_file(path)?;
-    // A model that can never fit must not push the others out.
-    if total_bytes.is_none_or(|total| weight_bytes < total) {
-        make_room(weight_bytes);
+impl OnGpu {
+    /// Each squeeze leaves less than the last, so they end on the CPU at the latest.
+    pub fn squeezed(self, adapter_bytes: u64, tokens_in_use: usize, options: &LoadOptions) -> Squeeze {
+        let room_bytes = self.room_bytes.min(self.gpu.room_bytes(options.vram_budget_bytes).unwrap_or(0));
+        Squeeze { gpu: self.gpu, room_bytes: (room_bytes / 8 * 7).saturating_sub(adapter_bytes), tokens_in_use }
     }
-    os::memory().map_or(Ok(()), |memory| budget::check_weights_fit(weight_bytes, memory)).in_file(path)?;
+}
 
-    let (text_path, template) = (path.clone(), options.template.clone());
+/// What must be free before a model is loaded.
+pub struct Needs<'a> {
+    pub ram_bytes: u64,
+    pub vram: Option<(&'a Arc<Gpu>, u64)>,
+}
+
+/// `make_room` is called once the headers have been found good.
+pub fn load(options: &LoadOptions, mut squeeze: Option<Squeeze>, job: &Job, mut make_room: impl FnMut(Needs)) -> Result<Loaded> {
+    let path = &options.path;
+    loop {
+        let (checkpoint, spec) = Checkpoint::open(path, model::describe)?;
+        let tensors = Weights::find(&spec, &checkpoint.tensors).in_file(path)?;
+        tensors.check_filled(&job.cancel).in_file(path)?;
+        let outline = ModelOutline::of(&checkpoint, spec, &tensors, options.quantize);
+        let (found, offer) = match &squeeze {
+            Some(Squeeze { gpu, room_bytes, .. }) => (Found::Gpu(gpu.clone()), Offer::Gpu { gpu: gpu.id.clone(), room_bytes: *room_bytes }),
+            None => find(options, job)?,
+        };
+        let (total_bytes, tokens_in_use) =
+            (os::memory().map(|memory| memory.total_bytes), squeeze.map_or(0, |squeeze| squeeze.tokens_in_use));
+        let plan = outline.plan(options, total_bytes, &offer, tokens_in_use)?;
+        let [in_ram, weight_bytes] = plan.form.bytes(plan.placement.gpu_layers);
+        let on_gpu = match (found, offer) {
+            (Found::Gpu(gpu), Offer::Gpu { room_bytes, .. }) if plan.placement.gpu.is_some() => {
+                gpu.set_budget(options.vram_budget_bytes);
+                Some(OnGpu { gpu, weight_bytes, room_bytes })
+            }
+            _ => None,
+        };
+        let ram_bytes = in_ram + on_gpu.as_ref().filter(|share| share.gpu.id.shares_ram).map_or(0, |_| weight_bytes);
+        // A model that can never fit must not push the others out.
+        if total_bytes.is_none_or(|total| ram_bytes < total) {
+            make_room(Needs { ram_bytes, vram: on_gpu.as_ref().map(|share| (&share.gpu, plan.vram_bytes)) });
+        }
+        os::memory().map_or(Ok(()), |memory| budget::check_weights_fit(ram_bytes, memory)).in_file(path)?;
+
+        let loaded = carry_out(options, checkpoint, &outline, plan, on_gpu.clone(), job);
+        if let (Err(_), Some(share)) = (&loaded, &on_gpu) {
+            share.gpu.trim();
+        }
+        match (loaded, on_gpu) {
+            (Err(Error::OutOfVram), Some(share)) => {
+                job.notice(format!("{} ran out of VRAM while loading {}, so less goes there.", share.gpu.id.device, outline.name));
+                squeeze = Some(share.squeezed(0, tokens_in_use, options));
+            }
+            (loaded, _) => return loaded,
+        }
+    }
+}
+
+fn find(options: &LoadOptions, job: &Job) -> Result<(Found, Offer)> {
+    let found = if super::GPU_FEATURES.is_empty() || matches!(options.device, Device::Cpu | Device::CandleCpu) {
+        candle::find(options)?
+    } else {
+        // A driver takes its time to start, and cannot be interrupted.
+        let options = options.clone();
+        Aside::start(move || candle::find(&options))?.wait(|| job.cancel.is_set())?
+    };
+    found.offer(options).map(|offer| (found, offer))
+}
+
+fn carry_out(
+    options: &LoadOptions,
+    mut checkpoint: Checkpoint,
+    outline: &ModelOutline,
+    plan: Plan,
+    on_gpu: Option<OnGpu>,
+    job: &Job,
+) -> Result<Loaded> {
+    let (Plan { form, placement, budget, page_vram_bytes, .. }, spec) = (plan, &outline.spec);
+    let (text_path, template) = (options.path.clone(), options.template.clone());
     let text = Aside::start(move || Text::load(&Source::open(&text_path)?, &text_path, template.as_deref()))?;
 
     let threads = options.threads.unwrap_or_else(os::cores).max(1);
-    if let Some(target) = target {
+    if let Some(target) = form.target {
         requantise::apply(&mut checkpoint, target, &options.cache_dir, threads, job)?;
-        tensors = Weights::find(&spec, &checkpoint.tensors).in_file(path)?;
     }
-    let mut progress = job.progress(Stage::Loading, tensors.matrices().map(Tensor::bytes).sum());
-    let (model, backend, threads): (Box<dyn Model>, _, _) = if on_candle {
-        let model = candle::load(candle_core::Device::Cpu, &spec, &tensors, &mut progress)?;
-        (Box::new(model), "candle cpu".to_owned(), candle_core::utils::get_num_threads())
-    } else {
-        with_best!(simd => {
-            let model = cpu::load(simd, &spec, &tensors, threads, budget.pages, &mut progress)?;
-            (Box::new(model) as Box<dyn Model>, format!("cpu {}", simd.name()), threads)
-        })
-    };
+    let tensors = Weights::find(spec, &checkpoint.tensors).in_file(&options.path)?;
+    let gpu = on_gpu.as_ref().map(|share| (&share.gpu, placement.gpu_layers));
+    let (model, backend) = build(spec, tensors, gpu, threads, budget.pages, job)?;
     let text = Arc::new(text.wait(|| job.cancel.is_set())?);
     if options.needs_template {
         text.check_has_template()?;
@@ -113,15 +130,45 @@ pub fn load(options: &LoadOptions, job: &Job, make_room: impl FnOnce(u64)) -> Re
 
     budget.notice.into_iter().for_each(|notice| job.notice(notice));
     let info = ModelInfo {
-        name: checkpoint.name(),
-        format: target.map_or(stored_format, |target| target.dtype().name()).to_owned(),
-        quantised_from: target.map(|_| stored_format.to_owned()),
+        name: outline.name.clone(),
+        format: form.target.map_or(outline.format, |target| target.dtype().name()).to_owned(),
+        quantised_from: form.target.map(|_| outline.format.to_owned()),
         backend,
-        placement: Default::default(),
         threads,
         context: budget.context,
-        weight_bytes,
+        weight_bytes: form.bytes(placement.gpu_layers).iter().sum(),
+        placement,
     };
-    let runner = Runner::new(model, spec.vocab, budget.pages, page_bytes)?;
-    Ok(Loaded { adapters: Registry::new(spec, info.name.clone()), info, text, runner })
+    let runner = Runner::new(model, spec.vocab, budget.pages, [page_bytes(spec), page_vram_bytes])?;
+    Ok(Loaded { adapters: Registry::new(spec.clone(), info.name.clone()), info, text, runner, on_gpu })
+}
+
+/// Copies the weights to their back ends, and says which those are. `gpu` comes with its number of layers.
+fn build(
+    spec: &Spec,
+    mut tensors: Weights<Tensor, Tensor>,
+    gpu: Option<(&Arc<Gpu>, usize)>,
+    threads: usize,
+    pages: usize,
+    job: &Job,
+) -> Result<(Box<dyn Model>, String)> {
+    let back = gpu.filter(|&(_, layers)| layers < spec.layers).map(|(_, layers)| tensors.split_off(spec.layers - layers));
+    let bytes = back.iter().chain([&tensors]).flat_map(Weights::matrices).map(Tensor::bytes).sum();
+    let progress = &mut job.progress(Stage::Loading, bytes);
+    let part = |tensors: &Weights<_, _>| Spec { layers: tensors.layers.len(), ..spec.clone() };
+    Ok(match (gpu, back) {
+        (None, _) => with_best!(simd => {
+            let model = cpu::load(simd, spec, &tensors, threads, pages, progress)?;
+            (Box::new(model) as Box<dyn Model>, format!("cpu {}", simd.name()))
+        }),
+        (Some((gpu, _)), None) => (Box::new(candle::load(gpu, spec, &tensors, progress)?), gpu.id.device.to_string()),
+        (Some((gpu, layers)), Some(back)) => {
+            let back = candle::load(gpu, &part(&back), &back, progress)?;
+            let model = with_best!(simd => {
+                let front = cpu::load(simd, &part(&tensors), &tensors, threads, pages, progress)?;
+                Box::new(SplitModel::new(front, back)) as Box<dyn Model>
+            });
+            (model, format!("{} {layers}/{} + cpu", gpu.id.device, spec.layers))
+        }
+    })
 }

@@ -4,7 +4,7 @@ mod adapter;
 mod backend;
 mod budget;
 mod devices;
-mod estimate;
+
 mod figures;
 mod format;
 mod generate;
@@ -13,6 +13,8 @@ mod kv;
 mod load;
 mod model;
 mod models;
+mod outline;
+mod plan;
 pub mod protocol;
 #[cfg(test)]
 mod testing;
@@ -27,7 +29,7 @@ pub use adapter::{AdapterOutline, inspect_adapter};
 pub use backend::cpu::measure_bandwidth;
 pub use format::model_name;
 pub use format::safetensors::is_whole_safetensors;
-pub use load::{ModelOutline, inspect};
+pub use outline::{ModelOutline, inspect};
 use protocol::{Prompt, Tokenized};
 pub use worker::Engine;
 
@@ -60,6 +62,6 @@ pub const GPU_FEATURES: &[&str] = &[
 ];
 
 /// Fails if `options` name a device that cannot be had. Starting a driver can take a second.
-pub fn offer(_options: &protocol::LoadOptions) -> Result<protocol::Offer> {
-    Ok(protocol::Offer::Cpu { why: "this build has no GPU support".into() })
+pub fn offer(options: &protocol::LoadOptions) -> Result<protocol::Offer> {
+backend::candle::find(options)?.offer(options)
 }

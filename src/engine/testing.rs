@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, Receiver};
 
 use super::Engine;
 use super::format::Checkpoint;
-use super::job::{Cancel, Job};
+
 use super::protocol::*;
 
 pub fn fixture(name: &str) -> PathBuf {
@@ -14,11 +14,6 @@ pub fn fixture(name: &str) -> PathBuf {
 
 pub fn checkpoint(path: &Path) -> Checkpoint {
     Checkpoint::open(path, |_| Ok(())).unwrap().0
-}
-
-/// A job that nobody watches.
-pub fn quiet() -> Job<'static> {
-    Job { cancel: Cancel::default(), emit: &|_| {} }
 }
 
 /// Loads a fixture as it is stored.

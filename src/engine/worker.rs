@@ -1,11 +1,13 @@
 //! The engine thread, which owns the loaded models and their caches, and the handle that reaches it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::generate::Answering;
 use super::job::{Cancel, Canceller, Job};
-use super::models::{Models, freeing};
+use super::models::Models;
 use super::protocol::{Command, Event};
 use crate::aside::{self, guarded};
 use crate::error::{Error, Result};
@@ -20,6 +22,7 @@ pub struct Engine {
     real_work: Canceller,
     /// Raised by each read-ahead.
     guesses: Canceller,
+    time_layers: Arc<AtomicBool>,
     /// Locked while a command runs.
     busy: Arc<Mutex<()>>,
 }
@@ -35,12 +38,12 @@ impl Engine {
     /// Starts the thread, which calls `emit` with each event.
     pub fn spawn(emit: impl Fn(Event) + Send + 'static) -> Result<Self> {
         let (commands, queue) = mpsc::channel();
-        let busy = Arc::new(Mutex::new(()));
-        let working = busy.clone();
+        let (busy, time_layers) = (Arc::new(Mutex::new(())), Arc::<AtomicBool>::default());
+ let (working, timing) = (busy.clone(), time_layers.clone());
         let serve = move || {
             let mut models = Models::default();
             for Order { command, cancel, outdated } in queue {
-                let job = Job { cancel, emit: &emit };
+                let job = Job { cancel, emit: &emit, time_layers: timing.clone() };
                 let outcome = {
                     let _busy = working.lock();
                     let outcome = guarded(|| carry_out(command, &mut models, &outdated, &job));
@@ -53,18 +56,19 @@ impl Engine {
                 match outcome {
                     Ok(event) => event.into_iter().for_each(&emit),
                     Err(Error::Cancelled) => emit(Event::Cancelled),
-                    Err(Error::Message(text)) => emit(Event::Failed(text)),
+                    Err(error) => emit(Event::Failed(error.to_string())),
                 }
             }
         };
         aside::spawn("sconce-engine", serve)?;
         let (canceller, real_work, guesses) = Default::default();
-        Ok(Self { commands, busy, canceller, real_work, guesses })
+        Ok(Self { commands, busy, canceller, real_work, guesses, time_layers })
     }
 
     /// Never blocks.
     pub fn send(&self, command: Command) {
-        let is_guess = matches!(command, Command::ReadAhead(_));
+        if let Command::TimeLayers(on) = command { return self.time_layers.store(on, Ordering::Relaxed); }
+let is_guess = matches!(command, Command::ReadAhead(_));
         let raised = if is_guess { &self.guesses } else { &self.real_work };
         raised.cancel_all();
         if command == Command::Cancel {
@@ -101,18 +105,23 @@ fn carry_out(command: Command, models: &mut Models, outdated: &Cancel, job: &Job
         Command::Unload(path) => Event::Unloaded(models.unload(&path)?),
         Command::Adapt(adapters) => {
             job.cancel.check()?;
-            models.current()?.adapt(&adapters, job)?;
+            models.making_room(job, |model| model.adapt(&adapters, job))?;
             report_cache(models)?;
             Event::Adapted { bytes: models.current()?.adapters.active_bytes() }
         }
         Command::ClearCache => {
-            let (cleared, freed_bytes) = freeing(|| models.current()?.runner.clear_cache());
-            cleared.and_then(|()| report_cache(models))?;
-            Event::Cleared { freed_bytes, freed_vram_bytes: None }
+            let (freed_bytes, freed_vram_bytes) = models.clear_cache()?;
+            report_cache(models)?;
+            Event::Cleared { freed_bytes, freed_vram_bytes }
         }
-        Command::Generate(request) => Event::Done(models.current()?.answer(&request, job)?),
-        Command::Score(text) => Event::Scored(models.current()?.score(text, job)?),
-        Command::Measure(trial) => Event::Measured(models.current()?.measure(trial, job)?),
+        Command::Generate(request) => {
+            let text = models.current()?.text.clone();
+            let mut answering = Answering::new(&request, &text, job)?;
+            let stop = models.making_room(job, |model| answering.go_on(model));
+            Event::Done(answering.finish(stop)?)
+        }
+        Command::Score(text) => Event::Scored(models.making_room(job, |model| model.score(&text, job))?),
+        Command::Measure(trial) => Event::Measured(models.making_room(job, |model| model.measure(trial, job))?),
         Command::ReadAhead(prompt) => {
             // Whatever is wrong with the prompt is reported if it is really sent.
             let _ = guarded(|| job.cancel.check().and_then(|()| models.current()?.read_ahead(&prompt, outdated, job)));

@@ -73,7 +73,7 @@ impl Registry {
                     self.active[index].1.stamp = stamp;
                     job.notice(format!("{cause} The one that was loaded before stays in use."));
                 }
-                Err(Error::Cancelled) => return Err(Error::Cancelled),
+                Err(other) => return Err(other),
             }
         }
         Ok(())
@@ -107,7 +107,7 @@ impl Registry {
             Some(held) => held.clone(),
             None => self.load(adapter, stamp, runner, job).map_err(|error| match error {
                 Error::Message(cause) => Error::new(format!("{}: {cause}", adapter.name)),
-                Error::Cancelled => error,
+                _ => error,
             })?,
         };
         self.held.retain(|other| other.source != held.source);
@@ -146,12 +146,16 @@ impl Registry {
         self.held.iter().map(|held| held.source.clone()).collect()
     }
 
-    pub fn bytes(&self) -> u64 {
-        bytes(self.all())
+    pub fn active(&self) -> Vec<Adapter> {
+        self.active.iter().map(|(adapter, _)| adapter.clone()).collect()
     }
 
+    pub fn bytes(&self) -> u64 { bytes(self.all(), |attached| attached.bytes) }
+
+    pub fn vram_bytes(&self) -> u64 { bytes(self.all(), |attached| attached.vram_bytes) }
+
     pub fn active_bytes(&self) -> u64 {
-        bytes(self.active.iter().map(|(_, held)| held))
+        bytes(self.active.iter().map(|(_, held)| held), |attached| attached.bytes)
     }
 
     fn all(&self) -> impl Iterator<Item = &Held> {
@@ -160,8 +164,8 @@ impl Registry {
 }
 
 /// Copies of one adapter share their weights.
-fn bytes<'a>(held: impl Iterator<Item = &'a Held>) -> u64 {
-    held.map(|held| (held.fingerprint, held.attached.bytes))
+fn bytes<'a>(held: impl Iterator<Item = &'a Held>, part: fn(&Attached) -> u64) -> u64 {
+    held.map(|held| (held.fingerprint, part(&held.attached)))
         .collect::<std::collections::BTreeMap<_, _>>()
         .values()
         .sum()

@@ -8,6 +8,8 @@ pub mod cpu;
 use std::ops::Range;
 use std::time::Duration;
 
+pub use cpu::page_bytes;
+
 use super::format::Tensor;
 use super::job::{Cancel, Progress};
 use super::kv::{PageCopy, PageId};
@@ -30,6 +32,44 @@ pub struct Batch<'a> {
     /// The pages of each sequence, with room for the rows.
     pub sequences: &'a [&'a [PageId]],
     pub cancel: &'a Cancel,
+    /// The one row's logits stay on the device, which draws the next token from them. The pass is only queued.
+    pub draw: Option<Draw>,
+    /// A GPU waits after each part of the pass, so that the part can be timed.
+    pub timed: bool,
+}
+
+/// How a token is chosen. A temperature of 0 comes with a `top_k` of 1.
+#[derive(Clone, Copy, Debug)]
+pub struct Rule {
+    pub temperature: f32,
+    pub top_k: usize,
+    pub top_p: f32,
+    pub min_p: f32,
+    pub repeat_penalty: f32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Draw {
+    pub rule: Rule,
+    /// Where in the ring the token goes. Past the first slot, the row's own token is taken from the slot before.
+    pub slot: usize,
+    /// From 0 to 1.
+    pub chance: f32,
+}
+
+/// Holds tokens that a device has drawn, so that several steps can be queued before one is read.
+pub trait Ring {
+    /// How many steps can be queued; 0 if only the host can follow `rule`.
+    fn slots(&self, rule: &Rule) -> usize;
+
+    /// Sets the tokens that the repeat penalty applies to. Those that are drawn join them.
+    fn remember(&mut self, history: &[u32]) -> Result<()>;
+
+    /// Draws from the logits of the pass that has just been queued.
+    fn queue(&mut self, draw: Draw) -> Result<()>;
+
+    /// Waits for the first `count` tokens, each with its log-probability.
+    fn read(&mut self, count: usize) -> Result<Vec<(u32, f32)>>;
 }
 
 impl Batch<'_> {
@@ -51,7 +91,10 @@ pub type LinearOf<'a, B> = Projection<'a, <B as Backend>::Matrix, <B as Backend>
 pub trait Backend: Sized {
     type Matrix: Send + Sync + 'static;
     type Vector: Send + Sync + 'static;
-    const MAX_ROWS: usize;
+    /// Its memory is VRAM, and its operations return before they are done.
+    const ON_GPU: bool;
+
+    fn max_rows(&self) -> usize;
 
     /// Starts a pass: the residual stream becomes the rows' embeddings.
     fn embed(&mut self, batch: &Batch, table: &LinearOf<Self>) -> Result<()>;
@@ -71,8 +114,13 @@ pub trait Backend: Sized {
         down: &LinearOf<Self>,
     ) -> Result<()>;
 
-    /// Ends a pass: normalises the rows that ask and projects them into `out`.
+    /// Ends a pass: normalises the rows that ask and projects them into `out`, or for the ring.
     fn logits(&mut self, batch: &Batch, norm: &Self::Vector, head: &LinearOf<Self>, out: &mut [f32]) -> Result<()>;
+
+    /// Returns once all that has been queued is done.
+    fn wait(&mut self) -> Result<()> { Ok(()) }
+
+    fn ring(&mut self) -> Option<&mut dyn Ring> { None }
 
     fn copy_page(&mut self, copy: PageCopy) -> Result<()>;
 
@@ -81,8 +129,7 @@ pub trait Backend: Sized {
     /// What adapters' terms have taken of the time since the last call.
     fn take_adapter_time(&mut self) -> Duration;
 
-    /// `None` if it keeps no buffers from pass to pass.
-    fn scratch(&self) -> Option<Scratch>;
+    fn scratch(&self) -> Scratch;
 
     /// Loads a matrix that takes the place of one of the model's.
     fn load_matrix(&mut self, tensor: &Tensor, progress: &mut Progress) -> Result<Self::Matrix>;

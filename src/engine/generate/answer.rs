@@ -3,75 +3,89 @@
 use std::time::{Duration, Instant};
 
 use super::runner::Logits;
-use super::sample::Sampler;
+use super::sample::{Sampler, finite};
 use super::steps::Steps;
-use super::stops::Stops;
+use super::stream::Stream;
 use super::{Keep, Loaded, Runner};
 use crate::engine::job::Job;
 use crate::engine::kv::Sequence;
 use crate::engine::protocol::{Answer, CacheUsage, Event, Prefill, Prompt, Request, Stage, StopReason};
-use crate::engine::text::{Decoder, Text};
+use crate::engine::text::Text;
 use crate::error::{Error, Result, bail};
-
-impl Loaded {
-    pub fn answer(&mut self, request: &Request, job: &Job) -> Result<Answer> {
-        let mut run = Run {
-            job,
-            text: &self.text,
-            started: Instant::now(),
-            sampler: Sampler::new(request, self.text.sampling)?,
-            stream: Stream::new(self.text.decoder(matches!(request.prompt, Prompt::Raw(_))), &request.stop, job),
-            prefill: Prefill::default(),
-            steps: Steps::default(),
-        };
-        let ready = job.cancel.check().and_then(|()| self.adapters.refresh(&mut self.runner, job));
-        let stop = ready.and_then(|()| self.read(&request.prompt, job)).and_then(|prompt| {
-            // The last token is always computed, since its logits are needed.
-            let Some((_, reusable)) = prompt.split_last() else { bail!("The prompt is empty.") };
-            let room = self.info.context - prompt.len() + 1;
-            let mut active_tokens = 0;
-            let stop = self.runner.with_sequence(reusable, Keep::All, |runner, sequence| {
-                let limit = request.max_tokens.map_or(room, |most| most.min(room));
-                let stop = run.prefill(runner, sequence, &prompt).and_then(|()| run.decode(runner, sequence, limit));
-                active_tokens = sequence.tokens().len();
-                stop
-            });
-            self.runner.report(CacheUsage { active_tokens, ..self.runner.usage(None) }, job);
-            stop
-        });
-        let stop = if stop == Err(Error::Cancelled) { StopReason::Cancelled } else { stop? };
-        run.stream.flush();
-        run.steps.report(job);
-        Ok(Answer {
-            text: run.stream.text,
-            stop,
-            prefill: run.prefill,
-            completion_tokens: run.stream.tokens,
-            decode_tok_s: rate(run.steps.count, run.steps.time),
-        })
-    }
-}
 
 pub(super) fn rate(tokens: usize, time: Duration) -> Option<f64> {
     (tokens > 0 && !time.is_zero()).then(|| tokens as f64 / time.as_secs_f64())
 }
 
-struct Run<'a> {
+/// It holds nothing of a back end, so it can go on after the model has moved.
+pub struct Answering<'a> {
+    request: &'a Request,
     job: &'a Job<'a>,
     text: &'a Text,
     started: Instant,
     sampler: Sampler,
     stream: Stream<'a>,
+    /// The prompt and the answer so far.
+    tokens: Vec<u32>,
     prefill: Prefill,
     steps: Steps,
 }
 
-impl Run<'_> {
-    fn prefill(&mut self, runner: &mut Runner, sequence: &mut Sequence, prompt: &[u32]) -> Result<()> {
-        let new = &prompt[sequence.tokens().len()..];
-        (self.prefill.prompt_tokens, self.prefill.cached_tokens) = (prompt.len(), prompt.len() - new.len());
-        runner.prompt_tokens += prompt.len() as u64;
-        runner.cached_tokens += self.prefill.cached_tokens as u64;
+impl<'a> Answering<'a> {
+    pub fn new(request: &'a Request, text: &'a Text, job: &'a Job) -> Result<Self> {
+        Ok(Self {
+            request,
+            job,
+            text,
+            started: Instant::now(),
+            sampler: Sampler::new(request, text.sampling)?,
+            stream: Stream::new(text.decoder(matches!(request.prompt, Prompt::Raw(_))), &request.stop, job),
+            tokens: Vec::new(),
+            prefill: Prefill::default(),
+            steps: Steps::default(),
+        })
+    }
+
+    pub fn go_on(&mut self, model: &mut Loaded) -> Result<StopReason> {
+        self.job.cancel.check()?;
+        if self.stream.tokens == 0 {
+            model.adapters.refresh(&mut model.runner, self.job)?;
+            self.tokens = model.read(&self.request.prompt, self.job)?;
+        }
+        // The last token is always computed, since its logits are needed.
+        let Some((_, reusable)) = self.tokens.split_last() else { bail!("The prompt is empty.") };
+        let Some(room @ 1..) = model.info.context.checked_sub(reusable.len()) else { return Ok(StopReason::Length) };
+        let limit = self.request.max_tokens.map_or(room, |most| room.min(most - self.stream.tokens));
+        let mut active_tokens = 0;
+        let stop = model.runner.with_sequence(&reusable.to_owned(), Keep::All, |runner, sequence| {
+            let stop = self.prefill(runner, sequence).and_then(|()| self.decode(runner, sequence, limit));
+            active_tokens = sequence.tokens().len();
+            stop
+        });
+        model.runner.report(CacheUsage { active_tokens, ..model.runner.usage(None) }, self.job);
+        stop
+    }
+
+    pub fn finish(mut self, stop: Result<StopReason>) -> Result<Answer> {
+        let stop = if stop == Err(Error::Cancelled) { StopReason::Cancelled } else { stop? };
+        self.stream.flush();
+        self.steps.report(self.job);
+        Ok(Answer {
+            text: self.stream.text,
+            stop,
+            prefill: self.prefill,
+            completion_tokens: self.stream.tokens,
+            decode_tok_s: rate(self.steps.count, self.steps.time),
+        })
+    }
+
+    fn prefill(&mut self, runner: &mut Runner, sequence: &mut Sequence) -> Result<()> {
+        let (cached_tokens, new) = (sequence.tokens().len(), &self.tokens[sequence.tokens().len()..]);
+        // An answer that goes on after a move keeps the figures of its start.
+        let figures = if self.stream.tokens == 0 { &mut self.prefill } else { &mut Prefill::default() };
+        (figures.prompt_tokens, figures.cached_tokens) = (self.tokens.len(), cached_tokens);
+        runner.prompt_tokens += self.tokens.len() as u64;
+        runner.cached_tokens += cached_tokens as u64;
         // The first pass can take seconds, and its pages should show meanwhile.
         runner.table.reserve(sequence, runner.passes(new, Logits::Last).next().map_or(0, <[u32]>::len))?;
         runner.report(runner.usage(Some(sequence)), self.job);
@@ -80,71 +94,71 @@ impl Run<'_> {
             runner.report(runner.usage(Some(sequence)), self.job);
             progress.advance(tokens)
         })?;
-        self.prefill.prefill_tok_s = rate(new.len(), started.elapsed());
+        figures.prefill_tok_s = rate(new.len(), started.elapsed());
         Ok(())
     }
 
+    /// Samples at most `limit` more tokens.
     fn decode(&mut self, runner: &mut Runner, sequence: &mut Sequence, limit: usize) -> Result<StopReason> {
-        for step in 0..limit {
-            let (token, logprob) = self.steps.sampling(|| self.sampler.sample(runner.logits(), sequence.tokens()))?;
-            self.steps.sampled(runner.model.last_pass(), runner.kv_bytes(sequence), self.job);
-            if step == 0 {
-                self.prefill.first_token_ms = Some(self.started.elapsed().as_secs_f64() * 1e3);
-                (self.job.emit)(Event::Prefilled(self.prefill));
-            }
-            if self.text.is_end(token) {
-                return Ok(StopReason::End);
-            }
-            if self.steps.sampling(|| self.stream.push(token, logprob)) {
-                return Ok(StopReason::Stop);
-            }
-            if step + 1 < limit {
-                runner.report(runner.usage(Some(sequence)), self.job);
-                runner.extend(sequence, &[token], &self.job.cancel, |_, _, _| Ok(()))?;
+        if limit == 0 {
+            return Ok(StopReason::Length);
+        }
+        let (first, end) = (self.sampler.sample(runner.logits(), &self.tokens)?, self.tokens.len() + limit);
+        self.steps.start();
+        if self.stream.tokens == 0 {
+            self.prefill.first_token_ms = Some(self.started.elapsed().as_secs_f64() * 1e3);
+            (self.job.emit)(Event::Prefilled(self.prefill));
+        }
+        let (mut stop, rule) = (self.accept(first), self.sampler.rule);
+        let slots = runner.model.ring().map_or(0, |ring| ring.slots(&rule));
+        if let Some(ring) = runner.model.ring().filter(|_| slots > 0 && rule.repeat_penalty != 1.0) {
+            ring.remember(&self.tokens)?;
+        }
+        while stop.is_none() && self.tokens.len() < end {
+            runner.report(runner.usage(Some(sequence)), self.job);
+            stop = match slots.min(end - self.tokens.len()) {
+                0 => self.sample_on_host(runner, sequence)?,
+                most => self.sample_on_device(runner, sequence, most)?,
+            };
+        }
+        Ok(stop.unwrap_or(StopReason::Length))
+    }
+
+    fn sample_on_host(&mut self, runner: &mut Runner, sequence: &mut Sequence) -> Result<Option<StopReason>> {
+        runner.step(sequence, self.last_token(), self.job)?;
+        let sampled = self.steps.sampling(|| self.sampler.sample(runner.logits(), &self.tokens))?;
+        self.steps.sampled(1);
+        self.steps.keep(runner.model.last_pass(), runner.kv_bytes(sequence), self.job);
+        Ok(self.accept(sampled))
+    }
+
+    /// Steps past a stop are thrown away: the sequence never learns of their keys and values.
+    fn sample_on_device(&mut self, runner: &mut Runner, sequence: &mut Sequence, most: usize) -> Result<Option<StopReason>> {
+        let count = if self.job.times_layers() { 1 } else { most.min(self.steps.worth_queueing()) };
+        let draws: Vec<_> = (0..count).map(|slot| self.sampler.draw(slot)).collect();
+        let drawn = runner.queue(sequence, self.last_token(), &draws, self.job)?;
+        self.steps.sampled(count);
+        for (token, logprob) in drawn {
+            self.job.cancel.check()?;
+            sequence.commit(&[self.last_token()]);
+            self.sampler.drawn += 1;
+            self.steps.keep(runner.model.last_pass(), runner.kv_bytes(sequence), self.job);
+            if let Some(stop) = self.accept((token, finite(logprob)?)) {
+                return Ok(Some(stop));
             }
         }
-        Ok(StopReason::Length)
-    }
-}
-
-/// Turns tokens into events whose texts add up to the answer.
-struct Stream<'a> {
-    job: &'a Job<'a>,
-    decoder: Decoder<'a>,
-    stops: Stops<'a>,
-    /// A token with text held back waits for the next: if there is none, its event must carry that text.
-    waiting: Option<(u32, String, f32)>,
-    text: String,
-    tokens: usize,
-}
-
-impl<'a> Stream<'a> {
-    fn new(decoder: Decoder<'a>, stops: &'a [String], job: &'a Job) -> Self {
-        Self { job, decoder, stops: Stops::new(stops), waiting: None, text: String::new(), tokens: 0 }
+        Ok(None)
     }
 
-    /// Returns whether a stop string has appeared.
-    fn push(&mut self, id: u32, logprob: f32) -> bool {
-        self.send("");
-        self.tokens += 1;
-        let (text, stopped) = self.stops.push(&self.decoder.push(id));
-        self.waiting = Some((id, text, logprob));
-        if stopped || !(self.stops.is_holding() || self.decoder.is_holding()) {
-            self.send("");
+    fn last_token(&self) -> u32 {
+        self.tokens[self.tokens.len() - 1]
+    }
+
+    fn accept(&mut self, (token, logprob): (u32, f32)) -> Option<StopReason> {
+        if self.text.is_end(token) {
+            return Some(StopReason::End);
         }
-        stopped
-    }
-
-    fn flush(&mut self) {
-        let held = self.stops.finish() + &self.decoder.finish();
-        self.send(&held);
-    }
-
-    fn send(&mut self, more: &str) {
-        if let Some((id, text, logprob)) = self.waiting.take() {
-            let text = text + more;
-            self.text.push_str(&text);
-            (self.job.emit)(Event::Token { id, text, logprob });
-        }
+        self.tokens.push(token);
+        self.steps.sampling(|| self.stream.push(token, logprob)).then_some(StopReason::Stop)
     }
 }

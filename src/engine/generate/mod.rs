@@ -8,14 +8,17 @@ mod sample;
 mod score;
 mod steps;
 mod stops;
+mod stream;
 mod usage;
 
 use std::sync::Arc;
 
+pub use answer::Answering;
 pub use runner::{Keep, Runner};
 
 use super::adapter::Registry;
 use super::job::Job;
+use super::load::OnGpu;
 use super::protocol::{Adapter, ModelInfo, Prompt};
 use super::text::Text;
 use crate::aside::Aside;
@@ -30,6 +33,8 @@ pub struct Loaded {
     pub text: Arc<Text>,
     pub runner: Runner,
     pub adapters: Registry,
+    /// `None` if all of it is on the CPU.
+    pub on_gpu: Option<OnGpu>,
 }
 
 impl Loaded {

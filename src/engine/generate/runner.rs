@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::slice::ChunksExact;
 
-use crate::engine::backend::{Batch, Row};
+use crate::engine::backend::{Batch, Draw, Row};
 use crate::engine::format::Arena;
 use crate::engine::job::{Cancel, Job};
 use crate::engine::kv::{PageCopy, PageTable, Prefix, Sequence};
@@ -43,6 +43,9 @@ pub struct Runner {
     pub(super) labels: HashMap<Prefix, String>,
     pub(super) guess: Option<Sequence>,
     pub(super) page_bytes: usize,
+    pub page_vram_bytes: usize,
+    /// The longest sequence so far.
+    pub most_tokens: usize,
     vocab: usize,
     rows: Vec<Row>,
     /// `[rows that ask, vocab]` of `f32`
@@ -55,7 +58,7 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(model: Box<dyn Model>, vocab: usize, pages: usize, page_bytes: usize) -> Result<Self> {
+    pub fn new(model: Box<dyn Model>, vocab: usize, pages: usize, [page_bytes, page_vram_bytes]: [usize; 2]) -> Result<Self> {
         Ok(Self {
             rows: Vec::with_capacity(model.max_rows()),
             logits: Arena::new(MAX_LOGITS.max(vocab) * size_of::<f32>())?,
@@ -64,8 +67,8 @@ impl Runner {
             partition: Prefix::default(),
             labels: HashMap::new(),
             guess: None,
-            page_bytes,
-            vocab,
+            page_bytes, page_vram_bytes, most_tokens: 0,
+ vocab,
             passes: 0,
             prompt_tokens: 0,
             cached_tokens: 0,
@@ -112,7 +115,8 @@ impl Runner {
             copy.map(|copy| self.model.copy_page(copy)).transpose()?;
             whole = true;
             work(self, &mut sequence)
-        }));
+ }));
+ self.most_tokens = self.most_tokens.max(cached.len()).max(sequence.tokens().len());
         match keep {
             Keep::All if whole => self.table.close(sequence),
             Keep::AsGuess if whole => self.guess = Some(sequence),
@@ -152,6 +156,10 @@ impl Runner {
         logits: Logits,
         cancel: &Cancel,
     ) -> Result<ChunksExact<'_, f32>> {
+        self.forward(sequence, tokens, logits, cancel, false)
+    }
+
+    fn forward(&mut self, sequence: &mut Sequence, tokens: &[u32], logits: Logits, cancel: &Cancel, timed: bool) -> Result<ChunksExact<'_, f32>> {
         self.table.reserve(sequence, tokens.len())?;
         let (start, asking) = (sequence.tokens().len(), [0, 1, tokens.len()][logits as usize]);
         let row =
@@ -160,7 +168,7 @@ impl Runner {
         self.rows.extend(tokens.iter().enumerate().map(row));
         let out = &mut bytemuck::cast_slice_mut(&mut self.logits)[..asking * self.vocab];
         self.passes += 1;
-        self.model.forward(&Batch { rows: &self.rows, sequences: &[sequence.pages()], cancel }, out)?;
+        self.model.forward(&Batch { rows: &self.rows, sequences: &[sequence.pages()], cancel, draw: None, timed }, out)?;
         sequence.commit(tokens);
         Ok(out.chunks_exact(self.vocab))
     }
@@ -180,6 +188,24 @@ impl Runner {
             passed(self, sequence, part.len())?;
         }
         Ok(())
+    }
+
+    /// Appends `token`, and leaves its logits in [`Runner::logits`].
+    pub fn step(&mut self, sequence: &mut Sequence, token: u32, job: &Job) -> Result<()> {
+        self.forward(sequence, &[token], Logits::Last, &job.cancel, job.times_layers()).map(drop)
+    }
+
+    /// Runs a step for each of `draws` on the device, starting from `token`, and returns the tokens that it drew. The
+    /// caller commits the input of each step that it keeps.
+    pub fn queue(&mut self, sequence: &mut Sequence, token: u32, draws: &[Draw], job: &Job) -> Result<Vec<(u32, f32)>> {
+        self.table.reserve(sequence, draws.len())?;
+        let (sequences, timed) = (&[sequence.pages()], draws.len() == 1 && job.times_layers());
+        for (position, &draw) in (sequence.tokens().len()..).zip(draws) {
+            let rows = &[Row { token, position, sequence: 0, wants_logits: true }];
+            self.passes += 1;
+            self.model.forward(&Batch { rows, sequences, cancel: &job.cancel, draw: Some(draw), timed }, &mut [])?;
+        }
+        self.model.ring().map_or(Ok(Vec::new()), |ring| ring.read(draws.len()))
     }
 
     pub fn logits(&mut self) -> &mut [f32] {

@@ -5,6 +5,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::engine::backend::cpu::log_sum_exp;
+use crate::engine::backend::{Draw, Rule};
 use crate::engine::protocol::{Request, Sampling};
 use crate::error::{Error, Result, bail};
 
@@ -12,12 +13,10 @@ use crate::error::{Error, Result, bail};
 type Candidate = (u32, f32);
 
 pub struct Sampler {
-    temperature: f32,
-    top_k: usize,
-    top_p: f32,
-    min_p: f32,
-    repeat_penalty: f32,
+    pub rule: Rule,
     rng: ChaCha8Rng,
+    /// Tokens so far, on the host or on a device.
+    pub drawn: usize,
     candidates: Vec<Candidate>,
     /// The logits of the tokens seen so far, from before the penalty.
     unpenalised: Vec<Candidate>,
@@ -31,33 +30,49 @@ impl Sampler {
         if let Some(problem) = settings.problem() {
             return Err(Error::new(problem));
         }
-        Ok(Self {
-            temperature: settings.temperature.unwrap_or(1.0),
-            top_k: settings.top_k.filter(|&k| k > 0).unwrap_or(usize::MAX),
+        let temperature = settings.temperature.unwrap_or(1.0);
+        let rule = Rule {
+            temperature,
+            top_k: if temperature == 0.0 { 1 } else { settings.top_k.filter(|&k| k > 0).unwrap_or(usize::MAX) },
             top_p: settings.top_p.unwrap_or(1.0),
             min_p: settings.min_p.unwrap_or(0.0),
             repeat_penalty: settings.repeat_penalty.unwrap_or(1.0),
+        };
+        Ok(Self { rule, drawn: 0,
             rng: ChaCha8Rng::seed_from_u64(request.seed.unwrap_or_else(rand::random)),
             candidates: Vec::new(),
             unpenalised: Vec::new(),
         })
     }
 
+    /// Each token of an answer has its own, so a seed gives the same text wherever it is drawn, and after steps that
+    /// were thrown away.
+    fn chance(&mut self, ahead: usize) -> f64 {
+        self.rng.set_word_pos(2 * (self.drawn + ahead) as u128);
+        self.rng.random()
+    }
+
+    /// For a device that is `slot` tokens ahead.
+    pub fn draw(&mut self, slot: usize) -> Draw {
+        Draw { rule: self.rule, slot, chance: self.chance(slot) as f32 }
+    }
+
     /// The token, and its log-probability under the model itself, before any setting.
     pub fn sample(&mut self, logits: &mut [f32], history: &[u32]) -> Result<(u32, f32)> {
         let normaliser = normaliser(logits)?;
         self.unpenalised.clear();
-        if self.repeat_penalty != 1.0 {
+        if self.rule.repeat_penalty != 1.0 {
             self.unpenalised.extend(history.iter().map(|&token| (token, logits[token as usize])));
         }
         for &(token, logit) in &self.unpenalised {
-            let penalised = if logit > 0.0 { logit / self.repeat_penalty } else { logit * self.repeat_penalty };
+            let penalised = if logit > 0.0 { logit / self.rule.repeat_penalty } else { logit * self.rule.repeat_penalty };
             logits[token as usize] = penalised.clamp(f32::MIN, f32::MAX);
         }
         self.narrow(logits);
         self.unpenalised.iter().for_each(|&(token, logit)| logits[token as usize] = logit);
 
-        let mut left = self.rng.random::<f64>() * total(&self.candidates);
+        let mut left = self.chance(0) * total(&self.candidates);
+        self.drawn += 1;
         let drawn = self.candidates.iter().find(|(_, weight)| {
             left -= f64::from(*weight);
             left < 0.0
@@ -69,18 +84,18 @@ impl Sampler {
     /// Leaves in `candidates` the tokens that the settings allow, weighted so that the likeliest has 1.
     fn narrow(&mut self, logits: &[f32]) {
         let kept = &mut self.candidates;
-        top_k(logits, if self.temperature == 0.0 { 1 } else { self.top_k }, kept);
+        top_k(logits, self.rule.top_k, kept);
         let top = kept.iter().fold(f32::MIN, |top, &(_, logit)| top.max(logit));
         for (_, value) in kept.iter_mut() {
-            *value = if *value == top { 1.0 } else { ((*value - top) / self.temperature).exp() };
+            *value = if *value == top { 1.0 } else { ((*value - top) / self.rule.temperature).exp() };
         }
         let sum = total(kept);
         // Tokens below this cannot together make up what top-p leaves out, so they need not be sorted.
-        let negligible = (f64::from(1.0 - self.top_p) * sum / kept.len() as f64) as f32;
-        kept.retain(|&(_, weight)| weight > 0.0 && weight >= self.min_p.max(negligible).min(1.0));
-        if self.top_p < 1.0 {
+        let negligible = (f64::from(1.0 - self.rule.top_p) * sum / kept.len() as f64) as f32;
+        kept.retain(|&(_, weight)| weight > 0.0 && weight >= self.rule.min_p.max(negligible).min(1.0));
+        if self.rule.top_p < 1.0 {
             kept.sort_unstable_by(likelier_first);
-            let mut wanted = f64::from(self.top_p) * sum;
+            let mut wanted = f64::from(self.rule.top_p) * sum;
             let last = kept.iter().position(|(_, weight)| {
                 wanted -= f64::from(*weight);
                 wanted <= 0.0
@@ -92,10 +107,14 @@ impl Sampler {
 
 /// What to take off a logit to get a log-probability.
 pub fn normaliser(logits: &[f32]) -> Result<f32> {
-    match log_sum_exp(logits) {
-        value if value.is_finite() => Ok(value),
-        _ => bail!("The model's output is not a number, so its weights are probably damaged. Download it again."),
+    finite(log_sum_exp(logits))
+}
+
+pub fn finite(output: f32) -> Result<f32> {
+    if !output.is_finite() {
+        bail!("The model's output is not a number, so its weights are probably damaged. Download it again.");
     }
+    Ok(output)
 }
 
 fn total(candidates: &[Candidate]) -> f64 {
@@ -177,7 +196,7 @@ mod tests {
         let model = Sampling { top_k: Some(2), top_p: Some(0.2), ..Sampling::default() };
         let config = Sampling { top_k: Some(3), top_p: Some(0.3), min_p: Some(0.3), ..Sampling::default() };
         let chosen = sampler(user, model, config);
-        assert_eq!((chosen.top_k, chosen.top_p, chosen.min_p), (1, 0.2, 0.3));
+        assert_eq!((chosen.rule.top_k, chosen.rule.top_p, chosen.rule.min_p), (1, 0.2, 0.3));
     }
 
     #[test]

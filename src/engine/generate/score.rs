@@ -8,8 +8,8 @@ use crate::engine::protocol::{Prompt, Score, Stage};
 use crate::error::{Result, bail};
 
 impl Loaded {
-    pub fn score(&mut self, text: String, job: &Job) -> Result<Score> {
-        let tokens = self.read(&Prompt::Raw(text), job)?;
+    pub fn score(&mut self, text: &str, job: &Job) -> Result<Score> {
+        let tokens = self.read(&Prompt::Raw(text.to_owned()), job)?;
         if tokens.len() < 2 {
             bail!("Scoring needs a text of at least two tokens, and this one has {}.", tokens.len());
         }

@@ -48,12 +48,12 @@ impl Runner {
             budget_pages: self.table.capacity(),
             page_tokens: PAGE_TOKENS,
             page_bytes: self.page_bytes as u64,
-            page_vram_bytes: 0,
+            page_vram_bytes: self.page_vram_bytes as u64,
             owners: owners.iter().map(|owner| self.labels.get(owner).cloned().unwrap_or_default()).collect(),
             prompt_tokens: self.prompt_tokens,
             cached_tokens: self.cached_tokens,
             evicted_pages: self.table.evicted(),
-            scratch: self.scratch(),
+            scratch: Some(self.scratch().0),
         }
     }
 
@@ -62,9 +62,14 @@ impl Runner {
         (sequence.tokens().len() * (self.page_bytes / PAGE_TOKENS)) as u64
     }
 
-    pub fn scratch(&self) -> Option<Scratch> {
-        let Scratch { bytes, buffers, regrown, .. } = self.model.scratch()?;
+    /// With the bytes of it that are on a GPU.
+    pub fn scratch(&self) -> (Scratch, u64) {
+        let (Scratch { bytes, buffers, regrown, .. }, vram_bytes) = self.model.scratch();
         let bytes = bytes + self.logits.resident_bytes();
-        Some(Scratch { bytes, buffers: buffers + 1, passes: self.passes, regrown })
+        (Scratch { bytes, buffers: buffers + 1, passes: self.passes, regrown }, vram_bytes)
+    }
+
+    pub fn kv_vram_bytes(&self) -> u64 {
+        (self.table.committed() * self.page_vram_bytes) as u64
     }
 }

@@ -27,23 +27,23 @@ pub fn attach<B: Backend>(
 ) -> Result<Attachment<B>> {
     let slots = changes.iter().map(|change| change.slot.index()).fold(Slot::Head.index(), usize::max) + 1;
     let mut patches: Patches<_, _> = std::iter::repeat_with(Patch::default).take(slots).collect();
-    let mut bytes = 0;
-    for change in changes {
-        let (Some(tensor), Some(base)) = (&change.matrix, weights.linear(change.slot)) else { continue };
+    let (mut bytes, mut replaced) = (0, Vec::<(&Tensor, Arc<B::Matrix>)>::new());
+    for slot in Slot::products(weights.layer_numbers()).chain([Slot::Embedding]) {
+        let (Some(tensor), Some(base)) = (replacement(changes, slot, weights.tied), weights.linear(slot)) else { continue };
+        if let Some((_, matrix)) = replaced.iter().find(|(done, _)| std::ptr::eq(*done, tensor)) {
+            patches[slot.index()].matrix = Some(matrix.clone());
+            continue;
+        }
         // An F32 head beside a quantised model would take most of each token's time.
         let shrink = B::footprint(&base.matrix).is_quantised && requantise::applies(Target::Q8, tensor);
-        let tensor = if shrink { &tensor.quantised(Target::Q8, &job.cancel)? } else { tensor };
-        let matrix = backend.load_matrix(tensor, &mut job.progress(Stage::Loading, tensor.bytes()))?;
+        let held = if shrink { &tensor.quantised(Target::Q8, &job.cancel)? } else { tensor };
+        let matrix = Arc::new(backend.load_matrix(held, &mut job.progress(Stage::Loading, held.bytes()))?);
         bytes += B::footprint(&matrix).bytes;
-        patches[change.slot.index()].matrix = Some(Arc::new(matrix));
-    }
-    for (from, to) in [(Slot::Embedding, Slot::Head), (Slot::Head, Slot::Embedding)] {
-        if weights.head.is_none() && changes.iter().any(|change| change.slot == from && change.follows_ties) {
-            patches[to.index()].matrix =
-                patches[to.index()].matrix.take().or_else(|| patches[from.index()].matrix.clone());
-        }
+        patches[slot.index()].matrix = Some(matrix.clone());
+        replaced.push((tensor, matrix));
     }
 
+    let changes: Vec<_> = changes.iter().filter(|change| weights.holds(change.slot)).collect();
     let factors: Vec<_> = changes.iter().flat_map(|change| &change.term).flat_map(|term| [&term.a, &term.b]).collect();
     let factors = backend.load_factors(&factors, &job.cancel)?;
     bytes += factors.iter().map(|factor| B::footprint(factor).bytes).sum::<usize>();
@@ -73,6 +73,14 @@ pub fn attach<B: Backend>(
         progress.advance(1)?;
     }
     Ok((patches, bytes as u64))
+}
+
+/// The matrix that takes the place of the one in `slot`.
+fn replacement(changes: &[Change], slot: Slot, tied: bool) -> Option<&Tensor> {
+    let is_end = |slot| matches!(slot, Slot::Embedding | Slot::Head);
+    let own = changes.iter().filter(|change| change.slot == slot);
+    let shared = changes.iter().filter(|change| tied && change.follows_ties && is_end(change.slot) && is_end(slot));
+    own.chain(shared).find_map(|change| change.matrix.as_ref())
 }
 
 /// See [`Dora::norm_squared`]. It comes from the weights as they run, so each row of a quantised base gets the

@@ -7,6 +7,7 @@ pub mod patch;
 mod rope;
 mod slot;
 mod spec;
+mod split;
 mod weights;
 
 pub use decoder::{Attached, Decoder, Model};
@@ -14,7 +15,8 @@ pub use decoder::{Attached, Decoder, Model};
 pub use rope::Rope;
 pub use slot::{Part, Slot};
 pub use spec::{Names, Spec};
-pub use weights::{Linear, Weights};
+pub use split::SplitModel;
+pub use weights::{Layer, Linear, Weights};
 
 use super::format::Source;
 use crate::error::{Result, bail};

@@ -1,5 +1,7 @@
 //! The places in a decoder that hold weights, by which an adapter says what it changes.
 
+use std::ops::Range;
+
 use super::spec::{Names, Spec};
 use super::{Linear, Weights};
 
@@ -26,9 +28,9 @@ pub enum Part {
 
 impl Slot {
     /// Those whose whole matrix is read for every token.
-    pub fn products(layers: usize) -> impl Iterator<Item = Self> {
+    pub fn products(layers: Range<usize>) -> impl Iterator<Item = Self> {
         let parts = [Part::Query, Part::Key, Part::Value, Part::AttentionOut, Part::Gate, Part::Up, Part::Down];
-        (0..layers).flat_map(move |layer| parts.map(|part| Self::Layer(layer, part))).chain([Self::Head])
+        layers.flat_map(move |layer| parts.map(|part| Self::Layer(layer, part))).chain([Self::Head])
     }
 
     /// Numbers the slots densely, so that a forward pass finds one without a search.
@@ -82,19 +84,36 @@ impl Names {
 }
 
 impl<M, V> Weights<M, V> {
-    /// `None` for a norm.
+    pub fn layer_numbers(&self) -> Range<usize> {
+        self.first_layer..self.first_layer + self.layers.len()
+    }
+
+    pub fn holds(&self, slot: Slot) -> bool {
+        match slot {
+            Slot::Embedding => self.embedding.is_some(),
+            Slot::FinalNorm | Slot::Head => self.final_norm.is_some(),
+            Slot::Layer(layer, _) => self.layer_numbers().contains(&layer),
+        }
+    }
+
+    /// `None` for a norm, and for a slot of another part.
     pub fn linear(&self, slot: Slot) -> Option<&Linear<M, V>> {
-        Some(match slot {
-            Slot::FinalNorm | Slot::Layer(_, Part::AttentionNorm | Part::FfnNorm) => return None,
-            Slot::Embedding => &self.embedding,
-            Slot::Head => self.head.as_ref().unwrap_or(&self.embedding),
-            Slot::Layer(layer, Part::Query) => &self.layers[layer].qkv[0],
-            Slot::Layer(layer, Part::Key) => &self.layers[layer].qkv[1],
-            Slot::Layer(layer, Part::Value) => &self.layers[layer].qkv[2],
-            Slot::Layer(layer, Part::AttentionOut) => &self.layers[layer].attention_out,
-            Slot::Layer(layer, Part::Gate) => &self.layers[layer].gate_up[0],
-            Slot::Layer(layer, Part::Up) => &self.layers[layer].gate_up[1],
-            Slot::Layer(layer, Part::Down) => &self.layers[layer].down,
+        let (layer, part) = match slot {
+            _ if !self.holds(slot) => return None,
+            Slot::FinalNorm => return None,
+            Slot::Embedding => return self.embedding.as_ref(),
+            Slot::Head => return self.head.as_ref().or(self.embedding.as_ref()),
+            Slot::Layer(layer, part) => (&self.layers[layer - self.first_layer], part),
+        };
+        Some(match part {
+            Part::AttentionNorm | Part::FfnNorm => return None,
+            Part::Query => &layer.qkv[0],
+            Part::Key => &layer.qkv[1],
+            Part::Value => &layer.qkv[2],
+            Part::AttentionOut => &layer.attention_out,
+            Part::Gate => &layer.gate_up[0],
+            Part::Up => &layer.gate_up[1],
+            Part::Down => &layer.down,
         })
     }
 }

@@ -5,16 +5,21 @@ use std::collections::BTreeMap;
 use super::Spec;
 use crate::engine::format::Tensor;
 use crate::engine::job::Cancel;
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
 
-/// `M` is a matrix and `V` a vector.
+/// All of a model, or the part of it that one back end runs. `M` is a matrix and `V` a vector.
 pub struct Weights<M, V> {
-    /// `[vocab, width]`
-    pub embedding: Linear<M, V>,
+    /// `[vocab, width]`, in the part that starts a pass
+    pub embedding: Option<Linear<M, V>>,
+    /// The model's number for `layers[0]`.
+    pub first_layer: usize,
     pub layers: Vec<Layer<M, V>>,
-    pub final_norm: V,
-    /// `[vocab, width]`; `None` if the embedding serves as the head.
+    /// In the part that ends a pass.
+    pub final_norm: Option<V>,
+    /// `[vocab, width]`; `None` if this part has no head, or if its own embedding serves as one.
     pub head: Option<Linear<M, V>>,
+    /// The model's head is its embedding.
+    pub tied: bool,
 }
 
 pub struct Layer<M, V> {
@@ -30,6 +35,7 @@ pub struct Layer<M, V> {
     pub down: Linear<M, V>,
 }
 
+#[derive(Clone)]
 pub struct Linear<M, V> {
     pub matrix: M,
     pub bias: Option<V>,
@@ -76,20 +82,34 @@ impl Weights<Tensor, Tensor> {
                 down: linear(&name(names.down), width, spec.ffn_width)?,
             })
         };
-        let has_head = tensors.contains_key(&format!("{}.weight", names.head));
+        let tied = spec.tied_head && !tensors.contains_key(&format!("{}.weight", names.head));
         Ok(Self {
-            embedding: linear(names.embedding, spec.vocab, width)?,
+            embedding: Some(linear(names.embedding, spec.vocab, width)?),
+            first_layer: 0,
             layers: (0..spec.layers).map(layer).collect::<Result<_>>()?,
-            final_norm: weight(names.final_norm, 1, width)?,
-            head: (has_head || !spec.tied_head).then(|| linear(names.head, spec.vocab, width)).transpose()?,
+            final_norm: Some(weight(names.final_norm, 1, width)?),
+            head: (!tied).then(|| linear(names.head, spec.vocab, width)).transpose()?,
+            tied,
         })
+    }
+
+    /// Keeps the embedding and the first `layers` layers, and returns the rest. A tied head becomes a copy.
+    pub fn split_off(&mut self, layers: usize) -> Self {
+        Self {
+            embedding: None,
+            first_layer: layers,
+            layers: self.layers.split_off(layers),
+            final_norm: self.final_norm.take(),
+            head: self.head.take().or_else(|| self.embedding.clone()),
+            tied: self.tied,
+        }
     }
 
     /// Some downloaders make the whole file first and fill it in later, so its size proves nothing.
     pub fn check_filled(&self, cancel: &Cancel) -> Result<()> {
         // A layer that was added to a model may have outputs that are all zero, but never inputs.
         let inputs = self.layers.iter().flat_map(|layer| layer.qkv.iter().chain(&layer.gate_up));
-        for linear in inputs.chain([&self.embedding]).chain(&self.head) {
+        for linear in inputs.chain(&self.embedding).chain(&self.head) {
             cancel.check()?;
             if linear.matrix.is_blank() {
                 bail!(
@@ -101,36 +121,66 @@ impl Weights<Tensor, Tensor> {
     }
 }
 
+impl<M, V> Layer<M, V> {
+    pub fn matrices(&self) -> impl Iterator<Item = &M> {
+        self.qkv.iter().chain(&self.gate_up).chain([&self.attention_out, &self.down]).map(|linear| &linear.matrix)
+    }
+}
+
 impl<M, V> Weights<M, V> {
     pub fn matrices(&self) -> impl Iterator<Item = &M> {
-        let layers = self.layers.iter().flat_map(|l| l.qkv.iter().chain(&l.gate_up).chain([&l.attention_out, &l.down]));
-        [&self.embedding].into_iter().chain(layers).chain(&self.head).map(|linear| &linear.matrix)
+        let ends = self.embedding.iter().chain(&self.head).map(|linear| &linear.matrix);
+        ends.chain(self.layers.iter().flat_map(Layer::matrices))
     }
 
-    /// Converts the weights in the order in which a forward pass reads them.
+    /// Converts the weights in the order in which a forward pass reads them. `matrices` is given those that take
+    /// the same input together, and returns one for each.
     pub fn convert<N, W>(
         &self,
-        mut matrix: impl FnMut(&M) -> Result<N>,
+        matrices: impl FnMut(&[&M]) -> Result<Vec<N>>,
         vector: impl Fn(&V) -> Result<W>,
     ) -> Result<Weights<N, W>> {
-        let mut linear = |from: &Linear<M, V>| -> Result<_> {
-            Ok(Linear { matrix: matrix(&from.matrix)?, bias: from.bias.as_ref().map(&vector).transpose()? })
-        };
+        let mut converter = Converter { matrices, vector: &vector };
         let layer = |from: &Layer<M, V>| {
             Ok(Layer {
                 attention_norm: vector(&from.attention_norm)?,
-                qkv: [linear(&from.qkv[0])?, linear(&from.qkv[1])?, linear(&from.qkv[2])?],
-                attention_out: linear(&from.attention_out)?,
+                qkv: converter.linears(from.qkv.each_ref())?,
+                attention_out: converter.linear(&from.attention_out)?,
                 ffn_norm: vector(&from.ffn_norm)?,
-                gate_up: [linear(&from.gate_up[0])?, linear(&from.gate_up[1])?],
-                down: linear(&from.down)?,
+                gate_up: converter.linears(from.gate_up.each_ref())?,
+                down: converter.linear(&from.down)?,
             })
         };
         Ok(Weights {
+            first_layer: self.first_layer,
             layers: self.layers.iter().map(layer).collect::<Result<_>>()?,
-            final_norm: vector(&self.final_norm)?,
-            head: self.head.as_ref().map(&mut linear).transpose()?,
-            embedding: linear(&self.embedding)?,
+            final_norm: self.final_norm.as_ref().map(&vector).transpose()?,
+            head: self.head.as_ref().map(|head| converter.linear(head)).transpose()?,
+            embedding: self.embedding.as_ref().map(|table| converter.linear(table)).transpose()?,
+            tied: self.tied,
         })
+    }
+}
+
+struct Converter<'a, F, V, W> {
+    matrices: F,
+    vector: &'a dyn Fn(&V) -> Result<W>,
+}
+
+impl<F, V, W> Converter<'_, F, V, W> {
+    fn linears<M, N, const COUNT: usize>(&mut self, from: [&Linear<M, V>; COUNT]) -> Result<[Linear<N, W>; COUNT]>
+    where
+        F: FnMut(&[&M]) -> Result<Vec<N>>,
+    {
+        let matrices = (self.matrices)(&from.map(|linear| &linear.matrix))?.into_iter().zip(from);
+        let linear = |(matrix, from): (N, &Linear<M, V>)| Ok(Linear { matrix, bias: from.bias.as_ref().map(self.vector).transpose()? });
+        matrices.map(linear).collect::<Result<Vec<_>>>()?.try_into().map_err(|_| Error::new("A back end lost a matrix."))
+    }
+
+    fn linear<M, N>(&mut self, from: &Linear<M, V>) -> Result<Linear<N, W>>
+    where
+        F: FnMut(&[&M]) -> Result<Vec<N>>,
+    {
+        self.linears([from]).map(|[linear]| linear)
     }
 }

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use crate::engine::generate::Keep;
 use crate::engine::load::load;
-use crate::engine::testing::{adapter, is_alone, options, quiet};
+use crate::engine::job::Job;
+use crate::engine::testing::{adapter, is_alone, options};
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 
@@ -38,8 +39,8 @@ fn decoding_allocates_nothing() {
     let cases =
         [("models/llama", &[][..]), ("quants/q4_k_m.gguf", &[]), ("quants/q8_0.gguf", &[]), ("models/llama", &stack)];
     for (model, adapters) in cases {
-        let (job, before_load) = (quiet(), ALLOCATIONS.load(SeqCst));
-        let mut loaded = load(&options(model), &job, drop).unwrap();
+        let (job, before_load) = (Job::unwatched(), ALLOCATIONS.load(SeqCst));
+        let mut loaded = load(&options(model), None, &job, |_| ()).unwrap();
         loaded.adapt(adapters, &job).unwrap();
         assert!(ALLOCATIONS.load(SeqCst) > before_load, "the counter counts");
         let counted = loaded.runner.with_sequence(&[], Keep::Nothing, |runner, sequence| {

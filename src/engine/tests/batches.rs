@@ -6,20 +6,21 @@ use crate::engine::format::Checkpoint;
 use crate::engine::job::{Cancel, Canceller};
 use crate::engine::model::{self, Model, Weights};
 use crate::engine::protocol::Stage;
-use crate::engine::testing::{fixture, quiet};
+use crate::engine::job::Job;
+use crate::engine::testing::{fixture};
 use crate::error::Error;
 
 const VOCAB: usize = 512;
 
 /// The best kernels, the portable ones, and candle.
 fn back_ends(name: &str) -> [Box<dyn Model>; 3] {
-    let ((checkpoint, spec), job) = (Checkpoint::open(&fixture(name), model::describe).unwrap(), quiet());
+    let ((checkpoint, spec), job) = (Checkpoint::open(&fixture(name), model::describe).unwrap(), Job::unwatched());
     let (tensors, progress) =
         (Weights::find(&spec, &checkpoint.tensors).unwrap(), &mut job.progress(Stage::Loading, 1));
     [
         with_best!(s => Box::new(cpu::load(s, &spec, &tensors, 2, 4, progress).unwrap()) as Box<dyn Model>),
         Box::new(cpu::load(Portable, &spec, &tensors, 3, 4, progress).unwrap()),
-        Box::new(candle::load(candle_core::Device::Cpu, &spec, &tensors, progress).unwrap()),
+        Box::new(candle::load(&candle::Gpu::host(), &spec, &tensors, progress).unwrap()),
     ]
 }
 
@@ -32,7 +33,7 @@ fn forward(model: &mut dyn Model, rows: &[(usize, usize)], cancel: &Cancel) -> R
         wants_logits: true,
     };
     let (rows, mut logits) = (rows.iter().map(row).collect::<Vec<_>>(), vec![0.0; rows.len() * VOCAB]);
-    model.forward(&Batch { rows: &rows, sequences: &[&[2], &[0]], cancel }, &mut logits).map(|()| logits)
+    model.forward(&Batch { rows: &rows, sequences: &[&[2], &[0]], cancel, draw: None, timed: false }, &mut logits).map(|()| logits)
 }
 
 fn mean_gap(a: &[f32], b: &[f32]) -> f32 {

@@ -9,7 +9,8 @@ use tempfile::{TempDir, tempdir};
 use crate::engine::format::gguf;
 use crate::engine::load::load;
 use crate::engine::protocol::*;
-use crate::engine::testing::{Driver, fixture, options, quiet, request};
+use crate::engine::job::Job;
+use crate::engine::testing::{Driver, fixture, options, request};
 use crate::testing::seeded;
 
 /// A fixture folder that a test may change, under a name with spaces and accents.
@@ -157,7 +158,7 @@ fn a_damaged_header_never_panics() {
         let (mut bytes, path) = (model.clone(), home.path().join("damaged.gguf"));
         damage.into_iter().for_each(|(at, byte)| bytes[at] = byte);
         replace_file(&path, &bytes);
-        let answer = load(&LoadOptions { path, ..options("") }, &quiet(), drop).and_then(|mut model| model.answer(&request("The"), &quiet()));
+        let answer = load(&LoadOptions { path, ..options("") }, &Job::unwatched(), drop).and_then(|mut model| model.answer(&request("The"), &Job::unwatched()));
         prop_assert!(!answer.is_err_and(|error| error.to_string().contains("hit a bug")));
     });
 }

@@ -1,72 +1,130 @@
-//! A matrix on a candle device.
+//! A matrix on a candle device, in the type that it came in.
 
-use candle_core::quantized::{GgmlDType, QMatMul, QStorage, QTensor};
-use candle_core::{Device, Module, Tensor};
+use std::ops::Range;
+use std::sync::Arc;
 
-use crate::engine::backend::Footprint;
+use candle_core::quantized::{GgmlDType, QStorage, QTensor};
+use candle_core::Tensor;
+use half::{bf16, f16};
+
+use super::gpu::{Gpu, Lease};
+use super::kernels::{Address, Kind};
 use crate::engine::format::{self, DType};
-use crate::engine::job::Cancel;
 use crate::error::Result;
 
-/// Weights in a run.
-const RUN_WEIGHTS: usize = 1 << 21;
-
-/// In runs of rows. candle cannot stop inside an operation, so a run bounds the wait for a cancel.
-pub struct Matrix {
-    runs: Vec<QMatMul>,
-    run_rows: usize,
-    pub footprint: Footprint,
+pub enum Matrix {
+    Floats(Floats),
+    /// Some rows of blocks that it shares with the matrices that take the same input.
+    Quantised(Arc<Blocks>, Range<usize>),
 }
 
-/// The memory that `tensor` takes here: floats of every width are held as `f32`.
-pub fn held_bytes(tensor: &format::Tensor) -> usize {
-    if tensor.dtype.is_float() { tensor.rows * tensor.cols * size_of::<f32>() } else { tensor.bytes() }
+pub struct Floats {
+    pub tensor: Tensor,
+    pub address: Address,
+    pub kind: Kind,
+    pub rows: usize,
+    pub cols: usize,
+    _lease: Lease,
+}
+
+pub struct Blocks {
+    pub tensor: QTensor,
+    row_bytes: usize,
+    _lease: Lease,
+}
+
+impl Floats {
+    pub fn is_like(&self, other: &Self) -> bool {
+        (self.kind, self.rows, self.cols) == (other.kind, other.rows, other.cols)
+    }
 }
 
 impl Matrix {
-    /// Tells `copied` the bytes of each run.
-    pub fn upload(
-        tensor: &format::Tensor,
-        device: &Device,
-        mut copied: impl FnMut(usize) -> Result<()>,
-    ) -> Result<Self> {
-        let dtype = match tensor.dtype {
-            DType::F32 => GgmlDType::F32,
-            DType::F16 => GgmlDType::F16,
-            DType::BF16 => GgmlDType::BF16,
-            DType::Q4_0 => GgmlDType::Q4_0,
-            DType::Q4_1 => GgmlDType::Q4_1,
-            DType::Q5_0 => GgmlDType::Q5_0,
-            DType::Q8_0 => GgmlDType::Q8_0,
-            DType::Q4_K => GgmlDType::Q4K,
-            DType::Q6_K => GgmlDType::Q6K,
-        };
-        let run_rows = (RUN_WEIGHTS / tensor.cols).max(1).next_multiple_of(16);
-        let run = |start: usize| {
-            let rows = start..tensor.rows.min(start + run_rows);
-            let bytes = rows.clone().map(|row| tensor.row(row)).collect::<Vec<_>>().concat();
-            let storage = QStorage::from_data(bytes.as_slice().into(), device, dtype)?;
-            tensor.evict(rows.clone());
-            copied(bytes.len())?;
-            Ok(QMatMul::from_qtensor(QTensor::new(storage, (rows.len(), tensor.cols))?)?)
-        };
-        let footprint = Footprint { bytes: held_bytes(tensor), is_quantised: !tensor.dtype.is_float() };
-        Ok(Self { runs: (0..tensor.rows).step_by(run_rows).map(run).collect::<Result<_>>()?, run_rows, footprint })
+    pub fn floats(&self) -> Option<&Floats> {
+        match self {
+            Self::Floats(floats) => Some(floats),
+            Self::Quantised(..) => None,
+        }
     }
 
-    pub fn multiply(&self, x: &Tensor, cancel: &Cancel) -> Result<Tensor> {
-        let part = |run: &QMatMul| cancel.check().and_then(|()| Ok(run.forward(x)?));
-        Ok(Tensor::cat(&self.runs.iter().map(part).collect::<Result<Vec<_>>>()?, 1)?)
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Floats(floats) => floats.rows * floats.cols * floats.tensor.dtype().size_in_bytes(),
+            Self::Quantised(blocks, rows) => rows.len() * blocks.row_bytes,
+        }
+    }
+}
+
+enum Held {
+    Floats(candle_core::DType),
+    Blocks(GgmlDType),
+}
+
+impl Held {
+    fn of(dtype: DType) -> Self {
+        match dtype {
+            DType::F32 => Self::Floats(candle_core::DType::F32),
+            DType::F16 => Self::Floats(candle_core::DType::F16),
+            DType::BF16 => Self::Floats(candle_core::DType::BF16),
+            DType::Q4_0 => Self::Blocks(GgmlDType::Q4_0),
+            DType::Q4_1 => Self::Blocks(GgmlDType::Q4_1),
+            DType::Q5_0 => Self::Blocks(GgmlDType::Q5_0),
+            DType::Q8_0 => Self::Blocks(GgmlDType::Q8_0),
+            DType::Q4_K => Self::Blocks(GgmlDType::Q4K),
+            DType::Q6_K => Self::Blocks(GgmlDType::Q6K),
+        }
+    }
+}
+
+/// Copies matrices to a device.
+pub struct Uploader<'a> {
+    gpu: &'a Arc<Gpu>,
+    /// Reused, since fresh memory costs more than the copy.
+    staged: Vec<u8>,
+}
+
+impl<'a> Uploader<'a> {
+    pub fn new(gpu: &'a Arc<Gpu>) -> Self {
+        Self { gpu, staged: Vec::new() }
     }
 
-    /// `[rows, cols]` of `f32`
-    pub fn rows(&self, rows: impl Iterator<Item = usize>, device: &Device) -> Result<Tensor> {
-        let rows: Vec<_> = rows.collect();
-        let of_one_run = |rows: &[usize]| {
-            let within = Tensor::from_iter(rows.iter().map(|row| (row % self.run_rows) as u32), device)?;
-            self.runs[rows[0] / self.run_rows].embedding(&within)
-        };
-        let parts = rows.chunk_by(|a, b| a / self.run_rows == b / self.run_rows).map(of_one_run);
-        Ok(Tensor::cat(&parts.collect::<Result<Vec<_>, _>>()?, 0)?)
+    /// `tensors` take the same input, so quantised neighbours of one type become one product.
+    pub fn together(&mut self, tensors: &[&format::Tensor], mut copied: impl FnMut(usize) -> Result<()>) -> Result<Vec<Matrix>> {
+        let mut matrices = Vec::new();
+        for group in tensors.chunk_by(|a, b| a.dtype == b.dtype && !a.dtype.is_float()) {
+            let lease = self.gpu.lease(group.iter().map(|tensor| tensor.bytes()).sum())?;
+            self.staged.clear();
+            for (tensor, run) in group.iter().flat_map(|tensor| tensor.runs(1).map(move |run| (tensor, run))) {
+                run.clone().for_each(|row| self.staged.extend_from_slice(tensor.row(row)));
+                tensor.evict(run.clone());
+                copied(run.len() * tensor.row_bytes())?;
+            }
+            let (first, rows) = (group[0], group.iter().map(|tensor| tensor.rows).sum::<usize>());
+            match Held::of(first.dtype) {
+                Held::Floats(held) => matrices.push(Matrix::Floats(self.floats(first, held, lease)?)),
+                Held::Blocks(held) => {
+                    let storage = QStorage::from_data(self.staged.as_slice().into(), &self.gpu.device, held)?;
+                    let tensor = QTensor::new(storage, (rows, first.cols))?;
+                    let (blocks, mut end) = (Arc::new(Blocks { tensor, row_bytes: first.row_bytes(), _lease: lease }), 0);
+                    for tensor in group {
+                        end += tensor.rows;
+                        matrices.push(Matrix::Quantised(blocks.clone(), end - tensor.rows..end));
+                    }
+                }
+            }
+        }
+        Ok(matrices)
+    }
+
+    fn floats(&mut self, from: &format::Tensor, mut held: candle_core::DType, lease: Lease) -> Result<Floats> {
+        if from.dtype == DType::BF16 && !self.gpu.driver.has_bf16() {
+            for bytes in self.staged.as_chunks_mut().0 {
+                *bytes = f16::from_f32(bf16::from_le_bytes(*bytes).to_f32()).to_le_bytes();
+            }
+            held = candle_core::DType::F16;
+        }
+        let (rows, cols) = (from.rows, from.cols);
+        let tensor = Tensor::from_raw_buffer(&self.staged, held, &[rows, cols], &self.gpu.device)?;
+        Ok(Floats { address: self.gpu.driver.address(&tensor)?, kind: Kind::of(held), tensor, rows, cols, _lease: lease })
     }
 }

@@ -1,158 +1,233 @@
-//! The same operations on a candle device.
+//! The back end for GPUs: candle's tensors and quantised products, with our own kernels between them.
+//!
+//! Operations only queue work. Nothing waits for the device until a result is read.
+#![allow(unsafe_code)]
 
+mod check;
+mod gpu;
+mod kernels;
 mod matrix;
+mod pace;
 mod pages;
-mod terms;
+mod project;
+mod ring;
+mod rows;
 
-use std::cell::Cell;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
-use candle_core::{D, Device, Tensor};
-use matrix::Matrix;
-pub use matrix::held_bytes;
+use candle_core::DType;
+pub use gpu::{Found, Gpu, find};
+pub use kernels::can_run;
+use kernels::{FEW_ROWS, PARTIAL_QUERIES, Paged};
+use matrix::{Matrix, Uploader};
+use pace::Pace;
 use pages::Pages;
+use project::Input;
+use rows::Rows;
 
-use super::{Backend, Batch, Footprint, Row};
-use crate::engine::format;
+use super::{Backend, Batch, Footprint, Ring};
+use crate::engine::format::Tensor;
 use crate::engine::job::{Cancel, Progress};
 use crate::engine::kv::PageCopy;
 use crate::engine::model::patch::Projection;
 use crate::engine::model::{Decoder, Spec, Weights};
-use crate::engine::protocol::Scratch;
+use crate::engine::protocol::{Device, Scratch};
 use crate::error::{Error, Result};
 
-type Linear<'a> = Projection<'a, Matrix, Tensor>;
+type Linear<'a> = Projection<'a, Matrix, Rows>;
 
 impl From<candle_core::Error> for Error {
     fn from(error: candle_core::Error) -> Self {
-        Self::new(format!("The candle back end failed: {error}"))
+        // candle keeps only the text of a driver's error.
+        const FULL: [&str; 4] = ["OUT_OF_MEMORY", "ALLOC_FAILED", "OutOfMemory", "Failed to create metal resource"];
+        match error.to_string() {
+            text if FULL.iter().any(|sign| text.contains(sign)) => Self::OutOfVram,
+            text => Self::new(format!("The candle back end failed: {text}")),
+        }
     }
 }
 
 pub struct Candle {
+    gpu: Arc<Gpu>,
     spec: Spec,
-    device: Device,
-    frequencies: Vec<f32>,
     pages: Pages,
-    /// `[rows, width]`
-    stream: Tensor,
-    /// Cosines and sines, each `[rows, head_dim / 2]`
-    turns: [Tensor; 2],
-    /// Each `[heads, rows, head_dim]`
-    qkv: Vec<Tensor>,
-    adapter_time: Cell<Duration>,
+    tokens: ring::Tokens,
+    frequencies: Rows,
+    /// `[rows, 1]`
+    ids: Rows,
+    /// `[rows, width]` each
+    stream: Rows,
+    normed: Rows,
+    /// Has yet to be added to the stream.
+    pending: Option<Rows>,
+    qkv: Vec<Rows>,
+    /// Attention's partial results.
+    partial: Rows,
+    /// Holds a layer's results while it decodes. Those of a prompt come from the device's pool.
+    arena: Rows,
+    arena_used: usize,
+    pace: Pace,
+    adapter_time: Duration,
 }
 
-pub fn load(
-    device: Device,
-    spec: &Spec,
-    tensors: &Weights<format::Tensor, format::Tensor>,
-    progress: &mut Progress,
-) -> Result<Decoder<Candle>> {
+/// The processor cannot be stopped inside a product, so its passes are short.
+fn max_rows(device: Device) -> usize {
+    if device == Device::CandleCpu { 32 } else { 512 }
+}
+
+/// The floats of one row's results in a layer.
+fn layer_floats(spec: &Spec) -> usize {
+    2 * (spec.width + spec.query_width() + spec.kv_width()) + 3 * spec.ffn_width
+}
+
+fn arena_floats(spec: &Spec) -> usize {
+    FEW_ROWS * layer_floats(spec) + spec.vocab.next_multiple_of(4)
+}
+
+/// About what a model needs on `device` beside its weights, adapters and pages: the buffers that last, and a whole
+/// pass's results.
+pub fn work_bytes(spec: &Spec, device: Device) -> u64 {
+    let rows = max_rows(device) * (1 + 2 * spec.width + layer_floats(spec) + spec.ffn_width);
+    let tables = 2 * pages::TABLE_PAGES + ring::words(spec.vocab).iter().sum::<usize>() + spec.head_dim;
+    4 * (rows + tables + arena_floats(spec) + PARTIAL_QUERIES * (spec.head_dim + 2)) as u64
+}
+
+/// `spec` counts only the layers in `tensors`.
+pub fn load(gpu: &Arc<Gpu>, spec: &Spec, tensors: &Weights<Tensor, Tensor>, progress: &mut Progress) -> Result<Decoder<Candle>> {
+    let mut uploader = Uploader::new(gpu);
     let weights = tensors.convert(
-        |tensor| Matrix::upload(tensor, &device, |bytes| progress.advance(bytes)),
-        |vector| Ok(Tensor::new(vector.to_f32().as_slice(), &device)?),
+        |tensors| uploader.together(tensors, |bytes| progress.advance(bytes)),
+        |vector| Rows::upload(gpu, &vector.to_f32()),
     )?;
-    let unset = Tensor::new(0_f32, &device)?;
+    let (rows, floats) = (max_rows(gpu.id.device), |count, width| Rows::lasting(gpu, count, width, DType::F32));
     let backend = Candle {
+        gpu: gpu.clone(),
         spec: spec.clone(),
-        frequencies: spec.rope.frequencies(spec.head_dim),
-        pages: Pages::new(spec, &device),
-        turns: [unset.clone(), unset.clone()],
-        stream: unset,
+        pages: Pages::new(gpu, spec)?,
+        tokens: ring::Tokens::new(gpu, spec.vocab, tensors.embedding.is_some())?,
+        frequencies: Rows::upload(gpu, &spec.rope.frequencies(spec.head_dim))?,
+        ids: Rows::lasting(gpu, rows, 1, DType::U32)?,
+        stream: floats(rows, spec.width)?,
+        normed: floats(rows, spec.width)?,
+        pending: None,
         qkv: Vec::new(),
-        adapter_time: Cell::default(),
-        device,
+        partial: floats(PARTIAL_QUERIES, spec.head_dim + 2)?,
+        arena: floats(1, arena_floats(spec))?,
+        arena_used: 0,
+        pace: Pace::new(),
+        adapter_time: Duration::ZERO,
     };
     Ok(Decoder::new(backend, weights))
 }
 
 impl Candle {
-    fn project(&self, x: &Tensor, linear: &Linear, cancel: &Cancel) -> Result<Tensor> {
-        let y = self.add_terms(linear.matrix.multiply(x, cancel)?, linear, |a| a.multiply(x, cancel), cancel)?;
-        Ok(match linear.bias {
-            Some(bias) => y.broadcast_add(bias)?,
-            None => y,
-        })
+    /// Returns the stream's rows, to be filled.
+    fn begin(&mut self, batch: &Batch) -> Result<Rows> {
+        (self.pending, self.arena_used) = (None, 0);
+        self.pace.begin();
+        self.pages.begin(batch)?;
+        Ok(self.stream.rows(0..batch.rows.len()))
     }
 
-    fn normed(&self, weight: &Tensor) -> Result<Tensor> {
-        Ok(candle_nn::ops::rms_norm(&self.stream.contiguous()?, weight, self.spec.norm_eps)?)
-    }
-
-    fn rotated(&self, x: &Tensor) -> Result<Tensor> {
-        Ok(candle_nn::rotary_emb::rope(&x.unsqueeze(0)?, &self.turns[0], &self.turns[1])?.squeeze(0)?)
-    }
-
-    /// Attention for one run of a sequence's rows: `[heads, rows, head_dim]` in and out.
-    fn attend_run(&self, queries: &Tensor, run: &[Row], batch: &Batch, layer: usize) -> Result<Tensor> {
-        let Spec { heads, kv_heads, head_dim, .. } = self.spec;
-        let (group, len) = (heads / kv_heads, run[0].position + run.len());
-        let hidden = |row: &Row, at| if at > row.position { f32::NEG_INFINITY } else { 0.0 };
-        let mask: Vec<f32> = run.iter().flat_map(|row| (0..len).map(move |at| hidden(row, at))).collect();
-        let mask = Tensor::from_vec(mask, (run.len(), len), &self.device)?;
-        let one_head = |kv_head: usize| {
-            batch.cancel.check()?;
-            let (keys, values) = self.pages.read(batch.sequences[run[0].sequence], layer, kv_head, len)?;
-            let queries = queries.narrow(0, kv_head * group, group)?.reshape((group * run.len(), head_dim))?;
-            let scores = (queries.matmul(&keys.t()?)? / (head_dim as f64).sqrt())?;
-            let scores = scores.reshape((group, run.len(), len))?.broadcast_add(&mask)?;
-            let weights = candle_nn::ops::softmax_last_dim(&scores)?.flatten_to(1)?;
-            Ok(weights.matmul(&values)?.reshape((group, run.len(), head_dim))?)
-        };
-        Ok(Tensor::cat(&(0..kv_heads).map(one_head).collect::<Result<Vec<_>>>()?, 0)?)
+    /// Starts a pass in the middle, from the stream (`[rows, width]`) as another back end left it.
+    pub fn take_over(&mut self, batch: &Batch, values: &[f32]) -> Result<()> {
+        let (stream, sent) = (self.begin(batch)?, candle_core::Tensor::from_slice(values, (1, ()), &self.gpu.device)?);
+        self.gpu.transfer(&Rows::of_result(&self.gpu, &sent)?, &stream)
     }
 }
 
 impl Backend for Candle {
     type Matrix = Matrix;
-    type Vector = Tensor;
-    const MAX_ROWS: usize = 32;
+    type Vector = Rows;
+    const ON_GPU: bool = true;
+
+    fn max_rows(&self) -> usize {
+        self.stream.count
+    }
 
     fn embed(&mut self, batch: &Batch, table: &Linear) -> Result<()> {
-        let look_up = |matrix: &Matrix| matrix.rows(batch.rows.iter().map(|row| row.token as usize), &self.device);
-        self.stream = self.add_terms(look_up(table.matrix)?, table, look_up, batch.cancel)?;
-        let angles = batch.rows.iter().flat_map(|row| self.frequencies.iter().map(|f| row.position as f32 * f));
-        let angles = Tensor::from_vec(angles.collect(), (batch.rows.len(), self.frequencies.len()), &self.device)?;
-        self.turns = [angles.cos()?, angles.sin()?];
-        Ok(())
-    }
-
-    fn project_qkv(&mut self, batch: &Batch, norm: &Tensor, qkv: &[Linear; 3]) -> Result<()> {
-        let x = self.normed(norm)?;
-        let by_head = |linear| {
-            let y = self.project(&x, linear, batch.cancel)?.reshape((batch.rows.len(), (), self.spec.head_dim))?;
-            Ok(y.transpose(0, 1)?.contiguous()?)
+        let stream = self.begin(batch)?;
+        let ids = match batch.draw.and_then(|draw| draw.slot.checked_sub(1)) {
+            Some(slot) => self.tokens.token(slot),
+            None => {
+                let tokens: Vec<_> = batch.rows.iter().map(|row| row.token).collect();
+                assert!(tokens.iter().all(|&token| (token as usize) < self.spec.vocab));
+                self.gpu.put(&tokens, &self.ids)?;
+                self.ids.rows(0..tokens.len())
+            }
         };
-        self.qkv = qkv.iter().map(by_head).collect::<Result<_>>()?;
+        // SAFETY: the tokens have been checked or were drawn from the vocabulary, and each table has a row for each.
+        let mut look_up = |matrix, out| unsafe { self.look_up(matrix, &ids, out) };
+        let lows = table.terms().map(|added| look_up(&added.term.a, None)).collect::<Result<Vec<_>>>()?;
+        let stream = look_up(table.matrix, Some(stream))?;
+        self.add_terms(std::slice::from_ref(table), &[stream], &lows)
+    }
+
+    fn project_qkv(&mut self, batch: &Batch, norm: &Rows, qkv: &[Linear; 3]) -> Result<()> {
+        let x = self.normed(batch.rows.len(), norm, qkv)?;
+        self.arena_used = 0;
+        self.qkv = self.project(&x, qkv, None, batch)?;
         Ok(())
     }
 
-    fn attend(&mut self, batch: &Batch, kv_layer: usize, out: &Linear) -> Result<()> {
-        let (queries, keys) = (self.rotated(&self.qkv[0])?, self.rotated(&self.qkv[1])?);
-        self.pages.write(batch, kv_layer, &Tensor::stack(&[&keys, &self.qkv[2]], 0)?)?;
-        let run = |(first, run): (usize, &[Row])| {
-            self.attend_run(&queries.narrow(1, first, run.len())?, run, batch, kv_layer)
+    fn attend(&mut self, batch: &Batch, layer: usize, out: &Linear) -> Result<()> {
+        let (qkv, attended) = (std::mem::take(&mut self.qkv), self.room(batch.rows.len(), self.spec.query_width())?);
+        for (first, run) in batch.runs() {
+            let paged = Paged {
+                qkv: std::array::from_fn(|part| qkv[part].rows(first..first + run.len())),
+                position: run[0].position,
+                layer,
+                table: self.pages.table_of(batch, run[0].sequence),
+                frequencies: &self.frequencies,
+                partial: &self.partial,
+            };
+            // SAFETY: `begin` has put this batch's pages in the table.
+            unsafe { self.gpu.attend(&self.spec, &paged, &attended.rows(first..first + run.len())) }?;
+        }
+        self.add_to_stream(attended, out, batch)
+    }
+
+    fn feed_forward(&mut self, batch: &Batch, norm: &Rows, gate_up: &[Linear; 2], down: &Linear) -> Result<()> {
+        let rows = batch.rows.len();
+        let x = self.normed(rows, norm, gate_up)?;
+        let hidden = self.gated(&x, gate_up, batch)?;
+        self.add_to_stream(hidden, down, batch)?;
+        if rows > FEW_ROWS { self.pace.end_layer(rows, &self.gpu) } else { Ok(()) }
+    }
+
+    fn logits(&mut self, batch: &Batch, norm: &Rows, head: &Linear, out: &mut [f32]) -> Result<()> {
+        let (rows, head) = (batch.rows.len(), std::slice::from_ref(head));
+        let x = if batch.rows.iter().all(|row| row.wants_logits) {
+            self.normed(rows, norm, head)?
+        } else {
+            let (stream, mut first, mut kept) = (self.settled_stream(rows)?, 0, 0);
+            for run in batch.rows.chunk_by(|a, b| a.wants_logits == b.wants_logits) {
+                if run[0].wants_logits {
+                    let (from, to) = (stream.rows(first..first + run.len()), self.normed.rows(kept..kept + run.len()));
+                    self.gpu.add_and_norm(&from, None, Some((norm, &to)), self.spec.norm_eps)?;
+                    kept += run.len();
+                }
+                first += run.len();
+            }
+            Input { rows: self.normed.rows(0..kept), norm: None }
         };
-        let attended = Tensor::cat(&batch.runs().map(run).collect::<Result<Vec<_>>>()?, 1)?;
-        let attended = attended.transpose(0, 1)?.flatten_from(D::Minus2)?.contiguous()?;
-        self.stream = (&self.stream + self.project(&attended, out, batch.cancel)?)?;
+        self.arena_used = 0;
+        let logits = self.project(&x, head, None, batch)?.remove(0);
+        match batch.draw {
+            Some(_) => self.tokens.logits = Some(logits),
+            None => out.copy_from_slice(&logits.read(&self.gpu)?),
+        }
         Ok(())
     }
 
-    fn feed_forward(&mut self, batch: &Batch, norm: &Tensor, [gate, up]: &[Linear; 2], down: &Linear) -> Result<()> {
-        let x = self.normed(norm)?;
-        let hidden = (self.project(&x, gate, batch.cancel)?.silu()? * self.project(&x, up, batch.cancel)?)?;
-        self.stream = (&self.stream + self.project(&hidden, down, batch.cancel)?)?;
-        Ok(())
+    fn wait(&mut self) -> Result<()> {
+        self.gpu.wait().map(|()| self.pace.measure())
     }
 
-    fn logits(&mut self, batch: &Batch, norm: &Tensor, head: &Linear, out: &mut [f32]) -> Result<()> {
-        let asking = (0_u32..).zip(batch.rows).filter(|(_, row)| row.wants_logits).map(|(index, _)| index);
-        let x = self.normed(norm)?.index_select(&Tensor::from_iter(asking, &self.device)?, 0)?;
-        out.copy_from_slice(&self.project(&x, head, batch.cancel)?.flatten_all()?.to_vec1()?);
-        Ok(())
+    fn ring(&mut self) -> Option<&mut dyn Ring> {
+        Some(&mut self.tokens)
     }
 
     fn copy_page(&mut self, copy: PageCopy) -> Result<()> {
@@ -160,35 +235,45 @@ impl Backend for Candle {
     }
 
     fn clear_pages(&mut self) -> Result<()> {
-        self.pages = Pages::new(&self.spec, &self.device);
+        self.pages.clear();
         Ok(())
     }
 
     fn take_adapter_time(&mut self) -> Duration {
-        self.adapter_time.take()
+        std::mem::take(&mut self.adapter_time)
     }
 
-    fn scratch(&self) -> Option<Scratch> {
-        None
+    fn scratch(&self) -> Scratch {
+        let own = [&self.ids, &self.stream, &self.normed, &self.partial, &self.arena, &self.pages.table];
+        let all = || own.into_iter().chain(self.tokens.buffers());
+        Scratch { bytes: all().map(Rows::bytes).sum(), buffers: all().count(), ..Scratch::default() }
     }
 
-    fn load_matrix(&mut self, tensor: &format::Tensor, progress: &mut Progress) -> Result<Matrix> {
-        Matrix::upload(tensor, &self.device, |bytes| progress.advance(bytes))
+    fn load_matrix(&mut self, tensor: &Tensor, progress: &mut Progress) -> Result<Matrix> {
+        Ok(Uploader::new(&self.gpu).together(&[tensor], |bytes| progress.advance(bytes))?.remove(0))
     }
 
-    fn load_factors(&mut self, tensors: &[&format::Tensor], cancel: &Cancel) -> Result<Vec<Matrix>> {
-        tensors.iter().map(|tensor| Matrix::upload(tensor, &self.device, |_| cancel.check())).collect()
+    fn load_factors(&mut self, tensors: &[&Tensor], cancel: &Cancel) -> Result<Vec<Matrix>> {
+        assert!(tensors.iter().all(|tensor| tensor.dtype.is_float()));
+        Uploader::new(&self.gpu).together(tensors, |_| cancel.check())
     }
 
-    fn load_vector(&self, values: Vec<f32>) -> Result<Tensor> {
-        Ok(Tensor::new(values, &self.device)?)
+    fn load_vector(&self, values: Vec<f32>) -> Result<Rows> {
+        Rows::upload(&self.gpu, &values)
     }
 
     fn read_rows(&mut self, matrix: &Matrix, rows: Range<usize>) -> Result<Vec<f32>> {
-        Ok(matrix.rows(rows, &self.device)?.flatten_all()?.to_vec1()?)
+        let own = match matrix {
+            Matrix::Floats(floats) => 0..floats.rows,
+            Matrix::Quantised(_, own) => own.clone(),
+        };
+        assert!(rows.end <= own.len());
+        let ids = Rows::upload(&self.gpu, &rows.map(|row| (own.start + row) as u32).collect::<Vec<_>>())?;
+        // SAFETY: the rows have been checked.
+        unsafe { self.look_up(matrix, &ids, None) }?.read(&self.gpu)
     }
 
     fn footprint(matrix: &Matrix) -> Footprint {
-        matrix.footprint
+        Footprint { bytes: matrix.bytes(), is_quantised: matrix.floats().is_none() }
     }
 }

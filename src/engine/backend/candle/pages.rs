@@ -1,64 +1,69 @@
-//! KV pages on a candle device.
+//! KV pages on a candle device, and the table through which kernels find them.
 
-use candle_core::{DType, Device, IndexOp, Tensor};
+use std::sync::Arc;
 
-use crate::engine::backend::Batch;
-use crate::engine::kv::{PAGE_TOKENS, PageCopy, PageId};
+use candle_core::DType;
+
+use super::gpu::Gpu;
+use super::kernels::Address;
+use super::rows::Rows;
+use crate::engine::backend::{Batch, page_bytes};
+use crate::engine::kv::{PageCopy, PageId};
 use crate::engine::model::Spec;
 use crate::error::Result;
 
+/// Enough for 128,000 tokens. It grows past that.
+pub const TABLE_PAGES: usize = 4096;
+
 pub struct Pages {
-    device: Device,
-    shape: [usize; 5],
-    /// Each `[layers, keys and values, kv_heads, PAGE_TOKENS, head_dim]` in f16, made when first written.
-    pages: Vec<Tensor>,
+    gpu: Arc<Gpu>,
+    page_bytes: usize,
+    /// Each is made when it is first needed, and never moves.
+    pages: Vec<Rows>,
+    /// The addresses of each sequence's pages, one sequence after another, in two words each.
+    pub table: Rows,
+    /// What `table` holds, so that a pass sends only what is new.
+    sent: Vec<Address>,
 }
 
 impl Pages {
-    pub fn new(spec: &Spec, device: &Device) -> Self {
-        Self {
-            device: device.clone(),
-            shape: [spec.layers, 2, spec.kv_heads, PAGE_TOKENS, spec.head_dim],
-            pages: Vec::new(),
-        }
+    pub fn new(gpu: &Arc<Gpu>, spec: &Spec) -> Result<Self> {
+        let table = Rows::lasting(gpu, TABLE_PAGES, 2, DType::U32)?;
+        Ok(Self { gpu: gpu.clone(), page_bytes: page_bytes(spec), pages: Vec::new(), table, sent: Vec::new() })
     }
 
-    fn commit(&mut self, id: PageId) -> Result<&Tensor> {
+    fn commit(&mut self, id: PageId) -> Result<&Rows> {
         while self.pages.len() <= id {
-            self.pages.push(Tensor::zeros(&self.shape[..], DType::F16, &self.device)?);
+            self.pages.push(Rows::lasting(&self.gpu, 1, self.page_bytes / 4, DType::U32)?);
         }
         Ok(&self.pages[id])
     }
 
-    /// Stores `entries` (`[keys and values, kv_heads, rows, head_dim]`) in the rows' slots.
-    pub fn write(&mut self, batch: &Batch, layer: usize, entries: &Tensor) -> Result<()> {
-        let entries = entries.clamp(-65504_f32, 65504_f32)?.to_dtype(DType::F16)?;
-        for (mut first, run) in batch.runs() {
-            for rows in run.chunk_by(|_, next| next.position % PAGE_TOKENS != 0) {
-                let page = self.commit(batch.sequences[rows[0].sequence][rows[0].position / PAGE_TOKENS])?;
-                page.get(layer)?.slice_set(
-                    &entries.narrow(2, first, rows.len())?.contiguous()?,
-                    2,
-                    rows[0].position % PAGE_TOKENS,
-                )?;
-                first += rows.len();
-            }
+    /// Makes the table that of `batch`.
+    pub fn begin(&mut self, batch: &Batch) -> Result<()> {
+        let ids = batch.sequences.iter().copied().flatten();
+        let addresses = ids.map(|&id| Ok(self.commit(id)?.address())).collect::<Result<Vec<_>>>()?;
+        if addresses.len() > self.table.count {
+            (self.table, self.sent) = (Rows::lasting(&self.gpu, 2 * addresses.len(), 2, DType::U32)?, Vec::new());
         }
+        let same = self.sent.iter().zip(&addresses).take_while(|(sent, wanted)| sent == wanted).count();
+        self.sent.truncate(same);
+        self.gpu.put(bytemuck::cast_slice(&addresses[same..]), &self.table.rows(same..addresses.len()))?;
+        self.sent = addresses;
         Ok(())
     }
 
-    /// One head's first `len` keys and values, each `[len, head_dim]` in `f32`.
-    pub fn read(&self, pages: &[PageId], layer: usize, kv_head: usize, len: usize) -> Result<(Tensor, Tensor)> {
-        let gather = |which: usize| {
-            let parts = pages[..len.div_ceil(PAGE_TOKENS)].iter().map(|&id| self.pages[id].i((layer, which, kv_head)));
-            Tensor::cat(&parts.collect::<Result<Vec<_>, _>>()?, 0)?.narrow(0, 0, len)?.to_dtype(DType::F32)
-        };
-        Ok((gather(0)?, gather(1)?))
+    pub fn table_of(&self, batch: &Batch, sequence: usize) -> Rows {
+        let first = batch.sequences[..sequence].iter().map(|pages| pages.len()).sum();
+        self.table.rows(first..first + batch.sequences[sequence].len())
     }
 
     pub fn copy(&mut self, PageCopy { from, to }: PageCopy) -> Result<()> {
-        self.commit(to)?;
-        self.pages[to] = self.pages[from].copy()?;
-        Ok(())
+        self.commit(from.max(to))?;
+        self.gpu.transfer(&self.pages[from], &self.pages[to])
+    }
+
+    pub fn clear(&mut self) {
+        self.pages.clear();
     }
 }

@@ -63,6 +63,7 @@ impl Floats {
     }
 }
 
+/// `spec` counts only the layers in `tensors`.
 pub fn load<S: Simd>(
     simd: S,
     spec: &Spec,
@@ -72,7 +73,7 @@ pub fn load<S: Simd>(
     progress: &mut Progress,
 ) -> Result<Decoder<Cpu<S>>> {
     let (mut pool, mut store) = (Pool::new(threads)?, Store::for_tensors(tensors.matrices())?);
-    let weights = tensors.convert(|tensor| store.pack(tensor, &mut pool, progress), |vector| Ok(vector.to_f32()))?;
+    let weights = tensors.convert(|tensors| tensors.iter().map(|tensor| store.pack(tensor, &mut pool, progress)).collect(), |vector| Ok(vector.to_f32()))?;
     let backend = Cpu {
         spec: spec.clone(),
         attention: Attention::new(spec, pages, pool.threads())?,
@@ -96,10 +97,19 @@ pub fn log_sum_exp(logits: &[f32]) -> f32 {
     with_best!(s => vectorised!(s, kernels::rows::log_sum_exp(s, logits)))
 }
 
+impl<S> Cpu<S> {
+    /// `[rows, width]`, as the latest pass left it.
+    pub fn stream(&mut self, batch: &Batch) -> &[f32] {
+        self.stream.of(batch)
+    }
+}
+
 impl<S: Simd> Backend for Cpu<S> {
     type Matrix = Matrix;
     type Vector = Vec<f32>;
-    const MAX_ROWS: usize = MAX_ROWS;
+    const ON_GPU: bool = false;
+
+    fn max_rows(&self) -> usize { MAX_ROWS }
 
     fn embed(&mut self, batch: &Batch, table: &Linear) -> Result<()> {
         self.attention.begin(batch);
@@ -159,11 +169,11 @@ impl<S: Simd> Backend for Cpu<S> {
         std::mem::take(&mut self.projector.adapter_time)
     }
 
-    fn scratch(&self) -> Option<Scratch> {
+    fn scratch(&self) -> Scratch {
         let floats = self.qkv.iter().chain([&self.stream, &self.attended, &self.hidden]).map(|floats| &floats.arena);
         let all = || floats.clone().chain(self.projector.arenas()).chain([&self.attention.split]);
         let (bytes, regrown) = (all().map(Arena::resident_bytes).sum(), self.projector.regrown);
-        Some(Scratch { bytes, buffers: all().count(), regrown, ..Scratch::default() })
+        Scratch { bytes, buffers: all().count(), regrown, ..Scratch::default() }
     }
 
     fn load_matrix(&mut self, tensor: &Tensor, progress: &mut Progress) -> Result<Matrix> {

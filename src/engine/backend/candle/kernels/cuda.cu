@@ -16,8 +16,11 @@
 #define IN_PLACE
 #endif
 
+// Without a stated least number of blocks, the compiler saves registers by making each load wait for the last.
+#define BOUNDS __launch_bounds__(THREADS, 3)
+
 // A kernel sees its arguments as `p`, its block's place in the grid as `block`, and its own in the block as `tid`.
-#define KERNEL(name, Args) extern "C" __global__ void __launch_bounds__(THREADS) name(const IN_PLACE Args p)
+#define KERNEL(name, Args) extern "C" __global__ void BOUNDS name(const IN_PLACE Args p)
 #define block blockIdx
 #define tid threadIdx.x
 

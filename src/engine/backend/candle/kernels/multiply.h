@@ -111,6 +111,7 @@ struct Term {
 
 struct Adapt {
     Term terms[3];
+    u32 count, rows;
 };
 
 KERNEL(add_terms, Adapt) {

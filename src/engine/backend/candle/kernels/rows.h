@@ -26,6 +26,7 @@ struct LookUp {
     GLOBAL const u32 *ids;
     GLOBAL float *out;
     u32 type, cols;
+    size_t rows;
 };
 
 KERNEL(look_up, LookUp) {
@@ -41,6 +42,7 @@ struct Norm {
     GLOBAL float4 *out;
     u32 width;
     float eps;
+    size_t rows;
 };
 
 KERNEL(add_and_norm, Norm) {
@@ -72,8 +74,7 @@ struct Gate {
     GLOBAL const float *gate;
     GLOBAL const float *up;
     GLOBAL float *out;
-    u32 gate_stride, up_stride;
-    size_t width;
+    u32 gate_stride, up_stride, width, rows;
 };
 
 KERNEL(gate_rows, Gate) {

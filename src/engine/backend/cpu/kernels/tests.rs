@@ -21,7 +21,8 @@ use crate::engine::job::Cancel;
 use crate::engine::model::patch::{Patch, Stack, Term};
 use crate::engine::model::{self, Slot, Spec};
 use crate::engine::protocol::Stage;
-use crate::engine::testing::{fixture, quiet};
+use crate::engine::job::Job;
+use crate::engine::testing::{fixture};
 
 macro_rules! on_each_instruction_set {
     ($check:ident) => {{
@@ -56,7 +57,7 @@ fn tensor(rng: &mut ChaCha8Rng, dtype: DType, rows: usize, cols: usize, extreme:
 
 /// `[input rows][matrix rows]`, and the activations as the kernel saw them.
 fn product<S: Simd>(s: S, tensor: &Tensor, x: &[f32]) -> (Vec<Vec<f32>>, Vec<f32>) {
-    let (cols, rows, job) = (tensor.cols, x.len() / tensor.cols, quiet());
+    let (cols, rows, job) = (tensor.cols, x.len() / tensor.cols, Job::unwatched());
     let mut store = Store::for_tensors([tensor].into_iter()).unwrap();
     let matrix = store.pack(tensor, &mut Pool::new(1).unwrap(), &mut job.progress(Stage::Loading, 1)).unwrap();
     let needed = activations::blocks_needed(rows, cols);
@@ -154,7 +155,7 @@ fn a_row_gives_the_same_bits_alone_as_in_a_batch() {
 
 #[test]
 fn packed_rows_read_back_unchanged() {
-    let (mut rng, job) = (ChaCha8Rng::seed_from_u64(4), quiet());
+    let (mut rng, job) = (ChaCha8Rng::seed_from_u64(4), Job::unwatched());
     for dtype in DType::ALL {
         let tensor = tensor(&mut rng, dtype, 37, 512, None);
         let mut store = Store::for_tensors([&tensor].into_iter()).unwrap();

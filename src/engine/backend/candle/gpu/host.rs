@@ -1,0 +1,59 @@
+//! candle's CPU device in a GPU's place, so that the back end runs, and is tested, on any machine.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use candle_core::{CpuStorage, InplaceOp1, Layout, Result, Tensor, bail};
+
+use super::{Address, Driver, Gpu, Launch};
+use crate::engine::protocol::{Device, GpuId};
+use crate::os;
+
+struct Host;
+
+impl Gpu {
+    pub fn host() -> Arc<Self> {
+        let id = GpuId { device: Device::CandleCpu, name: "the processor".into(), uuid: None, shares_ram: true };
+        Self::new(id, candle_core::Device::Cpu, Host)
+    }
+}
+
+/// An address may be written through only if it was taken from mutable storage.
+#[derive(Default)]
+struct Locate(Cell<u64>);
+
+impl InplaceOp1 for Locate {
+    fn name(&self) -> &'static str {
+        "locate"
+    }
+
+    fn cpu_fwd(&self, storage: &mut CpuStorage, _: &Layout) -> Result<()> {
+        self.0.set(match storage {
+            CpuStorage::F32(values) => values.as_mut_ptr() as u64,
+            CpuStorage::U32(values) => values.as_mut_ptr() as u64,
+            CpuStorage::F16(values) => values.as_mut_ptr() as u64,
+            CpuStorage::BF16(values) => values.as_mut_ptr() as u64,
+            _ => bail!("no kernel takes this type"),
+        });
+        Ok(())
+    }
+}
+
+impl Driver for Host {
+    fn address(&self, tensor: &Tensor) -> Result<Address> {
+        let locate = Locate::default();
+        tensor.inplace_op1(&locate).map(|()| Address(locate.0.get()))
+    }
+
+    unsafe fn launch(&self, (name, _): Launch, _: &[u8]) -> Result<()> {
+        bail!("{name} is a kernel for a GPU")
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
+        Ok(os::memory().map_or(u64::MAX / 2, |memory| memory.free_bytes()))
+    }
+
+    fn trim(&self) -> Result<Option<u64>> {
+        Ok(None)
+    }
+}

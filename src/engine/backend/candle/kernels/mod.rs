@@ -1,0 +1,160 @@
+//! Our own operations on a candle device. The `.h` files hold the kernels, written once for CUDA and Metal.
+//!
+//! Each operation is a struct of addresses and sizes, laid out as its kernels expect it. On the CPU device a plain
+//! version reads the same struct, so everything above this folder is the same code on every device.
+
+mod attention;
+mod multiply;
+mod rows;
+mod sample;
+
+use bytemuck::{Pod, Zeroable};
+use candle_core::{CpuStorage, InplaceOp1, Layout};
+
+pub use attention::{PARTIAL_QUERIES, Paged};
+pub use multiply::{FEW_ROWS, Product, Update};
+pub use sample::{MAX_TOP_K, SHORTLIST_WORDS};
+
+use super::gpu::Gpu;
+use super::rows::Rows;
+use crate::engine::format::{DType, quant};
+use crate::engine::model::Spec;
+use crate::error::Result;
+
+/// In each block of every kernel.
+pub const THREADS: usize = 128;
+
+/// The kernels read eight values at a time, and hold a head in registers.
+pub fn can_run(spec: &Spec) -> bool {
+    spec.head_dim <= 256 && [spec.width, spec.ffn_width, spec.head_dim].iter().all(|size| size.is_multiple_of(8))
+}
+
+/// In a device's memory. 0 stands for none.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Address(pub u64);
+
+impl Address {
+    pub fn plus(self, bytes: usize) -> Self {
+        Self(self.0 + bytes as u64)
+    }
+
+    fn of(rows: Option<&Rows>) -> Self {
+        rows.map_or(Self(0), Rows::address)
+    }
+
+    /// # Safety
+    /// The address is the CPU device's, the values lie within its buffer, and nothing writes them meanwhile.
+    unsafe fn read<'a, T>(self, first: usize, len: usize) -> &'a [T] {
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts((self.0 as *const T).add(first), len) }
+    }
+
+    /// # Safety
+    /// As for `read`, and nothing reads them meanwhile either.
+    unsafe fn write<'a, T>(self, first: usize, len: usize) -> &'a mut [T] {
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut((self.0 as *mut T).add(first), len) }
+    }
+
+    /// Row `row` of a float matrix with `out.len()` columns.
+    ///
+    /// # Safety
+    /// As for `read`.
+    unsafe fn widen(self, kind: Kind, row: usize, out: &mut [f32]) {
+        let dtype = Kind::TYPES[kind.0 as usize];
+        // SAFETY: the caller's promise.
+        quant::dequantise(dtype, unsafe { self.read(row * dtype.bytes(out.len()), dtype.bytes(out.len())) }, out);
+    }
+}
+
+/// A float type, as the kernels number them.
+#[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Kind(u32);
+
+impl Kind {
+    const TYPES: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
+
+    pub fn of(dtype: candle_core::DType) -> Self {
+        Self(match dtype { candle_core::DType::F16 => 1, candle_core::DType::BF16 => 2, _ => 0 })
+    }
+}
+
+/// A kernel's name, and its blocks in three dimensions.
+pub type Launch = (&'static str, [usize; 3]);
+
+trait Operation: Pod {
+    /// In order. Each is given the whole struct.
+    fn launches(&self) -> impl IntoIterator<Item = Launch>;
+
+    /// # Safety
+    /// As for [`Gpu::run`], on the CPU device.
+    unsafe fn plain(&self);
+}
+
+/// An operation as candle's custom op on the tensor that it writes.
+struct Custom<'a, O> {
+    gpu: &'a Gpu,
+    operation: &'a O,
+}
+
+impl<O: Operation> Custom<'_, O> {
+    fn launch(&self) -> candle_core::Result<()> {
+        let arguments = bytemuck::bytes_of(self.operation);
+        // SAFETY: only `Gpu::run` makes a `Custom`, and its caller vouches for the operation.
+        self.operation.launches().into_iter().try_for_each(|launch| unsafe { self.gpu.driver.launch(launch, arguments) })
+    }
+}
+
+impl<O: Operation> InplaceOp1 for Custom<'_, O> {
+    fn name(&self) -> &'static str {
+        std::any::type_name::<O>()
+    }
+
+    fn cpu_fwd(&self, _: &mut CpuStorage, _: &Layout) -> candle_core::Result<()> {
+        // SAFETY: as in `launch`.
+        unsafe { self.operation.plain() };
+        Ok(())
+    }
+
+    fn cuda_fwd(&self, _: &mut candle_core::CudaStorage, _: &Layout) -> candle_core::Result<()> {
+        self.launch()
+    }
+
+    fn metal_fwd(&self, _: &mut candle_core::MetalStorage, _: &Layout) -> candle_core::Result<()> {
+        self.launch()
+    }
+}
+
+impl Gpu {
+    /// Queues `operation`. A device frees memory in the order of its queue, so the buffers need not outlive the call.
+    ///
+    /// # Safety
+    /// Every address is of a live buffer on this device that holds what the sizes call for, and what is written
+    /// overlaps nothing else that is used.
+    unsafe fn run(&self, operation: &impl Operation, written: &Rows) -> Result<()> {
+        Ok(written.backing().inplace_op1(&Custom { gpu: self, operation })?)
+    }
+}
+
+fn blocks(threads: u32) -> usize {
+    (threads as usize).div_ceil(THREADS)
+}
+
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    let ((eights, rest), (others, other_rest), mut sums) = (a.as_chunks::<8>(), b.as_chunks::<8>(), [0.0; 8]);
+    for (a, b) in eights.iter().zip(others) {
+        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
+    }
+    sums.iter().sum::<f32>() + rest.iter().zip(other_rest).map(|(a, b)| a * b).sum::<f32>()
+}
+
+fn normed(x: &[f32], weights: &[f32], eps: f32) -> Vec<f32> {
+    let scale = (dot(x, x) / x.len() as f32 + eps).sqrt().recip();
+    x.iter().zip(weights).map(|(x, weight)| x * scale * weight).collect()
+}
+
+fn silu(x: f32) -> f32 {
+    x / (1.0 + (-x).exp())
+}

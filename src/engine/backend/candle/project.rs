@@ -1,0 +1,167 @@
+//! Products with adapters' terms, in as few launches as their types allow.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use candle_core::DType;
+
+use super::kernels::{FEW_ROWS, Product, Update};
+use super::matrix::{Blocks, Matrix};
+use super::rows::Rows;
+use super::{Candle, Linear};
+use crate::engine::backend::Batch;
+use crate::error::Result;
+
+pub(super) struct Input<'a> {
+    pub rows: Rows,
+    /// Has yet to be applied, which only the kernel for floats can do.
+    pub norm: Option<&'a Rows>,
+}
+
+/// The matrix, and rows to add its product to.
+type Wanted<'a> = (&'a Matrix, Option<Rows>);
+
+impl Candle {
+    /// Room for a result that lasts until the layer ends.
+    pub(super) fn room(&mut self, count: usize, width: usize) -> Result<Rows> {
+        // Kernels read four values at a time.
+        let (start, end) = (self.arena_used, self.arena_used + (count * width).next_multiple_of(4));
+        if end > self.arena.width {
+            return Rows::unset(&self.gpu, count, width, DType::F32);
+        }
+        self.arena_used = end;
+        Ok(self.arena.cols(start..start + count * width).in_rows(count))
+    }
+
+    /// Brings the stream up to date.
+    pub(super) fn settled_stream(&mut self, rows: usize) -> Result<Rows> {
+        let stream = self.stream.rows(0..rows);
+        if let Some(addend) = self.pending.take() {
+            self.gpu.add_and_norm(&stream, Some(&addend), None, 0.0)?;
+        }
+        Ok(stream)
+    }
+
+    /// The normalised stream, as the input of `linears`.
+    pub(super) fn normed<'a>(&mut self, rows: usize, norm: &'a Rows, linears: &[Linear]) -> Result<Input<'a>> {
+        if rows <= FEW_ROWS && linears.iter().all(|linear| linear.matrix.floats().is_some()) {
+            return Ok(Input { rows: self.settled_stream(rows)?, norm: Some(norm) });
+        }
+        let (stream, out) = (self.stream.rows(0..rows), self.normed.rows(0..rows));
+        self.gpu.add_and_norm(&stream, self.pending.take().as_ref(), Some((norm, &out)), self.spec.norm_eps)?;
+        Ok(Input { rows: out, norm: None })
+    }
+
+    fn multiply(&mut self, x: &Input, wanted: &[Wanted], batch: &Batch) -> Result<Vec<Rows>> {
+        let (mut results, mut products, count) = (Vec::new(), Vec::new(), x.rows.count);
+        let mut latest: Option<(&Arc<Blocks>, Rows)> = None;
+        for (matrix, sum) in wanted {
+            batch.cancel.check()?;
+            results.push(match matrix {
+                Matrix::Floats(weights) if count <= FEW_ROWS => {
+                    let out = sum.clone().map_or_else(|| self.room(count, weights.rows), Ok)?;
+                    products.push(Product { weights, out: out.clone(), adds: sum.is_some() });
+                    out
+                }
+                Matrix::Floats(weights) => self.gpu.driver.multiply_many(&self.gpu, &x.rows, weights, batch.cancel)?,
+                Matrix::Quantised(blocks, rows) => {
+                    let whole = match latest.take().filter(|(done, _)| Arc::ptr_eq(done, blocks)) {
+                        Some((_, whole)) => whole,
+                        None => Rows::of_result(&self.gpu, &x.rows.tensor()?.apply_op1_no_bwd(&blocks.tensor)?)?,
+                    };
+                    latest.insert((blocks, whole)).1.cols(rows.clone())
+                }
+            });
+        }
+        self.gpu.multiply(&x.rows, x.norm.map(|norm| (norm, self.spec.norm_eps)), &products, None)?;
+        Ok(results)
+    }
+
+    /// With `sum`, the one linear's product is added to that.
+    pub(super) fn project(&mut self, x: &Input, linears: &[Linear], sum: Option<Rows>, batch: &Batch) -> Result<Vec<Rows>> {
+        let terms = linears.iter().flat_map(|linear| linear.terms());
+        let mut wanted: Vec<Wanted> = terms.map(|added| (&added.term.a, None)).collect();
+        let factors = wanted.len();
+        // An A is a few long rows, so it goes first, and is done by the time the base is.
+        wanted.extend(linears.iter().map(|linear| (linear.matrix, sum.clone())));
+        if factors == 0 || !batch.timed {
+            let mut lows = self.multiply(x, &wanted, batch)?;
+            let ys = lows.split_off(factors);
+            return self.add_terms(linears, &ys, &lows).map(|()| ys);
+        }
+        let ys = self.multiply(x, &wanted[factors..], batch)?;
+        self.gpu.wait()?;
+        let started = Instant::now();
+        let lows = self.multiply(x, &wanted[..factors], batch)?;
+        self.add_terms(linears, &ys, &lows)?;
+        self.gpu.wait()?;
+        self.adapter_time += started.elapsed();
+        Ok(ys)
+    }
+
+    /// `lows` has each term's input as its A has reduced it. Also adds the biases.
+    pub(super) fn add_terms(&self, linears: &[Linear], ys: &[Rows], lows: &[Rows]) -> Result<()> {
+        // A DoRA scales all that came before it, so each launch takes one term of each linear.
+        let (mut launches, mut lows) = (Vec::<Vec<Update>>::new(), lows.iter());
+        for (linear, y) in linears.iter().zip(ys) {
+            let terms = linear.terms().map(|added| Update {
+                y,
+                product: added.term.b.floats().zip(lows.next()),
+                offsets: added.term.bias.as_ref(),
+                dora: added.dora,
+                scale: added.scale,
+            });
+            let bias = linear.bias.map(|bias| Update { y, product: None, offsets: Some(bias), dora: None, scale: 1.0 });
+            for (index, update) in terms.chain(bias).enumerate() {
+                launches.resize_with(launches.len().max(index + 1), Vec::new);
+                launches[index].push(update);
+            }
+        }
+        launches.iter().try_for_each(|updates| self.gpu.update(updates))
+    }
+
+    /// Adds `linear(x)` to the stream: at once where the product's own kernel can, else with the next norm.
+    pub(super) fn add_to_stream(&mut self, x: Rows, linear: &Linear, batch: &Batch) -> Result<()> {
+        let at_once =
+            x.count <= FEW_ROWS && linear.matrix.floats().is_some() && linear.terms().all(|added| added.dora.is_none());
+        let sum = at_once.then(|| self.stream.rows(0..x.count));
+        let mut ys = self.project(&Input { rows: x, norm: None }, std::slice::from_ref(linear), sum, batch)?;
+        self.pending = ys.pop().filter(|_| !at_once);
+        Ok(())
+    }
+
+    /// `silu(gate(x)) * up(x)`
+    pub(super) fn gated(&mut self, x: &Input, linears: &[Linear; 2], batch: &Batch) -> Result<Rows> {
+        let out = self.room(x.rows.count, self.spec.ffn_width)?;
+        let plain = |linear: &Linear| linear.bias.is_none() && linear.terms().next().is_none();
+        match (x.norm, linears.each_ref().map(|linear| linear.matrix.floats().filter(|_| plain(linear)))) {
+            (Some(norm), [Some(gate), Some(up)]) if gate.is_like(up) => {
+                let gate = [Product { weights: gate, out: out.clone(), adds: false }];
+                self.gpu.multiply(&x.rows, Some((norm, self.spec.norm_eps)), &gate, Some(up))?;
+            }
+            _ => {
+                let ys = self.project(x, linears, None, batch)?;
+                self.gpu.gate([&ys[0], &ys[1]], &out)?;
+            }
+        }
+        Ok(out)
+    }
+
+    /// The rows `ids` of `matrix`, in `out` if that is given.
+    ///
+    /// # Safety
+    /// Each of `ids` is a row of `matrix`, counted within all of its blocks.
+    pub(super) unsafe fn look_up(&mut self, matrix: &Matrix, ids: &Rows, out: Option<Rows>) -> Result<Rows> {
+        match matrix {
+            Matrix::Floats(table) => {
+                let out = out.map_or_else(|| self.room(ids.len(), table.cols), Ok)?;
+                // SAFETY: the caller's promise.
+                unsafe { self.gpu.look_up(table, ids, &out) }.map(|()| out)
+            }
+            Matrix::Quantised(blocks, _) => {
+                let found = Rows::of_result(&self.gpu, &blocks.tensor.embedding(&ids.tensor()?.flatten_all()?)?)?;
+                out.map_or(Ok(found.clone()), |out| self.gpu.transfer(&found, &out).map(|()| out))
+            }
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Turns tokens into events whose texts add up to the answer.
+
+use super::stops::Stops;
+use crate::engine::job::Job;
+use crate::engine::protocol::Event;
+use crate::engine::text::Decoder;
+
+pub struct Stream<'a> {
+    job: &'a Job<'a>,
+    decoder: Decoder<'a>,
+    stops: Stops<'a>,
+    /// A token with text held back waits for the next: if there is none, its event must carry that text.
+    waiting: Option<(u32, String, f32)>,
+    pub text: String,
+    pub tokens: usize,
+}
+
+impl<'a> Stream<'a> {
+    pub fn new(decoder: Decoder<'a>, stops: &'a [String], job: &'a Job) -> Self {
+        Self { job, decoder, stops: Stops::new(stops), waiting: None, text: String::new(), tokens: 0 }
+    }
+
+    /// Returns whether a stop string has appeared.
+    pub fn push(&mut self, id: u32, logprob: f32) -> bool {
+        self.send("");
+        self.tokens += 1;
+        let (text, stopped) = self.stops.push(&self.decoder.push(id));
+        self.waiting = Some((id, text, logprob));
+        if stopped || !(self.stops.is_holding() || self.decoder.is_holding()) {
+            self.send("");
+        }
+        stopped
+    }
+
+    pub fn flush(&mut self) {
+        let held = self.stops.finish() + &self.decoder.finish();
+        self.send(&held);
+    }
+
+    fn send(&mut self, more: &str) {
+        if let Some((id, text, logprob)) = self.waiting.take() {
+            let text = text + more;
+            self.text.push_str(&text);
+            (self.job.emit)(Event::Token { id, text, logprob });
+        }
+    }
+}

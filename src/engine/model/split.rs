@@ -1,0 +1,82 @@
+//! A model that is too large for the GPU: its first layers run on the CPU, and a pass crosses over once.
+
+use std::sync::Arc;
+
+use super::patch::Change;
+use super::{Attached, Decoder, Model};
+use crate::engine::backend::candle::Candle;
+use crate::engine::backend::cpu::Cpu;
+use crate::engine::backend::cpu::simd::Simd;
+use crate::engine::backend::{Batch, Ring};
+use crate::engine::job::Job;
+use crate::engine::kv::PageCopy;
+use crate::engine::protocol::{Profile, Scratch, Split};
+use crate::error::Result;
+
+pub struct SplitModel<S: Simd> {
+    front: Decoder<Cpu<S>>,
+    back: Decoder<Candle>,
+    last_pass: Profile,
+}
+
+impl<S: Simd> SplitModel<S> {
+    pub fn new(front: Decoder<Cpu<S>>, back: Decoder<Candle>) -> Self {
+        Self { front, back, last_pass: Profile::default() }
+    }
+}
+
+impl<S: Simd> Model for SplitModel<S> {
+    fn forward(&mut self, batch: &Batch, logits: &mut [f32]) -> Result<()> {
+        self.front.forward(batch, &mut [])?;
+        self.back.backend.take_over(batch, self.front.backend.stream(batch))?;
+        self.back.forward(batch, logits)?;
+        let (front, back) = (self.front.last_pass(), self.back.last_pass());
+        self.last_pass.clone_from(front);
+        self.last_pass.add(back);
+        self.last_pass.layers.clear();
+        if batch.timed {
+            self.last_pass.layers.extend(front.layers.iter().chain(&back.layers));
+        } else {
+            self.last_pass.split = Split::default();
+        }
+        Ok(())
+    }
+
+    fn copy_page(&mut self, copy: PageCopy) -> Result<()> {
+        self.front.copy_page(copy).and_then(|()| self.back.copy_page(copy))
+    }
+
+    fn clear_pages(&mut self) -> Result<()> {
+        self.front.clear_pages().and_then(|()| self.back.clear_pages())
+    }
+
+    fn last_pass(&self) -> &Profile {
+        &self.last_pass
+    }
+
+    fn scratch(&self) -> (Scratch, u64) {
+        let ((front, _), (back, vram_bytes)) = (self.front.scratch(), self.back.scratch());
+        (Scratch { bytes: front.bytes + back.bytes, buffers: front.buffers + back.buffers, ..front }, vram_bytes)
+    }
+
+    fn ring(&mut self) -> Option<&mut dyn Ring> {
+        self.back.ring()
+    }
+
+    fn max_rows(&self) -> usize {
+        self.front.max_rows().min(self.back.max_rows())
+    }
+
+    fn attach(&mut self, changes: &[Change], job: &Job) -> Result<Attached> {
+        let parts = [self.front.attach(changes, job)?, self.back.attach(changes, job)?];
+        Ok(Attached { bytes: parts[0].bytes + parts[1].bytes, vram_bytes: parts[1].vram_bytes, patches: Arc::new(parts) })
+    }
+
+    fn activate(&mut self, stack: &[(Attached, f32)]) -> Result<()> {
+        let part = |index: usize| -> Result<Vec<_>> {
+            let own = |(both, strength): &(Attached, f32)| Ok((both.patches::<[Attached; 2]>()?[index].clone(), *strength));
+            stack.iter().map(own).collect()
+        };
+        self.front.activate(&part(0)?).and_then(|()| self.back.activate(&part(1)?))
+    }
+}

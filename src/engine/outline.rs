@@ -1,0 +1,90 @@
+//! What a model's headers say, which is enough to plan where it will run.
+
+use std::path::Path;
+
+use super::format::quant::Target;
+use super::format::{Checkpoint, DType, Tensor, requantise};
+use super::model::{self, Slot, Spec, Weights};
+use super::protocol::Quantize;
+use crate::error::{InFile, Result};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModelOutline {
+    pub name: String,
+    /// As stored, such as `BF16` or `Q4_K_M`.
+    pub format: &'static str,
+    /// What it becomes on the CPU, if it is quantised on load.
+    pub quantised_to: Option<&'static str>,
+    /// The memory that its weights take once loaded on the CPU.
+    pub weight_bytes: u64,
+    pub parameters: u64,
+    pub trained_context: usize,
+    pub(super) spec: Spec,
+    pub(super) usual: Form,
+    /// F16 or BF16 as they are stored, if they are only quantised by default.
+    pub(super) halves: Option<Form>,
+}
+
+/// The bytes of a model's matrices, as stored or as quantised on load.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Form {
+    pub target: Option<Target>,
+    pub embedding: u64,
+    pub layers: Vec<u64>,
+    pub head: u64,
+    pub tied: bool,
+}
+
+impl Form {
+    fn of(stored: &Weights<Tensor, Tensor>, target: Option<Target>) -> Self {
+        let bytes = |tensor: &Tensor| match target.filter(|&target| requantise::applies(target, tensor)) {
+            Some(target) => (tensor.rows * target.dtype().bytes(tensor.cols)) as u64,
+            None => tensor.bytes() as u64,
+        };
+        let [embedding, head] =
+            [Slot::Embedding, Slot::Head].map(|slot| stored.linear(slot).map_or(0, |linear| bytes(&linear.matrix)));
+        let layers = stored.layers.iter().map(|layer| layer.matrices().map(bytes).sum()).collect();
+        Self { target, embedding, layers, head, tied: stored.tied }
+    }
+
+    /// On the CPU and on the GPU. When the two share the layers, each has its own end, even if the ends are tied.
+    pub fn bytes(&self, gpu_layers: usize) -> [u64; 2] {
+        let (front, back) = self.layers.split_at(self.layers.len() - gpu_layers);
+        let whole = self.token_bytes() + if self.tied { 0 } else { self.embedding };
+        match (front, back) {
+            (_, []) => [whole, 0],
+            ([], _) => [0, whole],
+            _ => [self.embedding + front.iter().sum::<u64>(), back.iter().sum::<u64>() + self.head],
+        }
+    }
+
+    /// What decoding reads for a token.
+    pub fn token_bytes(&self) -> u64 {
+        self.layers.iter().sum::<u64>() + self.head
+    }
+}
+
+impl ModelOutline {
+    pub(super) fn of(checkpoint: &Checkpoint, spec: Spec, stored: &Weights<Tensor, Tensor>, quantize: Quantize) -> Self {
+        let usual = Form::of(stored, requantise::target(checkpoint, quantize));
+        let in_halves = stored.matrices().all(|matrix| matches!(matrix.dtype, DType::F16 | DType::BF16));
+        Self {
+            name: checkpoint.name(),
+            format: checkpoint.format(),
+            quantised_to: usual.target.map(|target| target.dtype().name()),
+            weight_bytes: usual.bytes(0)[0],
+            parameters: stored.matrices().map(|matrix| (matrix.rows * matrix.cols) as u64).sum(),
+            trained_context: spec.trained_context,
+            spec,
+            halves: (in_halves && quantize == Quantize::Auto).then(|| Form::of(stored, None)),
+            usual,
+        }
+    }
+}
+
+/// Checks from its headers that `path` is a model that can run.
+pub fn inspect(path: &Path, quantize: Quantize) -> Result<ModelOutline> {
+    let (checkpoint, spec) = Checkpoint::open(path, model::describe)?;
+    let stored = Weights::find(&spec, &checkpoint.tensors).in_file(path)?;
+    Ok(ModelOutline::of(&checkpoint, spec, &stored, quantize))
+}
