@@ -33,7 +33,7 @@ impl App {
         // Counts as read, or reading ahead would fill the cache again at once.
         self.read = Some(self.likely_prompt());
         match event {
-            Event::Cleared { freed_bytes } => {
+            Event::Cleared { freed_bytes, .. } => {
                 let freed = figures::or_unavailable(freed_bytes.map(units::bytes));
                 self.flash.take_if(|flash| matches!(flash, Flash::News(_)));
                 self.note(Kind::Notice, format!("Cleared the KV cache. Memory freed: {freed}."));

@@ -59,7 +59,7 @@ impl App {
         }
     }
 
-    fn on_unloaded(&mut self, path: PathBuf, Unloaded { name, freed_bytes }: Unloaded) {
+    fn on_unloaded(&mut self, path: PathBuf, Unloaded { name, freed_bytes, .. }: Unloaded) {
         let freed = figures::or_unavailable(freed_bytes.map(units::bytes));
         let mut text = format!("Unloaded {name}. Memory freed: {freed}.");
         if self.model_path.take_if(|current| *current == path).is_some() {

@@ -24,9 +24,12 @@ pub struct Loading {
     /// A GGUF file, a Hugging Face folder or repository, or part of a model's name [default: the last one used]
     #[arg(short, long, global = true, value_parser = NonEmptyStringValueParser::new())]
     pub model: Option<String>,
-    /// What computes the model
-    #[arg(long, global = true, ignore_case = true)]
+    /// What computes the model: auto, cpu, cuda, cuda:N, metal or candle-cpu [default: a GPU with room, else the CPU]
+    #[arg(long, global = true, value_parser = device)]
     pub device: Option<Device>,
+    /// The most layers to put on the GPU; 0 is the CPU alone [default: as many as fit]
+    #[arg(long, global = true, value_name = "N", allow_negative_numbers = true)]
+    pub gpu_layers: Option<usize>,
     /// CPU threads [default: one for each physical core]
     #[arg(long, global = true, value_name = "N", value_parser = count(1, MAX_THREADS as u64))]
     pub threads: Option<usize>,
@@ -102,6 +105,10 @@ pub const MAX_TOKENS: u64 = u32::MAX as u64;
 
 pub fn count(least: u64, most: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(least..=most)
+}
+
+fn device(text: &str) -> Result<Device, String> {
+    text.parse().map_err(|values| format!("it must be {values}."))
 }
 
 pub fn stop_text(text: &str) -> Result<String, &'static str> {

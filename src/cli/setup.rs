@@ -40,6 +40,8 @@ impl Setup {
         LoadOptions {
             path,
             device: given.device.unwrap_or(settings.device),
+            gpu_layers: given.gpu_layers.or(settings.gpu_layers),
+            vram_budget_bytes: settings.vram_budget_bytes,
             threads: given.threads.or(settings.threads),
             context: given.context.or(settings.context),
             quantize: given.quantize.unwrap_or(settings.quantize),

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::path::Path;
+use std::str::FromStr;
 
 use clap::ValueEnum;
 use toml::de::{DeTable, DeValue};
@@ -72,7 +73,7 @@ fn replace_hard_spaces(text: &str, offset: usize) -> Option<String> {
 /// `mouse = True` and `device = cpu` are not TOML, but can mean only one thing.
 fn quote_bare_word(text: &str, offset: usize) -> Option<String> {
     let (before, rest) = text.split_at_checked(offset)?;
-    let length = rest.find(|c: char| !(c.is_ascii_alphanumeric() || "-_".contains(c))).unwrap_or(rest.len());
+    let length = rest.find(|c: char| !(c.is_ascii_alphanumeric() || "-_:".contains(c))).unwrap_or(rest.len());
     let (word, after) = rest.split_at(length);
     let ends_line = after.trim_start_matches([' ', '\t']).chars().next().is_none_or(|c| "\n#".contains(c));
     let is_value = before.trim_end_matches([' ', '\t']).ends_with('=') && word.starts_with(char::is_alphabetic);
@@ -155,6 +156,11 @@ impl Entry {
             let names: Vec<_> = choices.map(|choice| choice.get_name().to_owned()).collect();
             self.must_be(&format!("one of {}", names.join(", ")))
         })
+    }
+
+    /// For a type whose error is the list of its values.
+    pub fn parsed<T: FromStr<Err = &'static str>>(&self) -> Result<T, Problem> {
+        self.word().parse().map_err(|values| self.must_be(&format!("one of {values}")))
     }
 
     fn whole(&self) -> Option<usize> {

@@ -19,6 +19,8 @@ pub struct Settings {
     pub mouse: bool,
     pub system: String,
     pub device: Device,
+    pub gpu_layers: Option<usize>,
+    pub vram_budget_bytes: Option<u64>,
     pub threads: Option<usize>,
     pub context: Option<usize>,
     pub quantize: Quantize,
@@ -73,7 +75,9 @@ impl Settings {
             "theme" => self.theme = entry.text()?.trim().to_owned(),
             "mouse" => self.mouse = entry.flag()?,
             "system" => self.system = entry.text()?,
-            "engine.device" => self.device = entry.choice()?,
+            "engine.device" => self.device = entry.parsed()?,
+            "engine.gpu_layers" => self.gpu_layers = entry.count_or_auto(0..=MAX_COUNT)?,
+            "engine.vram_budget_mb" => self.vram_budget_bytes = bytes_or_auto(entry)?,
             "engine.threads" => self.threads = entry.count_or_auto(1..=MAX_THREADS)?,
             "engine.context" => self.context = entry.count_or_auto(1..=MAX_COUNT)?,
             "engine.quantize" => self.quantize = entry.choice()?,
@@ -136,6 +140,14 @@ mod tests {
         let mut settings = Settings::default();
         assert!(settings.apply("\u{a0}system\u{a0}=\u{a0}'a\u{a0}b'\u{a0}\nmouse =\u{a0}True").is_ok());
         assert_eq!((settings.system.as_str(), settings.mouse), ("a\u{a0}b", true));
+    }
+
+    #[test]
+    fn a_gpu_is_chosen_by_its_number_with_or_without_quotes() {
+        let mut settings = Settings::default();
+        assert!(settings.apply("[engine]\ndevice = CUDA:1\ngpu_layers = 0\nvram_budget_mb = 512").is_ok());
+        let Settings { device, gpu_layers, vram_budget_bytes, .. } = settings;
+        assert_eq!((device, gpu_layers, vram_budget_bytes), (Device::Cuda(Some(1)), Some(0), Some(512 << 20)));
     }
 
     #[test]

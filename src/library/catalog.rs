@@ -8,7 +8,7 @@ use super::scan::{self, Candidate, has_extension};
 use super::specialist::{self, Located, Place, Specialist};
 use super::{cache, find, speeds};
 use crate::config::Folders;
-use crate::engine::protocol::{AdapterSource, Estimate, LoadOptions, Quantize};
+use crate::engine::protocol::{AdapterSource, Estimate, LoadOptions, Offer, Quantize};
 use crate::engine::{self, AdapterOutline, ModelOutline};
 use crate::error::Result;
 use crate::stamp::Stamp;
@@ -40,7 +40,7 @@ impl ModelEntry {
 
     /// `total_bytes` is the machine's memory, which bounds the default context.
     pub fn estimate(&self, options: &LoadOptions, total_bytes: Option<u64>) -> Result<Estimate> {
-        self.outline.as_ref().map_err(Clone::clone)?.estimate(options, total_bytes)
+        self.outline.as_ref().map_err(Clone::clone)?.estimate(options, total_bytes, &Offer::Cpu { why: String::new() })
     }
 
     /// With its context full.

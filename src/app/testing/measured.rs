@@ -48,6 +48,7 @@ pub fn pages() -> PageMap {
         budget_pages: 512,
         page_tokens: 32,
         page_bytes: 1280 << 10,
+        page_vram_bytes: 0,
         owners: vec![String::new(), "sql".into()],
         prompt_tokens: 663,
         cached_tokens: 636,

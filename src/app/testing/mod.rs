@@ -51,6 +51,7 @@ pub fn model() -> ModelInfo {
         format: "Q8_0".into(),
         quantised_from: None,
         backend: "cpu avx2".into(),
+        placement: Placement { layers: 32, ..Placement::default() },
         threads: 2,
         context: 8192,
         weight_bytes: 369 << 20,
@@ -98,6 +99,8 @@ impl Chat {
         let load = LoadOptions {
             path: "".into(),
             device: Device::Auto,
+            gpu_layers: None,
+            vram_budget_bytes: None,
             threads: None,
             context: None,
             quantize: Quantize::Auto,

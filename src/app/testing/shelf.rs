@@ -106,7 +106,8 @@ impl Chat {
                     .engine(protocol::Event::Loaded(ModelInfo { name, ..model() }))
             }
             Some(Job::Unloading(path)) => {
-                let unloaded = protocol::Unloaded { name: model_name(path), freed_bytes: Some(402 << 20) };
+                let unloaded =
+                    protocol::Unloaded { name: model_name(path), freed_bytes: Some(402 << 20), freed_vram_bytes: None };
                 let resident = self.resident.iter().filter(|model| model.path != *path).cloned().collect();
                 self.engine(protocol::Event::Resident(resident)).engine(protocol::Event::Unloaded(unloaded))
             }

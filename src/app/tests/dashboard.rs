@@ -84,7 +84,10 @@ fn a_cleared_cache_stays_empty_until_the_user_types() {
     assert_eq!(clears(chat.press("F2").press("F6").shows("after this answer")), 0);
     let read = chat.read_ahead.len();
     assert_eq!(clears(chat.done("", StopReason::End)), 1);
-    chat.engine(Cleared { freed_bytes: Some(47 << 20) }).sample(machine(0)).shows("Memory freed: 47 MiB").press("F4");
+    chat.engine(Cleared { freed_bytes: Some(47 << 20), freed_vram_bytes: None })
+        .sample(machine(0))
+        .shows("Memory freed: 47 MiB")
+        .press("F4");
     assert_eq!(chat.read_ahead.len(), read);
     assert_eq!(chat.write("a").read_ahead.len(), read + 1);
     Chat::offering().send("/clear-cache").shows("no KV cache to clear");

@@ -80,7 +80,11 @@ fn model<'a>(entry: &'a ModelEntry, options: &LoadOptions, memory: Option<Memory
         parameters: outline.map(|outline| outline.parameters),
         context: outline.map(|outline| outline.trained_context),
         weight_bytes: outline.map(|outline| outline.weight_bytes),
-        estimated_bytes: entry.estimate(options, memory.map(|memory| memory.total_bytes)).ok().map(Estimate::bytes),
+        estimated_bytes: entry
+            .estimate(options, memory.map(|memory| memory.total_bytes))
+            .ok()
+            .as_ref()
+            .map(Estimate::bytes),
         fits: outline.and(memory).map(|memory| entry.fits(options, Some(memory.total_bytes), memory.available_bytes)),
         decode_tok_s: entry.decode_tok_s,
         error: entry.outline.as_ref().err().map(ToString::to_string),
