@@ -22,6 +22,7 @@ pub enum Action {
     Dashboard,
     Export,
     ClearCache,
+    TimeLayers,
     Help,
     Quit,
     Complete,
@@ -168,6 +169,7 @@ pub const DASHBOARD: &[Binding] = &[
     bind(Action::Board(Board::Span), &[plain(F(4))], "change the time span"),
     command(Action::Export, &[plain(F(5))], "/export-history [PATH]", "save as JSON, or CSV for csv or *.csv"),
     command(Action::ClearCache, &[plain(F(6))], "/clear-cache", "empty the KV cache"),
+    command(Action::TimeLayers, &[plain(F(7))], "/time-layers", "time a GPU's layers, which slows it"),
     bind(Action::Board(Board::Back), &[plain(Esc)], "zoom out, else close"),
 ];
 

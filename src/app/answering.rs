@@ -59,7 +59,9 @@ impl App {
         }
         self.transcript.push(Entry::new(Kind::Answer(self.author().unwrap_or_default()), ""));
         self.meters.start_answer();
-        self.job = Some(Job::Answering(Turn { replaced, ..Turn::default() }));
+        self.recovery.allow();
+        let is_slowed = self.dashboard.times_layers && self.runs_on_a_gpu();
+        self.job = Some(Job::Answering(Turn { replaced, is_slowed, ..Turn::default() }));
     }
 
     pub(super) fn on_answering(&mut self, event: Event, at: Instant) {
@@ -68,10 +70,10 @@ impl App {
         }
         let Some(Job::Answering(turn @ Turn { abandoned: false, .. })) = &mut self.job else { return };
         match event {
-            Event::Progress { done, total, .. } => turn.reading = Some(Progress { done, total }),
+            Event::Progress { stage, done, total } => turn.progress = Some((stage, Progress { done, total })),
             Event::Prefilled(prefill) => self.meters.prefill = Some(prefill),
             Event::Token { text, .. } => {
-                (turn.reading, turn.tokens) = (None, turn.tokens + 1);
+                (turn.progress, turn.tokens) = (None, turn.tokens + 1);
                 self.meters.token(at);
                 if let Some(answer) = self.transcript.last_mut() {
                     answer.text.push(&text);
@@ -89,7 +91,7 @@ impl App {
             Event::Done(answer)
                 if answer.stop != StopReason::Cancelled || !answer.text.is_empty() && turn.replaced.is_none() =>
             {
-                self.keep(&answer);
+                self.keep(&answer, turn.is_slowed);
             }
             Event::Failed(cause) => {
                 let returned = if turn.replaced.is_none() { "\nYour message is back in the input." } else { "" };
@@ -101,11 +103,18 @@ impl App {
         }
     }
 
-    fn keep(&mut self, answer: &Answer) {
+    fn keep(&mut self, answer: &Answer, is_slowed: bool) {
         self.meters.finish_answer(answer);
-        let is_telling = self.specialists.active.is_empty() && answer.completion_tokens >= TOKENS_FOR_A_SPEED;
-        if let (true, Some(model), Some(decode_tok_s)) = (is_telling, &self.model_path, answer.decode_tok_s) {
-            self.effects.push(Effect::RecordSpeed { model: model.clone(), decode_tok_s });
+        let is_telling =
+            !is_slowed && self.specialists.active.is_empty() && answer.completion_tokens >= TOKENS_FOR_A_SPEED;
+        if let (true, Some(path), Some(model), Some(decode_tok_s)) =
+            (is_telling, &self.model_path, &self.model, answer.decode_tok_s)
+        {
+            self.effects.push(Effect::RecordSpeed {
+                model: path.clone(),
+                placement: model.placement.clone(),
+                decode_tok_s,
+            });
         }
         let used = answer.prefill.prompt_tokens + answer.completion_tokens;
         let context = self.model.as_ref().map_or(0, |model| model.context);

@@ -1,9 +1,8 @@
 //! Emptying the KV cache.
 
 use super::entry::Kind;
-use super::{App, Effect, Flash, Job, figures};
-use crate::engine::protocol::{Command, Event};
-use crate::units;
+use super::{App, Flash, Job};
+use crate::engine::protocol::Command;
 
 impl App {
     pub(super) fn clear_cache(&mut self) {
@@ -19,27 +18,15 @@ impl App {
     pub(super) fn start_clearing(&mut self) -> bool {
         let is_due = std::mem::take(&mut self.pending.clear_cache) && self.model.is_some();
         if is_due {
-            self.effects.push(Effect::Engine(Command::ClearCache));
+            let vram = self.live().current().and_then(|model| model.vram);
+            self.start_freeing(Command::ClearCache, vram.map(|vram| (vram.gpu, vram.kv_bytes)));
             self.job = Some(Job::Clearing);
         }
         is_due
     }
 
-    pub(super) fn on_clearing(&mut self, event: Event) {
-        if !event.is_last() {
-            return;
-        }
-        self.end_job();
-        // Counts as read, or reading ahead would fill the cache again at once.
-        self.read = Some(self.likely_prompt());
-        match event {
-            Event::Cleared { freed_bytes, .. } => {
-                let freed = figures::or_unavailable(freed_bytes.map(units::bytes));
-                self.flash.take_if(|flash| matches!(flash, Flash::News(_)));
-                self.note(Kind::Notice, format!("Cleared the KV cache. Memory freed: {freed}."));
-            }
-            Event::Failed(cause) => self.fail(cause, None),
-            _ => {}
-        }
+    pub(super) fn on_cleared(&mut self, freed: &str) {
+        self.flash.take_if(|flash| matches!(flash, Flash::News(_)));
+        self.note(Kind::Notice, format!("Cleared the KV cache. {freed}"));
     }
 }

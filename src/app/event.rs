@@ -10,7 +10,7 @@ use super::{Lookup, Watch};
 use crate::engine::protocol;
 use crate::error::Result;
 use crate::library::{Choice, DefaultModel, Found, FoundSpecialists, ModelEntry, SpecialistEntry};
-use crate::monitor::Sample;
+use crate::monitor::{Gpus, Sample};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
@@ -39,6 +39,8 @@ pub enum Event {
     },
     Downloaded(Result<PathBuf>),
     Sample(Sample, Instant),
+    GpusRead(Gpus),
+    Room(Result<protocol::Offer>),
     /// In GB/s.
     Bandwidth(Result<f64>),
     Exported(Result<PathBuf>),
@@ -64,10 +66,15 @@ pub enum Effect {
     Remember(PathBuf),
     RecordSpeed {
         model: PathBuf,
+        placement: protocol::Placement,
         decode_tok_s: f64,
     },
     /// Whether the machine is to be sampled at the dashboard's pace.
     WatchMachine(bool),
+    /// Ends in [`Event::GpusRead`], with a reading that began after this.
+    ReadGpus,
+    /// Ends in [`Event::Room`], with what a new model would be offered.
+    AskForRoom,
     /// Ends in [`Event::Bandwidth`]. Any command to the engine cancels it.
     MeasureBandwidth {
         threads: Option<usize>,

@@ -1,6 +1,6 @@
 //! Measurements in words.
 
-use crate::engine::protocol::{Answer, ModelInfo, Prefill, StopReason};
+use crate::engine::protocol::{Answer, Placement, Prefill, StopReason};
 use crate::monitor::Sample;
 use crate::units;
 
@@ -38,9 +38,18 @@ pub fn prefill_tok_s(prefill: Prefill) -> Option<f64> {
     prefill.prefill_tok_s.filter(|_| computed_tokens(prefill) >= TOKENS_FOR_A_PREFILL_SPEED)
 }
 
-/// Whether the machine's bandwidth bounds its speed, which it does not for weights on a GPU.
-pub fn reads_from_ram(model: &ModelInfo) -> bool {
-    model.backend.contains("cpu")
+/// `GPU` or `20/32 GPU`, and nothing for the CPU.
+pub fn gpu_share(placement: &Placement) -> Option<String> {
+    let Placement { gpu_layers, layers, .. } = placement;
+    placement
+        .gpu
+        .as_ref()
+        .map(|_| if placement.is_split() { format!("{gpu_layers}/{layers} GPU") } else { "GPU".into() })
+}
+
+/// Without the maker's name, where room is short.
+pub fn gpu_name(name: &str) -> &str {
+    name.trim_start_matches("NVIDIA ").trim_start_matches("GeForce ")
 }
 
 /// The mean over the cores.

@@ -78,6 +78,8 @@ impl App {
             board(Board::Span, "span"),
             hint(Action::Export, "export"),
             hint(Action::ClearCache, "clear cache").filter(|_| self.model.is_some()),
+            hint(Action::TimeLayers, if self.dashboard.times_layers { "stop timing" } else { "time layers" })
+                .filter(|_| self.runs_on_a_gpu()),
             hint(Action::Picker, "models"),
             hint(Action::Help, "help"),
         ]);

@@ -40,9 +40,11 @@ pub struct Download {
 
 #[derive(Debug, Default)]
 pub struct Turn {
-    /// How much of the prompt has been read, until the first token.
-    pub reading: Option<Progress>,
+    /// Of what the next token waits for: reading the prompt, and before that loading the model if it has to move.
+    pub progress: Option<(Stage, Progress)>,
     pub tokens: usize,
+    /// By a move, or by timing the layers on a GPU, so that its speed is not the model's.
+    pub is_slowed: bool,
     /// The answer that a retry replaces. It comes back if the retry fails or is stopped.
     pub replaced: Option<Entry>,
     /// Its chat has been cleared, so the rest of its events are dropped.
@@ -65,7 +67,9 @@ impl App {
         if let Some(wanted) = self.pending.model.take() {
             self.start_loading(wanted);
         } else if self.model.is_none() {
-            self.give_up_waiting();
+            if !self.start_recovering() {
+                self.give_up_waiting();
+            }
         } else if let Some((repo, lookup)) = self.pending.download.take() {
             self.download(repo, Some(lookup));
         } else if self.pending.lookup.is_none() && !self.start_adapting() {

@@ -73,7 +73,7 @@ impl App {
             Action::Complete => self.completed().is_some() || self.completes_a_name(),
             Action::Pick(pick) => self.can_pick(pick),
             Action::Board(action) => self.can_on_dashboard(action),
-            Action::Export | Action::ClearCache => self.shows_dashboard(),
+            Action::Export | Action::ClearCache | Action::TimeLayers => self.shows_dashboard(),
             _ => true,
         }
     }
@@ -106,6 +106,7 @@ impl App {
             Action::Dashboard => self.toggle_dashboard(),
             Action::Export => self.export_history(argument),
             Action::ClearCache => self.clear_cache(),
+            Action::TimeLayers => self.toggle_timing(),
             Action::Help => self.help = Some(0),
             Action::Quit => self.effects.push(Effect::Quit),
             Action::Complete => self.complete(),

@@ -17,6 +17,7 @@ const LEAP_BYTES: u64 = 8 << 20;
 impl App {
     /// Takes the place of a model that is on its way, but lets an answer finish.
     pub(super) fn choose_model(&mut self, wanted: Wanted) {
+        self.recovery.allow();
         let is_on_its_way = match (&self.job, &wanted) {
             (Some(Job::Loading { path, .. }), Wanted::Path(next)) => Some(path == next),
             (Some(Job::Downloading(download)), Wanted::Repository(next)) => Some(download.repo == *next),
@@ -134,6 +135,9 @@ impl App {
     }
 
     pub(super) fn on_loading(&mut self, event: Event) {
+        if event.is_last() {
+            self.room.forget();
+        }
         let Some(Job::Loading { path, stage, progress }) = &mut self.job else { return };
         match event {
             Event::Progress { stage: now, done, total } => (*stage, *progress) = (now, Some(Progress { done, total })),
@@ -170,7 +174,10 @@ impl App {
             self.note(Kind::Notice, format!("{what} Start with --quantize none to run the weights as they are."));
         }
         self.carry_specialists();
-        (self.model, self.offer, self.typed_model) = (Some(model), None, None);
+        (self.offer, self.typed_model) = (None, None);
+        self.recovery.end();
+        self.place(model);
+        self.explain_placement();
     }
 
     fn fail_to_load(&mut self, cause: String) {

@@ -79,6 +79,12 @@ impl Meters {
         }
     }
 
+    /// The current model runs elsewhere now, so its averages begin again.
+    pub fn change_device(&mut self) {
+        self.history.change_device();
+        (self.answer, self.point, self.decode_tok_s) = (None, None, None);
+    }
+
     /// The figures of the answer before stay until this one has its own, since it may yet be refused.
     pub fn start_answer(&mut self) {
         (self.answer, self.point) = (None, None);

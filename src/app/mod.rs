@@ -10,6 +10,7 @@ mod draft;
 pub mod entry;
 mod event;
 pub mod figures;
+mod freeing;
 mod fuzzy;
 pub mod help;
 mod hints;
@@ -19,7 +20,10 @@ pub mod layout;
 mod loading;
 mod meters;
 pub mod picker;
+mod placing;
 mod prompt;
+mod recovering;
+mod room;
 mod shelf;
 mod specialists;
 mod switching;
@@ -47,9 +51,13 @@ use crate::engine::protocol::{self, LoadOptions, ModelInfo, Prompt, Request, Res
 use dashboard::Dashboard;
 use draft::Draft;
 use entry::{Entry, Kind};
+use freeing::VramCheck;
 use layout::Layout;
 use meters::Meters;
 use picker::Picker;
+use placing::Placing;
+use recovering::Recovery;
+use room::Room;
 use shelf::Shelf;
 use specialists::Specialists;
 use switching::Pending;
@@ -107,6 +115,10 @@ pub struct App {
     /// The completion that the arrows have chosen.
     pub candidate: Option<usize>,
     pending: Pending,
+    placing: Placing,
+    recovery: Recovery,
+    room: Room,
+    vram_check: Option<VramCheck>,
     /// What the engine was last given to read ahead.
     read: Option<Prompt>,
     /// What followed the `/model` that is being carried out, to hand back if it fails.
@@ -147,6 +159,10 @@ impl App {
             picker: None,
             candidate: None,
             pending: Pending::default(),
+            placing: Placing::default(),
+            recovery: Recovery::default(),
+            room: Room::default(),
+            vram_check: None,
             read: None,
             typed_model: None,
             last_chat: None,
@@ -175,7 +191,10 @@ impl App {
             Event::Sample(sample, at) => {
                 self.let_quitting_lapse(at);
                 self.on_sample(sample, at);
+                self.advise_a_gpu_build();
             }
+            Event::GpusRead(gpus) => self.on_gpus_read(&gpus),
+            Event::Room(offer) => self.room.answer(offer),
             Event::Bandwidth(measured) => self.on_bandwidth(measured),
             Event::Exported(written) => self.on_exported(written),
             Event::DefaultFound(default) => self.on_default_found(default),
@@ -188,23 +207,25 @@ impl App {
             Event::Notice(text) | Event::Engine(protocol::Event::Notice(text), _) => self.note(Kind::Notice, text),
             Event::Engine(protocol::Event::Cache(usage), _) => self.meters.cache = Some(usage),
             Event::Engine(protocol::Event::Pages(pages), _) => self.meters.pages = Some(pages),
-            Event::Engine(protocol::Event::Resident(models), _) => self.resident = models,
+            Event::Engine(protocol::Event::Resident(models), _) => self.on_resident(models),
+            Event::Engine(protocol::Event::Moved(model), _) => self.on_moved(model),
             Event::Engine(event, at) => match self.job {
                 Some(Job::Loading { .. }) => self.on_loading(event),
                 Some(Job::Adapting { .. }) => {
                     self.on_adapting(event);
                     self.meters.history.meet(&self.stack());
                 }
-                Some(Job::Unloading(_)) => self.on_unloading(event),
-                Some(Job::Clearing) => self.on_clearing(event),
+                Some(Job::Unloading(_) | Job::Clearing) => self.on_freeing(event),
                 Some(Job::Answering(_)) => self.on_answering(event, at),
                 _ => {}
             },
         }
+        self.notice_a_lost_model();
         self.follow_specialists();
         self.start_next_job();
         self.read_ahead();
         self.update_watch();
+        self.update_room();
         std::mem::take(&mut self.effects)
     }
 

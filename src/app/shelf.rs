@@ -4,10 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::action::Action;
 use super::entry::Kind;
-use super::{App, Effect, Job, figures};
+use super::{App, Effect, Job};
 use crate::engine::model_name;
-use crate::engine::protocol::Estimate;
-use crate::error::Result;
 use crate::library::{Catalog, Choice, ModelEntry, SpecialistEntry};
 
 #[derive(Debug, Default)]
@@ -57,20 +55,6 @@ impl Shelf {
 }
 
 impl App {
-    pub fn estimate(&self, entry: &ModelEntry) -> Result<Estimate> {
-        entry.estimate(&self.settings.load, self.meters.machine.total_bytes)
-    }
-
-    pub fn fits(&self, entry: &ModelEntry) -> Option<bool> {
-        Some(entry.fits(&self.settings.load, self.meters.machine.total_bytes, self.shelf.available_bytes?))
-    }
-
-    /// From the bandwidth, once that is known.
-    pub fn expected_tok_s(&self, entry: &ModelEntry) -> Option<f64> {
-        let on_a_gpu = self.model.as_ref().is_some_and(|model| !figures::reads_from_ram(model));
-        self.meters.bandwidth.tok_s(self.estimate(entry).ok()?.token_bytes).filter(|_| !on_a_gpu)
-    }
-
     pub(super) fn on_models_scanned(&mut self, models: Vec<ModelEntry>, available_bytes: Option<u64>) {
         (self.shelf.catalog.models, self.shelf.available_bytes, self.shelf.has_models) =
             (models, available_bytes, true);

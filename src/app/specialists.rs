@@ -90,6 +90,7 @@ impl App {
 
     pub(super) fn choose_specialists(&mut self, choices: Vec<Choice>) {
         self.drop_lookup();
+        self.recovery.allow();
         self.specialists.set_aside.clear();
         let is_change = !self.specialists_after_job().into_iter().eq(&choices);
         self.pending.specialists = is_change.then_some((choices, Purpose::Switch));

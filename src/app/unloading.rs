@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use super::action::Action;
 use super::entry::Kind;
 use super::switching::Wanted;
-use super::{App, Effect, Job, Offer, figures};
-use crate::engine::protocol::{Command, Event, Unloaded};
-use crate::units;
+use super::{App, Job};
+use crate::engine::protocol::Command;
 
 impl App {
     pub fn is_resident(&self, path: &Path) -> bool {
@@ -42,31 +41,15 @@ impl App {
     pub(super) fn start_unloading(&mut self) -> bool {
         self.pending.unloads.retain(|path| self.resident.iter().any(|model| model.path == *path));
         let Some(path) = self.pending.unloads.pop() else { return false };
-        self.effects.push(Effect::Engine(Command::Unload(path.clone())));
+        let vram = self.live().models().into_iter().find(|model| model.path == path).and_then(|model| model.vram);
+        self.start_freeing(Command::Unload(path.clone()), vram.map(|vram| (vram.gpu.clone(), vram.bytes())));
         self.job = Some(Job::Unloading(path));
         true
     }
 
-    pub(super) fn on_unloading(&mut self, event: Event) {
-        if !event.is_last() {
-            return;
-        }
-        let (Some(Job::Unloading(path)), _) = self.end_job() else { return };
-        match event {
-            Event::Unloaded(unloaded) => self.on_unloaded(path, unloaded),
-            Event::Failed(cause) => self.fail(cause, None),
-            _ => {}
-        }
-    }
-
-    fn on_unloaded(&mut self, path: PathBuf, Unloaded { name, freed_bytes, .. }: Unloaded) {
-        let freed = figures::or_unavailable(freed_bytes.map(units::bytes));
-        let mut text = format!("Unloaded {name}. Memory freed: {freed}.");
-        if self.model_path.take_if(|current| *current == path).is_some() {
-            self.meters.leave_model(path.clone());
-            (self.model, self.meters.cache, self.offer) = (None, None, Some(Offer::Load(path)));
-            self.meters.pages = None;
-            self.carry_specialists();
+    pub(super) fn on_unloaded(&mut self, path: &Path, mut text: String) {
+        if self.model_path.as_deref() == Some(path) {
+            self.leave_model();
             if self.pending.model.is_none() && self.transcript.has_messages() {
                 let (enter, picker) = (Action::Send.key(), Action::Picker.key());
                 text.push_str(&format!("\nThe chat is kept: {enter} loads the model again, and {picker} another."));

@@ -6,13 +6,12 @@ use std::time::Duration;
 use super::failure::Outcome;
 use super::output::{self, Line};
 use super::runner::{Runner, stopped};
-use crate::engine::protocol::{Answer, Command, Event, ModelInfo, Request, StopReason};
+use crate::engine::protocol::{Answer, Command, Event, Request, StopReason};
 use crate::library::Choice;
 use crate::units;
 
-/// What writes an answer.
+/// What writes an answer, together with the runner's model.
 pub struct Author {
-    pub model: ModelInfo,
     pub specialists: Vec<Choice>,
     /// The time spent on making them the current ones.
     pub swap: Duration,
@@ -24,14 +23,14 @@ impl Author {
     }
 }
 
-pub fn as_json(runner: &Runner, request: Request, author: &Author) -> Outcome<Answer> {
-    let model = &author.model;
+pub fn as_json(runner: &mut Runner, request: Request, author: &Author) -> Outcome<Answer> {
     let last = runner.stream(Command::Generate(request), |event| match event {
         Event::Token { id, text, logprob } => output::json(&Line::Token { id: *id, text, logprob: *logprob }),
         Event::Notice(text) => output::json(&Line::Notice { text }),
         _ => Ok(()),
     })?;
     let Event::Done(answer) = last else { return Err(stopped()) };
+    let model = runner.model()?;
     output::json(&Line::Done {
         text: &answer.text,
         stop: answer.stop,
@@ -49,11 +48,13 @@ pub fn as_json(runner: &Runner, request: Request, author: &Author) -> Outcome<An
         format: &model.format,
         quantised_from: model.quantised_from.as_deref(),
         device: &model.backend,
+        gpu_layers: model.placement.gpu_layers,
+        layers: model.placement.layers,
     })?;
     Ok(answer)
 }
 
-pub fn as_text(runner: &Runner, request: Request, author: &Author) -> Outcome<Answer> {
+pub fn as_text(runner: &mut Runner, request: Request, author: &Author) -> Outcome<Answer> {
     let mut page = Page::default();
     let last = runner.stream(Command::Generate(request), |event| match event {
         Event::Token { text, .. } => page.write(text),

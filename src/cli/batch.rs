@@ -79,10 +79,11 @@ impl Batch<'_> {
         let Asked { model, adapters, given, prompt } = batch_request::parse(line, self.setup)?;
         let author = self.switch_to(model, &adapters)?;
         let request = self.setup.request(&given, self.setup.with_system(&given, &author.specialists, prompt));
-        answer::as_json(&self.runner, request, &author).map(drop)
+        answer::as_json(&mut self.runner, request, &author).map(drop)
     }
 
-    /// Goes to the engine even when the names are those of the last request: it knows whether the files still are.
+    /// Goes to the engine even when the names are those of the last request: it knows whether the files still are,
+    /// and whether the model has lost its VRAM to a load that failed.
     fn switch_to(&mut self, name: Option<String>, adapters: &[String]) -> Outcome<Author> {
         let start = Instant::now();
         let specialists = locate::specialists(adapters, self.setup)?;
@@ -94,12 +95,12 @@ impl Batch<'_> {
             (None, Some(name)) => locate::named(name, self.setup)?,
             (None, None) => locate::chosen(self.setup)?,
         };
-        let model = self.runner.load(self.setup.load_options(path.clone()))?;
+        self.runner.load(self.setup.load_options(path.clone()))?;
         if is_first_default {
             library::remember(&self.setup.folders, &path);
         }
         self.paths.insert(name, path);
         self.runner.adapt(&specialists)?.iter().try_for_each(|text| output::json(&Line::Notice { text }))?;
-        Ok(Author { model, specialists, swap: start.elapsed() })
+        Ok(Author { specialists, swap: start.elapsed() })
     }
 }

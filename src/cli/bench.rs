@@ -36,11 +36,14 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Row {
+struct Row<'a> {
     depth: usize,
     prefill_tok_s: Option<f64>,
     decode_tok_s: Option<f64>,
     peak_rss_bytes: Option<u64>,
+    device: &'a str,
+    gpu_layers: usize,
+    layers: usize,
 }
 
 pub fn start(args: &Args, mut setup: Setup) -> Outcome {
@@ -55,8 +58,9 @@ pub fn start(args: &Args, mut setup: Setup) -> Outcome {
     }
     let specialists = locate::chosen_specialists(&setup)?;
     let mut runner = Runner::start()?;
-    let model = runner.load(setup.load_options(locate::chosen(&setup)?))?;
+    runner.load(setup.load_options(locate::chosen(&setup)?))?;
     runner.adapt(&specialists)?.iter().for_each(|text| output::note(text));
+    let model = runner.model()?;
     let added: String = specialists.iter().map(|choice| format!(" + {}", choice.label())).collect();
     output::note(&format!("{} {}{added} on {}, threads {}", model.name, model.format, model.backend, model.threads));
     if !setup.options.json {
@@ -65,7 +69,16 @@ pub fn start(args: &Args, mut setup: Setup) -> Outcome {
     for &depth in &args.depth {
         let last = runner.call(Command::Measure(Trial { depth, prefill, decode, repeats }))?;
         let Event::Measured(Speed { prefill_tok_s, decode_tok_s }) = last else { return Err(stopped()) };
-        let row = Row { depth, prefill_tok_s, decode_tok_s, peak_rss_bytes: os::peak_rss_bytes() };
+        let model = runner.model()?;
+        let row = Row {
+            depth,
+            prefill_tok_s,
+            decode_tok_s,
+            peak_rss_bytes: os::peak_rss_bytes(),
+            device: &model.backend,
+            gpu_layers: model.placement.gpu_layers,
+            layers: model.placement.layers,
+        };
         if setup.options.json {
             output::json(&row)?;
         } else {

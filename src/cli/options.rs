@@ -18,7 +18,7 @@ pub struct Options {
     pub answering: Answering,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Loading")]
 pub struct Loading {
     /// A GGUF file, a Hugging Face folder or repository, or part of a model's name [default: the last one used]
@@ -50,7 +50,7 @@ pub struct Loading {
 }
 
 // Not global, for the same reason as `Stop`.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Loading")]
 pub struct Adapters {
     /// A specialist (LoRA adapter): a folder, file, repository or name, with an optional scale; can be repeated

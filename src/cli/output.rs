@@ -38,6 +38,8 @@ pub enum Line<'a> {
         format: &'a str,
         quantised_from: Option<&'a str>,
         device: &'a str,
+        gpu_layers: usize,
+        layers: usize,
     },
     Error {
         text: &'a str,

@@ -57,21 +57,23 @@ pub fn start(args: Args, mut setup: Setup) -> Outcome {
     let request = setup.request(given, setup.with_system(given, &specialists, prompt));
     let path = locate::chosen(&setup)?;
     let mut runner = Runner::start()?;
-    let model = runner.load(setup.load_options(path.clone()))?;
+    runner.load(setup.load_options(path.clone()))?;
     library::remember(&setup.folders, &path);
     let start = Instant::now();
     for text in &runner.adapt(&specialists)? {
         if setup.options.json { output::json(&output::Line::Notice { text })? } else { output::note(text) }
     }
     let swap = if specialists.is_empty() { Duration::ZERO } else { start.elapsed() };
-    let author = Author { model, specialists, swap };
+    let author = Author { specialists, swap };
     let write = if setup.options.json { answer::as_json } else { answer::as_text };
-    let answer = write(&runner, request, &author)?;
+    let placement = runner.model()?.placement.clone();
+    let answer = write(&mut runner, request, &author)?;
     if author.specialists.is_empty()
+        && runner.model()?.placement == placement
         && answer.completion_tokens >= MIN_TOKENS_FOR_SPEED
         && let Some(decode_tok_s) = answer.decode_tok_s
     {
-        library::record_speed(&setup.folders, &path, decode_tok_s);
+        library::record_speed(&setup.folders, &path, &placement, decode_tok_s);
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Drives the engine one command at a time, showing progress and passing on Ctrl+C.
 
 use std::collections::HashSet;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 
@@ -8,8 +9,8 @@ use super::failure::{Failure, Outcome};
 use super::progress::Progress;
 use super::{interrupt, output};
 use crate::aside::POLL;
-use crate::engine::Engine;
-use crate::engine::protocol::{Command, Event, LoadOptions, ModelInfo};
+use crate::engine::protocol::{Command, Device, Event, LoadOptions, ModelInfo};
+use crate::engine::{Engine, GPU_FEATURES};
 use crate::error::{Error, Result};
 use crate::library::Choice;
 
@@ -19,18 +20,32 @@ pub struct Runner {
     events: Receiver<Event>,
     /// The models whose quantising has been mentioned.
     noted: HashSet<PathBuf>,
+    /// What has been said of each model's device.
+    placed: HashSet<(PathBuf, String)>,
+    model: Option<ModelInfo>,
 }
 
 impl Runner {
     pub fn start() -> Result<Self> {
         let (sender, events) = mpsc::channel();
-        Ok(Self { engine: Engine::spawn(move |event| drop(sender.send(event)))?, events, noted: HashSet::new() })
+        Ok(Self {
+            engine: Engine::spawn(move |event| drop(sender.send(event)))?,
+            events,
+            noted: HashSet::new(),
+            placed: HashSet::new(),
+            model: None,
+        })
     }
 
     /// Makes a model the current one, with no specialist.
-    pub fn load(&mut self, options: LoadOptions) -> Outcome<ModelInfo> {
-        let path = options.path.clone();
+    pub fn load(&mut self, options: LoadOptions) -> Outcome {
+        let (path, device) = (options.path.clone(), options.device);
         let Event::Loaded(model) = self.call(Command::Load(options))? else { return Err(stopped()) };
+        // A log of a build without GPU support would say the same every time.
+        let is_wanted = model.placement.gpu.is_some() || !GPU_FEATURES.is_empty() || io::stderr().is_terminal();
+        if is_wanted && device != Device::Cpu && self.placed.insert((path.clone(), model.placement.why.clone())) {
+            output::note(&model.placement.why);
+        }
         if let Some(original) = &model.quantised_from
             && self.noted.insert(path)
         {
@@ -39,11 +54,17 @@ impl Runner {
                 model.name, model.format
             ));
         }
-        Ok(model)
+        self.model = Some(model);
+        Ok(())
+    }
+
+    /// The model that was last loaded, as it runs now: any command may have moved it.
+    pub fn model(&self) -> Outcome<&ModelInfo> {
+        self.model.as_ref().ok_or_else(stopped)
     }
 
     /// Adds specialists to the model that has just been made current. Returns the notices about them.
-    pub fn adapt(&self, specialists: &[Choice]) -> Outcome<Vec<String>> {
+    pub fn adapt(&mut self, specialists: &[Choice]) -> Outcome<Vec<String>> {
         let mut notices = Vec::new();
         if !specialists.is_empty() {
             self.stream(Command::Adapt(specialists.iter().map(Choice::adapter).collect()), |event| {
@@ -57,7 +78,7 @@ impl Runner {
     }
 
     /// The command's last event. Notices go to stderr.
-    pub fn call(&self, command: Command) -> Outcome<Event> {
+    pub fn call(&mut self, command: Command) -> Outcome<Event> {
         self.stream(command, |event| {
             if let Event::Notice(text) = event {
                 output::note(text);
@@ -67,7 +88,7 @@ impl Runner {
     }
 
     /// The command's last event. Tokens and notices go to `show`.
-    pub fn stream(&self, command: Command, mut show: impl FnMut(&Event) -> Outcome) -> Outcome<Event> {
+    pub fn stream(&mut self, command: Command, mut show: impl FnMut(&Event) -> Outcome) -> Outcome<Event> {
         self.engine.send(command);
         let (mut progress, mut cancelling) = (Progress::new(), false);
         loop {
@@ -76,6 +97,7 @@ impl Runner {
             }
             match self.events.recv_timeout(POLL) {
                 Ok(Event::Progress { stage, done, total }) => progress.stage(stage, done, total),
+                Ok(Event::Moved(model)) => self.model = Some(model),
                 Ok(Event::Failed(text)) => return Err(Error::new(text).into()),
                 Ok(Event::Cancelled) => return Err(Error::Cancelled.into()),
                 Ok(event) if event.is_last() => return Ok(event),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::options::{Answering, Options};
+use super::options::{Answering, Loading, Options};
 use super::output;
 use crate::config::{Folders, Settings, expand_home};
 use crate::engine::protocol::{Device, LoadOptions, Message, Prompt, Request, Role};
@@ -36,21 +36,7 @@ impl Setup {
     }
 
     pub fn load_options(&self, path: PathBuf) -> LoadOptions {
-        let (given, settings) = (&self.options.loading, &self.settings);
-        LoadOptions {
-            path,
-            device: given.device.unwrap_or(settings.device),
-            gpu_layers: given.gpu_layers.or(settings.gpu_layers),
-            vram_budget_bytes: settings.vram_budget_bytes,
-            threads: given.threads.or(settings.threads),
-            context: given.context.or(settings.context),
-            quantize: given.quantize.unwrap_or(settings.quantize),
-            kv_budget_bytes: settings.kv_budget_bytes,
-            memory_budget_bytes: settings.memory_budget_bytes,
-            template: given.template.as_deref().map(expand_home),
-            needs_template: false,
-            cache_dir: self.folders.cache.clone(),
-        }
+        LoadOptions { path, ..load_options(&self.options.loading, &self.settings, self.folders.cache.clone()) }
     }
 
     pub fn request(&self, given: &Answering, prompt: Prompt) -> Request {
@@ -79,6 +65,24 @@ impl Setup {
             messages.insert(0, Message { role: Role::System, content });
         }
         prompt
+    }
+}
+
+/// With no path.
+pub fn load_options(given: &Loading, settings: &Settings, cache_dir: PathBuf) -> LoadOptions {
+    LoadOptions {
+        path: PathBuf::new(),
+        device: given.device.unwrap_or(settings.device),
+        gpu_layers: given.gpu_layers.or(settings.gpu_layers),
+        vram_budget_bytes: settings.vram_budget_bytes,
+        threads: given.threads.or(settings.threads),
+        context: given.context.or(settings.context),
+        quantize: given.quantize.unwrap_or(settings.quantize),
+        kv_budget_bytes: settings.kv_budget_bytes,
+        memory_budget_bytes: settings.memory_budget_bytes,
+        template: given.template.as_deref().map(expand_home),
+        needs_template: false,
+        cache_dir: cache_dir,
     }
 }
 

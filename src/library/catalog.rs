@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use super::memo::Memo;
 use super::scan::{self, Candidate, has_extension};
 use super::specialist::{self, Located, Place, Specialist};
-use super::{cache, find, speeds};
+use super::speeds::{self, OnGpu, Speed};
+use super::{cache, find};
 use crate::config::Folders;
-use crate::engine::protocol::{AdapterSource, Estimate, LoadOptions, Offer, Quantize};
+use crate::engine::protocol::{AdapterSource, Estimate, LoadOptions, Offer, Placement, Quantize};
 use crate::engine::{self, AdapterOutline, ModelOutline};
 use crate::error::Result;
 use crate::stamp::Stamp;
@@ -25,8 +26,8 @@ pub struct ModelEntry {
     /// `models folder`, `Hugging Face cache` or `path`.
     pub source: &'static str,
     pub outline: Result<ModelOutline>,
-    /// As last measured.
-    pub decode_tok_s: Option<f64>,
+    /// As last measured on each device.
+    pub speeds: Vec<Speed>,
 }
 
 impl ModelEntry {
@@ -39,13 +40,14 @@ impl ModelEntry {
     }
 
     /// `total_bytes` is the machine's memory, which bounds the default context.
-    pub fn estimate(&self, options: &LoadOptions, total_bytes: Option<u64>) -> Result<Estimate> {
-        self.outline.as_ref().map_err(Clone::clone)?.estimate(options, total_bytes, &Offer::Cpu { why: String::new() })
+    pub fn estimate(&self, options: &LoadOptions, total_bytes: Option<u64>, offer: &Offer) -> Result<Estimate> {
+        self.outline.as_ref().map_err(Clone::clone)?.estimate(options, total_bytes, offer)
     }
 
-    /// With its context full.
-    pub fn fits(&self, options: &LoadOptions, total_bytes: Option<u64>, available_bytes: u64) -> bool {
-        self.estimate(options, total_bytes).is_ok_and(|estimate| estimate.bytes() <= available_bytes)
+    /// As last measured with this placement. A speed from another device says nothing about it.
+    pub fn decode_tok_s(&self, placement: &Placement) -> Option<f64> {
+        let gpu = OnGpu::of(placement);
+        self.speeds.iter().find(|speed| speed.gpu == gpu).map(|speed| speed.decode_tok_s)
     }
 }
 
@@ -99,7 +101,7 @@ impl Scanner {
         }
         let speeds = speeds::recall(folders);
         for model in &mut models {
-            model.decode_tok_s = speeds.iter().find(|speed| model.is_at(&speed.path)).map(|speed| speed.decode_tok_s);
+            model.speeds = speeds.iter().filter(|speed| model.is_at(&speed.path)).cloned().collect();
         }
         self.models.sweep();
         self.complete_snapshots.sweep();
@@ -160,7 +162,7 @@ impl Scanner {
     fn model(&mut self, name: String, path: &Path, source: &'static str) -> ModelEntry {
         let inspect = || find::check_exists(path).and_then(|()| engine::inspect(path, self.quantize));
         let (bytes, outline) = self.models.get(path, || (stored_bytes(path), inspect()));
-        ModelEntry { name, path: path.to_owned(), aliases: Vec::new(), bytes, source, outline, decode_tok_s: None }
+        ModelEntry { name, path: path.to_owned(), aliases: Vec::new(), bytes, source, outline, speeds: Vec::new() }
     }
 }
 

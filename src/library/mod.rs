@@ -23,6 +23,8 @@ pub use download::{download, download_specialist};
 pub use find::{Found, find};
 pub use last_used::remember;
 pub use specialist::{Choice, FoundSpecialists, MAX_SCALE, Specialist, find_specialists, ignored_keys, system_prompt};
+#[cfg(test)]
+pub use speeds::Speed;
 pub use speeds::record_speed;
 
 pub const STARTER: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";

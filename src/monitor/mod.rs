@@ -12,7 +12,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 pub use bandwidth::{BANDWIDTH_FLAG, bandwidth_aside};
-pub use problems::problems;
+pub use problems::{gpu_build_advice, problems};
 pub use sample::{Cpu, Gpu, Gpus, Sample};
 use sampler::Sampler;
 
@@ -20,14 +20,30 @@ const PERIOD: Duration = Duration::from_secs(1);
 const WATCHED_PERIOD: Duration = Duration::from_millis(500);
 /// A reading that takes longer goes into the next sample.
 const PATIENCE: Duration = Duration::from_millis(300);
+/// For a reading that a message waits for.
+const FRESH_PATIENCE: Duration = Duration::from_secs(1);
+
+type Reply = Box<dyn FnOnce(Gpus) + Send>;
+
+enum Order {
+    Watch(bool),
+    ReadGpus(Reply),
+}
 
 /// Dropping it leaves the sampling running.
-pub struct Monitor(mpsc::Sender<bool>);
+pub struct Monitor(mpsc::Sender<Order>);
 
 impl Monitor {
     /// While someone watches, there is a sample at once and then twice a second.
     pub fn set_watched(&self, watched: bool) {
-        let _ = self.0.send(watched);
+        let _ = self.0.send(Order::Watch(watched));
+    }
+
+    /// Calls `reply` once, with a reading that began after this call or else with `Unknown`.
+    pub fn read_gpus(&self, reply: impl FnOnce(Gpus) + Send + 'static) {
+        if let Err(mpsc::SendError(Order::ReadGpus(reply))) = self.0.send(Order::ReadGpus(Box::new(reply))) {
+            reply(Gpus::Unknown);
+        }
     }
 }
 
@@ -36,7 +52,13 @@ pub fn spawn(report: impl Fn(Sample) -> bool + Send + 'static) -> std::io::Resul
     let (sender, changes) = mpsc::channel();
     let watch = move || {
         let mut samplers = Samplers::start();
-        repeat(&changes, [PERIOD, WATCHED_PERIOD], || report(samplers.sample(PATIENCE)));
+        repeat(&changes, [PERIOD, WATCHED_PERIOD], |reply| match reply {
+            None => report(samplers.sample(PATIENCE)),
+            Some(reply) => {
+                reply(samplers.gpus.fresh(Instant::now() + FRESH_PATIENCE).unwrap_or_default());
+                true
+            }
+        });
     };
     std::thread::Builder::new().name("monitor".into()).spawn(watch).map(|_| Monitor(sender))
 }
@@ -51,18 +73,20 @@ pub fn sample_once(patience: Duration) -> Sample {
 }
 
 /// Calls `step` until it returns false, and at once whenever `changes` says that someone has begun to watch.
-fn repeat(changes: &Receiver<bool>, [unwatched, watched]: [Duration; 2], mut step: impl FnMut() -> bool) {
+/// In between, `step` is handed each request for a reading.
+fn repeat(changes: &Receiver<Order>, [unwatched, watched]: [Duration; 2], mut step: impl FnMut(Option<Reply>) -> bool) {
     let mut is_watched = false;
     loop {
         let started = Instant::now();
-        if !step() {
+        if !step(None) {
             return;
         }
         loop {
             let left = if is_watched { watched } else { unwatched }.saturating_sub(started.elapsed());
             match changes.recv_timeout(left) {
-                Ok(true) if !is_watched => break is_watched = true,
-                Ok(now) => is_watched = now,
+                Ok(Order::Watch(true)) if !is_watched => break is_watched = true,
+                Ok(Order::Watch(now)) => is_watched = now,
+                Ok(Order::ReadGpus(reply)) => _ = step(Some(reply)),
                 Err(RecvTimeoutError::Timeout) => break,
                 Err(RecvTimeoutError::Disconnected) => break std::thread::sleep(left),
             }
@@ -108,7 +132,7 @@ mod tests {
             let ((sender, changes), mut left) = (mpsc::channel(), steps);
             let monitor = Monitor(sender);
             monitor.set_watched(true);
-            repeat(&changes, periods, || {
+            repeat(&changes, periods, |_| {
                 left -= 1;
                 left > 0
             });

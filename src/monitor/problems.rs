@@ -26,6 +26,14 @@ pub fn problems(sample: &Sample, threads: Option<usize>) -> Vec<String> {
     lost.chain(swapping).chain(crowded).chain(throttled).collect()
 }
 
+/// How to get a build that uses the machine's GPU, if this one uses none.
+pub fn gpu_build_advice(sample: &Sample) -> Option<String> {
+    let has_nvidia = !sample.gpus.found().is_empty();
+    let feature = if cfg!(target_os = "macos") { Some("metal") } else { has_nvidia.then_some("cuda") };
+    let feature = feature.filter(|_| crate::engine::GPU_FEATURES.is_empty())?;
+    Some(format!("To use the GPU, build with `cargo install --path . --features {feature}`; see docs/gpu.md."))
+}
+
 fn throttled(label: &str, gpu: &Gpu) -> Option<String> {
     let cause = gpu.throttle?;
     let step = match cause {

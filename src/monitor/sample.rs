@@ -50,6 +50,11 @@ impl Gpus {
     pub fn found(&self) -> &[Gpu] {
         if let Self::Found(gpus) = self { gpus } else { &[] }
     }
+
+    /// The only way to tell which card the engine means.
+    pub fn with_uuid(&self, uuid: Option<&str>) -> Option<&Gpu> {
+        self.found().iter().find(|gpu| gpu.has_uuid(uuid))
+    }
 }
 
 /// Each value can be unsupported on its own, as under WSL or with unified memory.
@@ -74,8 +79,17 @@ pub struct Gpu {
     pub clock_mhz: Option<u32>,
     pub max_clock_mhz: Option<u32>,
     pub memory_clock_mhz: Option<u32>,
+    /// The limit that the memory's top clock and the bus's width give. It is not measured.
+    pub peak_bandwidth_gb_s: Option<f64>,
     /// A running total from any start: the driver's counter, else the power summed over time.
     pub energy_j: Option<f64>,
     /// Words to follow "is throttled by". An idle GPU is slow too, but is not throttled.
     pub throttle: Option<&'static str>,
+}
+
+impl Gpu {
+    /// Two unknown ones are no match.
+    pub fn has_uuid(&self, uuid: Option<&str>) -> bool {
+        self.uuid.as_deref().zip(uuid).is_some_and(|(own, other)| own.eq_ignore_ascii_case(other))
+    }
 }

@@ -49,6 +49,16 @@ impl<T: Clone + Default + Send + 'static> Sampler<T> {
         self.is_late = self.asked.is_some();
         self.latest.clone()
     }
+
+    /// A reading that began after this call, if one comes by `deadline`.
+    pub fn fresh(&mut self, deadline: Instant) -> Option<T> {
+        self.ask();
+        if self.is_late {
+            return None;
+        }
+        let reading = self.answer(deadline);
+        self.asked.is_none().then_some(reading)
+    }
 }
 
 #[cfg(test)]
@@ -73,6 +83,16 @@ mod tests {
         while ask(&mut sampler, 0) != 8 {
             std::thread::yield_now();
         }
+    }
+
+    #[test]
+    fn neither_an_old_reading_nor_a_late_one_passes_for_fresh() {
+        let (give, readings) = mpsc::channel();
+        let mut sampler = Sampler::spawn("slow", || move || readings.recv().unwrap_or_default());
+        let in_an_hour = Instant::now() + Duration::from_secs(3600);
+        give.send(7).unwrap();
+        assert_eq!(sampler.fresh(in_an_hour), Some(7));
+        assert_eq!([Instant::now(), in_an_hour].map(|deadline| sampler.fresh(deadline)), [None, None]);
     }
 
     #[test]

@@ -125,10 +125,12 @@ impl EventLoop {
                 Effect::DownloadSpecialist(repo) => self.jobs.download(repo, library::download_specialist),
                 Effect::CancelDownload => self.jobs.cancel_download(),
                 Effect::Remember(path) => self.jobs.record(move |folders| library::remember(folders, &path)),
-                Effect::RecordSpeed { model, decode_tok_s } => {
-                    self.jobs.record(move |folders| library::record_speed(folders, &model, decode_tok_s));
+                Effect::RecordSpeed { model, placement, decode_tok_s } => {
+                    self.jobs.record(move |folders| library::record_speed(folders, &model, &placement, decode_tok_s));
                 }
                 Effect::WatchMachine(is_watched) => self.jobs.watch_machine(is_watched),
+                Effect::ReadGpus => self.jobs.read_gpus(),
+                Effect::AskForRoom => self.jobs.ask_for_room(self.app.settings.load.clone()),
                 Effect::MeasureBandwidth { threads } => self.jobs.measure_bandwidth(threads),
                 Effect::Export { record, to } => self.jobs.export(record, to),
                 Effect::Redraw => self.start_afresh(),

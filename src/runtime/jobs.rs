@@ -12,8 +12,8 @@ use super::{Message, Sender, cannot_start, export, send, watcher};
 use crate::app::dashboard::Record;
 use crate::app::{Event, Lookup, Watch};
 use crate::config::Folders;
-use crate::engine::Engine;
-use crate::engine::protocol::{Command, Quantize};
+use crate::engine::protocol::{Command, LoadOptions, Quantize};
+use crate::engine::{self, Engine};
 use crate::error::{Error, Result};
 use crate::library::{self, FoundSpecialists};
 use crate::monitor::{self, Monitor};
@@ -65,6 +65,16 @@ impl Jobs {
 
     pub fn watch_machine(&self, is_watched: bool) {
         self.monitor.set_watched(is_watched);
+    }
+
+    pub fn read_gpus(&self) {
+        let sender = self.sender.clone();
+        self.monitor.read_gpus(move |gpus| send(&sender, Event::GpusRead(gpus)));
+    }
+
+    /// Not on the watcher's thread, whose lists need not wait for a driver to start.
+    pub fn ask_for_room(&self, options: LoadOptions) {
+        self.run(move |_| Event::Room(engine::offer(&options)), |error| Event::Room(Err(error)));
     }
 
     pub fn measure_bandwidth(&mut self, threads: Option<usize>) {

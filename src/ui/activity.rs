@@ -51,18 +51,22 @@ pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) {
         Some(Job::Unloading(path)) => ("Unloading", model_name(path), None, Vec::new()),
         Some(Job::Clearing) => ("Clearing the KV cache", String::new(), None, Vec::new()),
         // The picker may cover the answer.
-        Some(Job::Answering(turn)) if turn.tokens > 0 && app.picker.is_some() => {
+        Some(Job::Answering(turn)) if turn.tokens > 0 && turn.progress.is_none() && app.picker.is_some() => {
             let line =
                 Line::new("Answering", theme.accent).and(format!("  {}", figures::tokens(turn.tokens)), theme.muted);
             let next = app.pending_words().map(|words| Line::new("   next ", theme.specialist).and(words, theme.muted));
             return line.then(next.unwrap_or_default()).draw(area, cells);
         }
-        Some(Job::Answering(turn)) if turn.tokens > 0 => return,
+        Some(Job::Answering(turn)) if turn.tokens > 0 && turn.progress.is_none() => return,
         Some(Job::Answering(turn)) => {
             let tokens = |Progress { done, total }| {
                 format!("{} / {} tokens", units::count(done as usize), units::count(total as usize))
             };
-            ("Reading the prompt", String::new(), turn.reading, Vec::from_iter(turn.reading.map(tokens)))
+            match turn.progress {
+                None => ("Reading the prompt", String::new(), None, Vec::new()),
+                Some((Stage::Reading, read)) => ("Reading the prompt", String::new(), Some(read), vec![tokens(read)]),
+                Some((_, loaded)) => ("Moving the model", String::new(), Some(loaded), vec![bytes(loaded)]),
+            }
         }
     };
     let verb = Line::new(verb, theme.accent);

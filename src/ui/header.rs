@@ -38,8 +38,10 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
     if start.width() + end.width() > width {
         return start.draw_before(&end, area, cells);
     }
-    let parts = [start.then(end), Line::new(&model.backend, theme.muted), Line::new(threads, theme.muted)];
-    Line::fitting(parts, &gap, width).draw(area, cells);
+    let parts = [start.then(end), Line::new(&model.backend, theme.muted)];
+    let uses_the_cpu = model.placement.gpu.is_none() || model.placement.is_split();
+    Line::fitting(parts.into_iter().chain(uses_the_cpu.then(|| Line::new(threads, theme.muted))), &gap, width)
+        .draw(area, cells);
 }
 
 /// ` + sql 1.0 + shell 0.5`, to follow a model's name.

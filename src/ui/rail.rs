@@ -7,9 +7,9 @@ use ratatui::style::Style;
 use super::line::{self, Line};
 use super::pages::{self, Owner};
 use super::{chart, readings};
+use crate::app::dashboard::{Card, in_ram};
 use crate::app::figures::{self, or_unavailable};
 use crate::app::{App, text};
-use crate::monitor::Gpus;
 use crate::theme::Theme;
 use crate::units;
 
@@ -124,30 +124,49 @@ impl Rail<'_> {
     }
 
     fn gpus(&mut self) {
-        let gpus = match &self.app.meters.machine.gpus {
-            Gpus::Found(gpus) => gpus,
-            _ => return self.heading("VRAM", readings::vram(self.app)),
-        };
-        for (index, gpu) in gpus.iter().enumerate() {
-            let label = if gpus.len() == 1 { "VRAM".into() } else { format!("VRAM {index}") };
-            self.gauge(&label, gpu.vram_used_bytes, gpu.vram_total_bytes);
-            self.detail("GPU busy", gpu.busy.map(|busy| chart::percent(busy.into())));
+        let cards = self.app.live().cards();
+        if cards.is_empty() {
+            self.heading("VRAM", readings::vram(self.app));
+        }
+        for Card { nvml, held } in &cards {
+            if let Some((index, gpu)) = nvml {
+                let label = if cards.len() == 1 { "VRAM".into() } else { format!("VRAM {index}") };
+                self.gauge(&label, gpu.vram_used_bytes, gpu.vram_total_bytes);
+            } else if let Some(vram) = held {
+                self.heading(&format!("VRAM {}", vram.gpu.device), units::bytes(vram.bytes()));
+            }
+            if let Some(vram) = held {
+                self.sizes([("weights ", Some(vram.weight_bytes)), ("kv ", Some(vram.kv_bytes))]);
+                self.sizes([("lora ", Some(vram.adapter_bytes)), ("scratch ", Some(vram.scratch_bytes))]);
+            }
+            if let Some((_, gpu)) = nvml {
+                if held.is_some() {
+                    self.detail("ours", gpu.vram_ours_bytes.map(units::bytes));
+                }
+                self.detail("GPU busy", gpu.busy.map(|busy| chart::percent(busy.into())));
+            }
         }
     }
 
     fn memory(&mut self) {
-        let meters = &self.app.meters;
+        let (app, meters) = (self.app, &self.app.meters);
         self.gauge("RAM", meters.machine.resident_bytes, meters.machine.total_bytes);
+        let [weights, lora, kv, _] = match app.live().current().filter(|model| model.vram.is_some()) {
+            Some(model) => in_ram(&model),
+            None => {
+                let weights = app.model.as_ref().map(|model| model.weight_bytes);
+                [weights, Some(app.specialists.bytes), meters.cache.map(|cache| cache.committed_bytes), None]
+            }
+        };
+        let lora = (!app.specialists.active.is_empty()).then_some(("lora ", lora));
+        self.sizes([("weights ", weights), ("kv ", kv)].into_iter().chain(lora));
+    }
+
+    fn sizes(&mut self, parts: impl IntoIterator<Item = (&'static str, Option<u64>)>) {
         let size = |(label, bytes): (&'static str, Option<u64>)| {
             Line::new(label, self.theme.muted).and(or_unavailable(bytes.map(figures::size)), self.theme.text)
         };
-        let specialists = &self.app.specialists;
-        let parts = [
-            ("weights ", self.app.model.as_ref().map(|model| model.weight_bytes)),
-            ("kv ", meters.cache.map(|cache| cache.committed_bytes)),
-        ];
-        let lora = (!specialists.active.is_empty()).then_some(("lora ", Some(specialists.bytes)));
-        let parts: Vec<_> = parts.into_iter().chain(lora).map(size).collect();
+        let parts: Vec<_> = parts.into_iter().map(size).collect();
         let is_tight = parts.iter().map(|part| part.width() + 2).sum::<usize>() > self.width + 2;
         let gap = Line::new(if is_tight { " " } else { "  " }, self.theme.text);
         self.row(Line::fitting(parts, &gap, self.width), Line::default());

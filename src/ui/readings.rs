@@ -2,6 +2,7 @@
 
 use crate::app::App;
 use crate::app::figures::{self, UNAVAILABLE, or_unavailable};
+use crate::engine::protocol::Vram;
 use crate::monitor::Gpus;
 use crate::units;
 
@@ -27,9 +28,11 @@ pub fn memory(used_bytes: Option<u64>, total_bytes: Option<u64>) -> String {
     }
 }
 
-/// All GPUs together.
+/// All GPUs together, or without NVML what our models hold.
 pub fn vram(app: &App) -> String {
+    let held: u64 = app.live().vram().iter().map(Vram::bytes).sum();
     match &app.meters.machine.gpus {
+        Gpus::Unknown | Gpus::Absent(_) if held > 0 => units::bytes(held),
         Gpus::Unknown => UNAVAILABLE.into(),
         Gpus::Absent(_) => NO_GPU.into(),
         Gpus::Found(gpus) => {

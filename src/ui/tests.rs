@@ -3,7 +3,7 @@ use std::time::Duration;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use proptest::prelude::*;
 
-use crate::app::testing::{Chat, answer, awkward_text, choice, model, pages};
+use crate::app::testing::{Chat, answer, awkward_text, card, choice, machine, model, pages};
 use crate::app::{Event, action};
 use crate::engine::protocol::Event::{Cache, Loaded, Notice, Pages, Prefilled, Progress};
 use crate::engine::protocol::{CacheUsage, ModelInfo, Stage, StopReason};
@@ -166,6 +166,25 @@ fn a_gpu_shows_the_values_that_it_reports() {
 }
 
 #[test]
+fn a_split_model_shows_its_parts_under_the_card_with_its_uuid_and_the_rest_under_ram() {
+    let mut chat = Chat::on_gpu(24);
+    chat.sample_cards(&[machine(1).gpus.found()[0].clone(), card(2000, Some(800))]);
+    for (columns, rows) in [(80, 24), (120, 32)] {
+        insta::assert_snapshot!(format!("split_{columns}x{rows}"), chat.resize(columns, rows).screen());
+    }
+}
+
+#[test]
+fn a_gpu_that_nvml_does_not_know_still_has_its_parts_in_the_rail() {
+    Chat::on_gpu(32)
+        .sample(machine(0))
+        .shows("VRAM 432 MiB")
+        .resize(120, 32)
+        .shows("VRAM cuda:0")
+        .shows("weights 368M  kv 40M");
+}
+
+#[test]
 fn control_characters_from_any_source_are_shown() {
     let mut chat = Chat::loading();
     chat.engine(Loaded(ModelInfo { name: "name\x1b[2J".into(), ..model() })).engine(Notice("notice\x07".into()));
@@ -220,7 +239,7 @@ proptest! {
 
     #[test]
     fn whatever_happens_at_any_size_the_frame_is_printable_and_holds_the_cursor(
-        start in prop::sample::select(&[Chat::ready, Chat::stocked, Chat::stocked, || Chat::measured(2), Chat::loading, Chat::offering][..]),
+        start in prop::sample::select(&[Chat::ready, Chat::stocked, Chat::stocked, || Chat::measured(2), || Chat::on_gpu(20), Chat::loading, Chat::offering][..]),
         steps in prop::collection::vec(step(), 1..60),
     ) {
         let mut chat = start();

@@ -40,7 +40,7 @@ fn a_broken_config_is_an_error_that_names_the_file_the_line_and_the_cause() {
         ("\n\nsystem = \"open", "line 3: "),
         ("mouse = 3", "line 1: mouse must be true or false, not 3"),
         ("theme = []", "line 1: theme must be text in quotes, not a list"),
-        ("[engine]\r\ndevice = 'abacus'", "line 2: engine.device must be one of auto, cpu, cuda, metal, candle-cpu"),
+        ("[engine]\r\ndevice = 'abacus'", "line 2: engine.device must be one of auto, cpu, cuda, cuda:N, metal or"),
         ("[engine]\nthreads = 0", "line 2: engine.threads must be \"auto\" or a whole number from 1 to 1024"),
         ("[engine]\nmemory_budget_mb = 0", "line 2: engine.memory_budget_mb must be \"auto\" or a whole number"),
         ("[engine]\nread_ahead = 1", "line 2: engine.read_ahead must be true or false"),

@@ -21,12 +21,21 @@ pub struct Decoding {
 }
 
 impl Decoding {
+    /// Timing its layers slows a GPU, so the sums begin again when that is turned on or off.
     pub fn add(&mut self, profile: &Profile) {
+        if !profile.gaps.is_empty() && self.is_timed() == profile.layers.is_empty() {
+            *self = Self::default();
+        }
         (self.steps, self.time) = (self.steps + profile.gaps.len(), self.time + profile.time());
         self.sum.add(profile);
         for gap in self.sum.gaps.drain(..) {
             *self.gaps.entry(milliseconds(gap).max(1e-6).log(CLASS_RATIO).round() as i32).or_default() += 1;
         }
+    }
+
+    /// Whether the parts of its steps were timed.
+    pub fn is_timed(&self) -> bool {
+        !self.sum.layers.is_empty()
     }
 
     pub fn read_energy(&mut self, now: Duration, gpus: &[Gpu]) {

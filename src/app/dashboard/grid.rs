@@ -34,7 +34,7 @@ impl Grid {
             grid.panels.push((panel, area));
             return grid;
         }
-        let has_gpus = !view.meters.machine.gpus.found().is_empty();
+        let has_gpus = view.has_gpus();
         if !has_gpus && area.height > TOP_ROWS {
             area.height -= 1;
             grid.no_gpu = Rect { y: area.bottom(), height: 1, ..area };

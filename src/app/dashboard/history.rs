@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::decoding::Decoding;
-use super::record::{Answered, GpuMoment, Moment, SplitMs};
+use super::record::{Answered, GpuMoment, Moment, SplitMs, VramMoment};
 use super::series::Series;
 use crate::app::figures;
-use crate::engine::protocol::{Answer, CacheUsage, Prefill, Profile};
+use crate::engine::protocol::{Answer, CacheUsage, ModelInfo, Prefill, Profile, Vram};
 use crate::monitor::Sample;
 
 /// An hour of them while the dashboard is open, and two otherwise.
@@ -67,6 +67,10 @@ impl History {
         (std::mem::replace(&mut self.latest, latest), std::mem::replace(&mut self.prefill_tok_s, prefill_tok_s))
     }
 
+    pub fn change_device(&mut self) {
+        (self.running, self.latest, self.recent, self.prefill_tok_s) = Default::default();
+    }
+
     pub fn add_profile(&mut self, profile: &Profile, at: Instant) {
         let (end, time) = (self.advance(at), profile.time());
         if !time.is_zero() {
@@ -92,15 +96,19 @@ impl History {
         (self.prefill_tok_s, self.recent_prefill_tok_s) = (Some(tok_s), Some(tok_s));
     }
 
-    pub fn add_answer(&mut self, answer: &Answer, model: String, specialist: String, gpus: usize, at: Instant) {
+    pub fn add_answer(&mut self, answer: &Answer, model: &ModelInfo, specialist: String, gpus: usize, at: Instant) {
         self.meet(&specialist);
         let (time_s, prefill, decoding) = (self.advance(at).as_secs_f64(), answer.prefill, &self.running);
-        let [attention, feed_forward, adapter, head, sampling] = decoding.split().map(|sum| decoding.ms_per_token(sum));
+        let [attention, feed_forward, adapter, head, sampling] =
+            decoding.split().map(|sum| decoding.ms_per_token(sum).filter(|_| decoding.is_timed()));
         let answered = Answered {
             time_s,
             number: self.answers.back().map_or(1, |last| last.number + 1),
-            model,
+            model: model.name.clone(),
             specialist,
+            device: model.backend.clone(),
+            gpu_layers: model.placement.gpu_layers,
+            layers: model.placement.layers,
             prompt_tokens: prefill.prompt_tokens,
             cached_tokens: prefill.cached_tokens,
             completion_tokens: answer.completion_tokens,
@@ -124,7 +132,7 @@ impl History {
         }
     }
 
-    pub fn add_sample(&mut self, sample: &Sample, cache: Option<CacheUsage>, at: Instant) {
+    pub fn add_sample(&mut self, sample: &Sample, cache: Option<CacheUsage>, vram: Vec<Vram>, at: Instant) {
         let (end, gpus, cpu_busy) = (self.advance(at), sample.gpus.found(), figures::cpu_busy(sample));
         let length = end.saturating_sub(std::mem::replace(&mut self.sampled, end)).min(SAMPLE_REACH);
         self.gpus_busy.resize_with(gpus.len().max(self.gpus_busy.len()), Series::default);
@@ -148,6 +156,7 @@ impl History {
             available_bytes: sample.available_bytes,
             cpu_busy,
             gpus: gpus.iter().map(GpuMoment::of).collect(),
+            vram: vram.into_iter().map(VramMoment::of).collect(),
         };
         keep(&mut self.moments, moment, MOMENTS_KEPT);
     }

@@ -8,6 +8,7 @@ mod record;
 mod recording;
 mod series;
 mod view;
+mod vram;
 
 pub use bandwidth::Bandwidth;
 pub use decoding::Decoding;
@@ -16,6 +17,7 @@ pub use history::History;
 pub use record::{Answered, Record};
 pub use series::{Series, Span};
 pub use view::View;
+pub use vram::{Card, in_ram, parts_of};
 
 use super::action::{Action, Board};
 use super::entry::Kind;
@@ -40,6 +42,8 @@ pub struct Dashboard {
     pub zoom: Option<Panel>,
     /// How many of the latest answers are scrolled out of the table.
     pub scrolled: usize,
+    /// Layers on a GPU are timed too, which slows it. It lasts while the dashboard is closed.
+    pub times_layers: bool,
     frozen: Option<Box<view::Frozen>>,
 }
 
@@ -60,7 +64,8 @@ impl App {
         let was_covered = self.picker.take().is_some() | self.help.take().is_some();
         let is_open = was_covered || !self.dashboard.is_open;
         if is_open != self.dashboard.is_open {
-            self.dashboard = Dashboard { is_open, span: self.dashboard.span, ..Dashboard::default() };
+            let Dashboard { span, times_layers, .. } = self.dashboard;
+            self.dashboard = Dashboard { is_open, span, times_layers, ..Dashboard::default() };
             self.effects.push(Effect::WatchMachine(is_open));
         }
     }
@@ -122,7 +127,7 @@ impl App {
         use Panel::*;
         let mut stops = vec![None];
         stops.extend([Speed, Why, Cache, Cpu, Memory, Answers].map(Some));
-        if !self.dashboard_view().meters.machine.gpus.found().is_empty() {
+        if self.dashboard_view().has_gpus() {
             stops.push(Some(Gpu));
         }
         let at = stops.iter().position(|&stop| stop == self.dashboard.zoom).unwrap_or(0);

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use crate::engine::protocol::StopReason;
+use crate::engine::protocol::{StopReason, Vram};
 use crate::monitor::Gpu;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -23,6 +23,8 @@ pub struct Machine {
     pub total_bytes: Option<u64>,
     pub bandwidth_gb_s: Option<f64>,
     pub gpu_names: Vec<Option<String>>,
+    pub gpu_uuids: Vec<Option<String>>,
+    pub gpu_peak_bandwidths_gb_s: Vec<Option<f64>>,
 }
 
 /// The speeds are over the time since the moment before.
@@ -38,6 +40,24 @@ pub struct Moment {
     pub available_bytes: Option<u64>,
     pub cpu_busy: Option<f64>,
     pub gpus: Vec<GpuMoment>,
+    pub vram: Vec<VramMoment>,
+}
+
+/// What our models hold on one device.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct VramMoment {
+    device: String,
+    uuid: Option<String>,
+    weight_bytes: u64,
+    adapter_bytes: u64,
+    kv_bytes: u64,
+    scratch_bytes: u64,
+}
+
+impl VramMoment {
+    pub fn of(Vram { gpu, weight_bytes, adapter_bytes, kv_bytes, scratch_bytes }: Vram) -> Self {
+        Self { device: gpu.device.to_string(), uuid: gpu.uuid, weight_bytes, adapter_bytes, kv_bytes, scratch_bytes }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -64,6 +84,9 @@ pub struct Answered {
     pub model: String,
     /// Empty for the base model.
     pub specialist: String,
+    pub device: String,
+    pub gpu_layers: usize,
+    pub layers: usize,
     pub prompt_tokens: usize,
     pub cached_tokens: usize,
     pub completion_tokens: usize,

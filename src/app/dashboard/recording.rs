@@ -21,9 +21,10 @@ impl App {
             Event::ReadAhead { tokens, time } => meters.history.add_reading(*tokens, *time, at),
             Event::Pages(pages) => pages.owners.iter().for_each(|owner| meters.history.meet(owner)),
             Event::Done(answer) => {
-                let model = self.model.as_ref().map(|model| model.name.clone()).unwrap_or_default();
                 let (stack, gpus) = (self.stack(), self.meters.machine.gpus.found().len());
-                self.meters.history.add_answer(answer, model, stack, gpus, at);
+                if let Some(model) = &self.model {
+                    self.meters.history.add_answer(answer, model, stack, gpus, at);
+                }
             }
             _ => {}
         }
@@ -39,7 +40,8 @@ impl App {
     }
 
     pub(in crate::app) fn on_sample(&mut self, sample: Sample, at: Instant) {
-        self.meters.history.add_sample(&sample, self.meters.cache, at);
+        let vram = self.live().vram();
+        self.meters.history.add_sample(&sample, self.meters.cache, vram, at);
         self.meters.machine = sample;
         self.consider_measuring();
     }
@@ -53,6 +55,8 @@ impl App {
                 total_bytes: sample.total_bytes,
                 bandwidth_gb_s: self.meters.bandwidth.gb_s(),
                 gpu_names: sample.gpus.found().iter().map(|gpu| gpu.name.clone()).collect(),
+                gpu_uuids: sample.gpus.found().iter().map(|gpu| gpu.uuid.clone()).collect(),
+                gpu_peak_bandwidths_gb_s: sample.gpus.found().iter().map(|gpu| gpu.peak_bandwidth_gb_s).collect(),
             },
             samples: history.moments.iter().cloned().collect(),
             answers: history.answers.iter().cloned().collect(),

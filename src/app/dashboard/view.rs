@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::app::App;
 use crate::app::action::Action;
 use crate::app::meters::Meters;
-use crate::engine::protocol::{ModelInfo, Resident};
+use crate::engine::protocol::{ModelInfo, PageMap, Resident};
 use crate::{monitor, units};
 
 const NEARLY_FULL: f64 = 0.9;
@@ -54,11 +54,27 @@ impl View<'_> {
             let reported = self.meters.pages.as_ref().and_then(|map| map.scratch);
             if let Some((old, new)) = model.scratch.zip(reported).filter(|(old, new)| new.passes > old.passes) {
                 (model.bytes, model.scratch) = (model.bytes.saturating_sub(old.bytes) + new.bytes, Some(new));
+                if let Some(vram) = &mut model.vram {
+                    // Which side of a split has grown is known only after the command.
+                    let is_split = self.model.is_some_and(|model| model.placement.is_split());
+                    let grown = if is_split { 0 } else { new.bytes.saturating_sub(old.bytes) };
+                    vram.scratch_bytes = (vram.scratch_bytes + grown).min(new.bytes);
+                }
+            }
+            if let Some(vram) = &mut model.vram {
+                let of_pages =
+                    |map: &PageMap| Some(cache.committed_bytes.checked_div(map.page_bytes)? * map.page_vram_bytes);
+                vram.kv_bytes =
+                    self.meters.pages.as_ref().and_then(of_pages).unwrap_or(vram.kv_bytes).min(cache.committed_bytes);
             }
             model.bytes = model.bytes.saturating_sub(model.kv_bytes) + cache.committed_bytes;
             (model.kv_bytes, model.peak_bytes) = (cache.committed_bytes, model.peak_bytes.max(model.bytes));
         }
         models
+    }
+
+    pub fn current(&self) -> Option<Resident> {
+        self.models().into_iter().find(|model| Some(model.path.as_path()) == self.path)
     }
 
     /// What is wrong, the most serious first.

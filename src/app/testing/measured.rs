@@ -11,6 +11,8 @@ use crate::monitor::{Cpu, Gpu, Gpus, Sample};
 pub fn machine(gpus: usize) -> Sample {
     let gpu = |index: usize| Gpu {
         name: Some("NVIDIA GeForce RTX 4090".into()),
+        uuid: Some(format!("GPU-{index}")),
+        peak_bandwidth_gb_s: Some(1008.0),
         vram_used_bytes: Some((6 + 9 * index as u64) << 30),
         vram_total_bytes: Some(24 << 30),
         vram_ours_bytes: (index == 0).then_some(512 << 20),

@@ -1,5 +1,6 @@
 //! A chat to drive from tests, with the test standing in for the engine and the library.
 
+mod gpu;
 mod measured;
 mod shelf;
 
@@ -11,6 +12,7 @@ use proptest::prelude::*;
 use ratatui::buffer::CellWidth;
 use ratatui::layout::Size;
 
+pub use gpu::{card, gpu, placed, resident};
 pub use measured::{machine, pages};
 pub use shelf::{EXAMPLE, SMOL, WIDE, choice, models};
 
@@ -74,10 +76,12 @@ pub fn flatten(prompt: &Prompt) -> String {
 
 pub struct Chat {
     pub app: App,
-    /// All that the app has asked for, but for the two below.
+    /// All that the app has asked for, but for the three below.
     pub effects: Vec<Effect>,
     pub read_ahead: Vec<Prompt>,
     pub watch: Watch,
+    /// What a request for room is answered with at once. Without it, the request goes into `effects`.
+    pub room: Option<crate::error::Result<Offer>>,
     pub now: Instant,
 }
 
@@ -123,7 +127,8 @@ impl Chat {
         };
         let (app, effects) =
             App::new(settings, Size::new(80, 24), None, adapters.iter().map(|&name| name.into()).collect(), Vec::new());
-        Self { app, effects, read_ahead: Vec::new(), watch: Watch::default(), now: Instant::now() }
+        let room = Some(Ok(Offer::Cpu { why: String::new() }));
+        Self { app, effects, read_ahead: Vec::new(), watch: Watch::default(), room, now: Instant::now() }
     }
 
     pub fn offering() -> Self {
@@ -149,6 +154,7 @@ impl Chat {
             match effect {
                 Effect::Engine(Command::ReadAhead(prompt)) => self.read_ahead.push(prompt),
                 Effect::Watch(watch) => self.watch = watch,
+                Effect::AskForRoom if self.room.is_some() => _ = self.event(Event::Room(self.room.clone().unwrap())),
                 effect => self.effects.push(effect),
             }
         }

@@ -7,7 +7,7 @@ use crate::app::{Effect, Event, Job};
 use crate::engine::protocol::{self, AdapterSource, Command, ModelInfo, Quantize, Resident};
 use crate::engine::{inspect, inspect_adapter, model_name};
 use crate::error::Error;
-use crate::library::{Choice, FoundSpecialists, ModelEntry, Specialist, SpecialistEntry};
+use crate::library::{Choice, FoundSpecialists, ModelEntry, Specialist, SpecialistEntry, Speed};
 
 pub const SMOL: &str = "models/smol.gguf";
 pub const WIDE: &str = "models/Wide-1.7B.gguf";
@@ -27,7 +27,7 @@ fn model_entry(name: &str, path: &str, shaped_like: &str, bytes: u64) -> ModelEn
         bytes,
         source: "models folder",
         outline: Ok(outline),
-        decode_tok_s: None,
+        speeds: Vec::new(),
     }
 }
 
@@ -36,7 +36,7 @@ pub fn models() -> Vec<ModelEntry> {
     vec![
         ModelEntry { outline: broken, ..model_entry("half", "models/half.gguf", "models/llama", 1 << 20) },
         ModelEntry {
-            decode_tok_s: Some(61.4),
+            speeds: vec![Speed { decode_tok_s: 61.4, ..Speed::default() }],
             ..model_entry("SmolLM2-360M-Instruct", SMOL, "models/llama", 369 << 20)
         },
         model_entry("Wide-1.7B", WIDE, "models/llama-wide", 1700 << 20),

@@ -1,10 +1,13 @@
 mod answering;
 mod completion;
 mod dashboard;
+mod devices;
+mod freeing;
 mod keys;
 mod loading;
 mod picker;
 mod read_ahead;
+mod recovering;
 mod scrolling;
 mod specialists;
 mod switching;

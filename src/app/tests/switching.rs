@@ -1,4 +1,4 @@
-use crate::app::testing::{Chat, SMOL, WIDE, answer};
+use crate::app::testing::{self, Chat, SMOL, WIDE, answer};
 use crate::app::{Effect, Event};
 use crate::engine::protocol::Event::{Cancelled, Done};
 use crate::engine::protocol::{Answer, StopReason};
@@ -106,7 +106,10 @@ fn only_a_long_answer_of_the_base_model_has_its_speed_recorded() {
     chat.send("short").engine(Done(Answer { completion_tokens: 3, ..answer("a", StopReason::End) }));
     chat.send("long").reply("b").adapter(&["sql"]).settle().send("adapted").reply("c");
     let records: Vec<_> = chat.effects.iter().filter(|effect| matches!(effect, Effect::RecordSpeed { .. })).collect();
-    assert_eq!(records, [&Effect::RecordSpeed { model: SMOL.into(), decode_tok_s: 61.4 }]);
+    assert_eq!(
+        records,
+        [&Effect::RecordSpeed { model: SMOL.into(), placement: testing::model().placement, decode_tok_s: 61.4 }]
+    );
 }
 
 #[test]

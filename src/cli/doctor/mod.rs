@@ -1,14 +1,16 @@
 //! `sconce doctor`: the machine, the folders, and what is wrong with them or with the config.
 
+mod device;
 mod folders;
 mod report;
 mod text;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::failure::Outcome;
-use super::options::{Options, count};
-use super::{interrupt, output};
+use super::options::{Loading, Options, count};
+use super::{interrupt, output, setup};
 use crate::config::{Folders, MAX_THREADS, Settings};
 use crate::error::{Error, Result};
 use crate::monitor::{self, Gpus};
@@ -24,7 +26,7 @@ Examples:
 /// A driver that has gone to sleep takes a few seconds to start.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Show the processor, memory, GPUs and folders, and any problem with them or the config
+/// Show the processor, memory, GPUs, device and folders, and any problem with them or the config
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -38,8 +40,8 @@ pub fn start(args: &Args, options: &Options) -> Outcome {
         return output::json(&engine::measure_bandwidth(threads)?);
     }
     interrupt::watch();
-    let threads = options.loading.threads;
-    let mut report = interrupt::aside(move || examine(threads))?;
+    let given = options.loading.clone();
+    let mut report = interrupt::aside(move || examine(&given))?;
     // Last, so that its work does not show in the sample.
     match monitor::bandwidth_aside(os::cores().min(MAX_THREADS), interrupt::pressed) {
         Ok(gb_s) => report.memory.bandwidth_gb_s = Some(gb_s),
@@ -49,13 +51,14 @@ pub fn start(args: &Args, options: &Options) -> Outcome {
     if options.json { output::json(&report) } else { output::text(&text::draw(&report)) }
 }
 
-fn examine(mut threads: Option<usize>) -> Result<Report> {
+fn examine(given: &Loading) -> Result<Report> {
     let (mut problems, mut checked) = (Vec::new(), Vec::new());
+    let mut options = setup::load_options(given, &Settings::defaults()?, PathBuf::new());
     match Folders::from_environment() {
         Ok(folders) => {
             let (settings, mistakes) = Settings::load(&folders.config_file)
                 .or_else(|error| Settings::defaults().map(|defaults| (defaults, vec![error.to_string()])))?;
-            threads = threads.or(settings.threads);
+            options = setup::load_options(given, &settings, folders.cache.clone());
             checked = folders::check(&folders);
             problems.extend(mistakes);
             problems.extend(Theme::load(&settings.theme, &folders.themes, Depth::Full).1);
@@ -68,6 +71,8 @@ fn examine(mut threads: Option<usize>) -> Result<Report> {
         let seconds = PATIENCE.as_secs();
         problems.push(format!("The NVIDIA driver did not answer in {seconds} seconds. See whether `nvidia-smi` does."));
     }
-    problems.extend(monitor::problems(&sample, threads));
-    Ok(Report::new(&sample, checked, problems))
+    problems.extend(monitor::problems(&sample, options.threads));
+    // After the sample, since starting a driver takes VRAM.
+    let offer = device::ask(options, 3 * PATIENCE).inspect_err(|problem| problems.push(problem.to_string()));
+    Ok(Report::new(&sample, device::Choice::new(offer, monitor::gpu_build_advice(&sample)), checked, problems))
 }

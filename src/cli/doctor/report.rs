@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::device::Choice;
 use super::folders::Folder;
 use crate::engine;
 use crate::monitor::{Cpu, Gpu, Gpus, Sample};
@@ -13,6 +14,7 @@ pub struct Report {
     pub gpus: Vec<Gpu>,
     /// Why `gpus` is empty.
     pub gpu_note: Option<String>,
+    pub device: Choice,
     pub folders: Vec<Folder>,
     pub problems: Vec<String>,
 }
@@ -39,7 +41,7 @@ pub struct Memory {
 }
 
 impl Report {
-    pub fn new(sample: &Sample, folders: Vec<Folder>, problems: Vec<String>) -> Self {
+    pub fn new(sample: &Sample, device: Choice, folders: Vec<Folder>, problems: Vec<String>) -> Self {
         let (swap_used_bytes, swap_total_bytes) = sample.swap_bytes.unzip();
         Self {
             cpu: Processor { facts: Cpu::clone(&sample.cpu), kernels: engine::kernels(), busy: sample.cores.clone() },
@@ -60,6 +62,7 @@ impl Report {
                 Gpus::Absent(why) => Some(why.clone()),
                 Gpus::Found(_) => None,
             },
+            device,
             folders,
             problems,
         }

@@ -1,5 +1,6 @@
 //! `sconce doctor` for people: a block for each part of the machine, and the problems last.
 
+use super::device::Choice;
 use super::folders::Folder;
 use super::report::{Memory, Processor, Report};
 use crate::cli::table::{one_line, or_unknown};
@@ -14,6 +15,8 @@ pub fn draw(report: &Report) -> String {
     let mut blocks = vec![block("CPU", processor(&report.cpu)), block("Memory", memory(&report.memory))];
     blocks.extend(report.gpus.iter().enumerate().map(|(index, one)| block(&format!("GPU {index}"), gpu(one))));
     blocks.extend(report.gpu_note.iter().map(|note| format!("GPU\n{}", line(note))));
+    let advice = report.device.advice.as_deref().map(line).unwrap_or_default();
+    blocks.push(block("Device", device(&report.device)) + &advice);
     if !report.folders.is_empty() {
         blocks.push(block("Folders", report.folders.iter().map(folder).collect()));
     }
@@ -80,7 +83,18 @@ fn gpu(gpu: &Gpu) -> Vec<Row> {
         ("clock", pair(mhz(gpu.clock_mhz), " of ", mhz(gpu.max_clock_mhz))),
         ("VRAM clock", mhz(gpu.memory_clock_mhz)),
     ]);
+    rows.extend(gpu.peak_bandwidth_gb_s.map(|gb_s| ("bandwidth", Some(format!("~{gb_s:.0} GB/s")))));
     rows.extend(gpu.throttle.map(|cause| ("state", Some(format!("throttled by {cause}")))));
+    rows
+}
+
+fn device(choice: &Choice) -> Vec<Row> {
+    let features = if choice.features.is_empty() { "none".into() } else { choice.features.join(", ") };
+    let why = choice.why.as_ref().map(|why| format!(", because {why}")).unwrap_or_default();
+    let mut rows = vec![("GPU support", Some(features)), ("chosen", choice.chosen.clone().map(|chosen| chosen + &why))];
+    let known =
+        [("name", choice.name.clone()), ("UUID", choice.uuid.clone()), ("room", choice.room_bytes.map(units::bytes))];
+    rows.extend(known.into_iter().filter(|(_, value)| value.is_some()));
     rows
 }
 

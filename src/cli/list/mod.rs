@@ -33,7 +33,11 @@ pub fn start(setup: &Setup) -> Outcome {
     let (catalog, chosen) = interrupt::aside(move || survey(name.as_deref(), &folders, quantize))?;
     let warnings = catalog.specialists.iter().flat_map(|entry| library::ignored_keys(&entry.specialist));
     warnings.for_each(|warning| output::note(&warning));
-    let report = Report::new(&catalog, chosen.as_deref(), &options, os::memory());
+    let asked = options.clone();
+    // The list is of use even where the device cannot be had.
+    let offer = interrupt::aside(move || Ok(engine::offer(&asked)))?;
+    let offer = offer.inspect_err(|problem| output::note(&problem.to_string())).ok();
+    let report = Report::new(&catalog, chosen.as_deref(), &options, offer.as_ref(), os::memory());
     if setup.options.json { output::json(&report) } else { output::text(&text::draw(&report, &setup.folders)) }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::engine::ModelOutline;
-use crate::engine::protocol::{AdapterSource, Estimate, LoadOptions};
+use crate::engine::protocol::{AdapterSource, Device, Estimate, LoadOptions, Offer, Placement};
 use crate::library::{Catalog, ModelEntry, SpecialistEntry};
 use crate::os::Memory;
 
@@ -30,7 +30,14 @@ pub struct Model<'a> {
     pub weight_bytes: Option<u64>,
     /// All the memory that it would take with its context full.
     pub estimated_bytes: Option<u64>,
-    /// Whether that much is free now.
+    pub estimated_ram_bytes: Option<u64>,
+    pub estimated_vram_bytes: Option<u64>,
+    pub device: Option<String>,
+    pub gpu_layers: Option<usize>,
+    pub layers: Option<usize>,
+    #[serde(skip)]
+    pub placement: Option<Placement>,
+    /// Whether that much RAM is free now.
     pub fits: Option<bool>,
     pub decode_tok_s: Option<f64>,
     pub error: Option<String>,
@@ -57,36 +64,48 @@ pub struct Adapter<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(catalog: &'a Catalog, chosen: Option<&Path>, options: &LoadOptions, memory: Option<Memory>) -> Self {
+    pub fn new(
+        catalog: &'a Catalog,
+        chosen: Option<&Path>,
+        options: &LoadOptions,
+        offer: Option<&Offer>,
+        memory: Option<Memory>,
+    ) -> Self {
         let chosen = catalog.models.iter().find(|entry| chosen.is_some_and(|path| entry.is_at(path)));
         let base = chosen.and_then(|entry| entry.outline.as_ref().ok());
         Self {
             model: chosen.map(|entry| entry.name.as_str()),
-            models: catalog.models.iter().map(|entry| model(entry, options, memory)).collect(),
+            models: catalog.models.iter().map(|entry| model(entry, options, offer, memory)).collect(),
             adapters: catalog.specialists.iter().map(|entry| adapter(entry, base)).collect(),
         }
     }
 }
 
-fn model<'a>(entry: &'a ModelEntry, options: &LoadOptions, memory: Option<Memory>) -> Model<'a> {
+fn model<'a>(entry: &'a ModelEntry, options: &LoadOptions, offer: Option<&Offer>, memory: Option<Memory>) -> Model<'a> {
     let outline = entry.outline.as_ref().ok();
+    let estimate = offer.and_then(|offer| entry.estimate(options, memory.map(|memory| memory.total_bytes), offer).ok());
+    let (estimate, placement) = (estimate.as_ref(), estimate.as_ref().map(|estimate| &estimate.placement));
+    let fits = |memory: Memory| estimate.is_some_and(|estimate| estimate.ram_bytes() <= memory.available_bytes);
     Model {
         name: &entry.name,
         path: entry.path.display().to_string(),
         bytes: entry.bytes,
         source: entry.source,
         format: outline.map(|outline| outline.format),
-        quantised_to: outline.and_then(|outline| outline.quantised_to),
+        quantised_to: estimate
+            .map_or(outline.and_then(|outline| outline.quantised_to), |estimate| estimate.quantised_to),
         parameters: outline.map(|outline| outline.parameters),
         context: outline.map(|outline| outline.trained_context),
-        weight_bytes: outline.map(|outline| outline.weight_bytes),
-        estimated_bytes: entry
-            .estimate(options, memory.map(|memory| memory.total_bytes))
-            .ok()
-            .as_ref()
-            .map(Estimate::bytes),
-        fits: outline.and(memory).map(|memory| entry.fits(options, Some(memory.total_bytes), memory.available_bytes)),
-        decode_tok_s: entry.decode_tok_s,
+        weight_bytes: estimate.map(|estimate| estimate.weight_bytes).or(outline.map(|outline| outline.weight_bytes)),
+        estimated_bytes: estimate.map(Estimate::bytes),
+        estimated_ram_bytes: estimate.map(Estimate::ram_bytes),
+        estimated_vram_bytes: estimate.map(|estimate| estimate.vram_bytes),
+        device: placement.map(|placement| placement.gpu.as_ref().map_or(Device::Cpu, |gpu| gpu.device).to_string()),
+        gpu_layers: placement.map(|placement| placement.gpu_layers),
+        layers: placement.map(|placement| placement.layers),
+        placement: placement.cloned(),
+        fits: outline.and(offer).and(memory).map(fits),
+        decode_tok_s: placement.and_then(|placement| entry.decode_tok_s(placement)),
         error: entry.outline.as_ref().err().map(ToString::to_string),
     }
 }

@@ -1,6 +1,7 @@
 //! `sconce list` for people: two tables, and where to put more.
 
 use super::report::{Adapter, Model, Report};
+use crate::app::figures;
 use crate::cli::output::shorten;
 use crate::cli::table::Align::{Left, Right};
 use crate::cli::table::{self, Row, or_unknown};
@@ -37,7 +38,12 @@ fn model(model: &Model) -> Row<6> {
     let format = model.format.map(|stored| model.quantised_to.map_or(stored.into(), |to| format!("{stored} → {to}")));
     let memory = model.weight_bytes.map(|bytes| {
         let verdict = model.fits.map_or("", |fits| if fits { ", fits" } else { ", too large" });
-        format!("{}{verdict}", units::bytes(bytes))
+        let Some(share) = model.placement.as_ref().and_then(figures::gpu_share) else {
+            return format!("{}{verdict}", units::bytes(bytes));
+        };
+        let [vram, ram] =
+            [model.estimated_vram_bytes, model.estimated_ram_bytes].map(|bytes| or_unknown(bytes.map(units::bytes)));
+        format!("{share}: ~{vram} VRAM, ~{ram} RAM{verdict}")
     });
     let cells = [
         Some(model.name.to_owned()),

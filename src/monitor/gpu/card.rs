@@ -34,6 +34,8 @@ impl Card {
             uuid: device.uuid().ok(),
             pci: device.pci_info().ok().map(|pci| pci.bus_id),
             max_clock_mhz: device.max_clock_info(Clock::Graphics).ok(),
+            peak_bandwidth_gb_s: (device.max_clock_info(Clock::Memory).ok().zip(device.memory_bus_width().ok()))
+                .and_then(|(mhz, bits)| bandwidth_gb_s(mhz, bits)),
             ..Gpu::default()
         });
         Some(Self { device, fixed, energy: Energy::default() })
@@ -44,6 +46,11 @@ impl Card {
         let gpu = read.unwrap_or_else(|| Gpu { lost: true, ..self.fixed.clone() });
         Gpu { energy_j: self.energy.total_j(gpu.energy_j, gpu.power_w, Instant::now()), ..gpu }
     }
+}
+
+/// NVML gives the clock so that every kind of memory makes two transfers in a cycle.
+fn bandwidth_gb_s(clock_mhz: u32, bus_bits: u32) -> Option<f64> {
+    Some(2.0 * f64::from(clock_mhz) * f64::from(bus_bits) / 8.0 / 1e3).filter(|&gb_s| gb_s > 0.0)
 }
 
 /// `None` if the GPU is lost. `energy_j` is the driver's counter as it is.
@@ -119,6 +126,15 @@ fn throttle(reasons: Reasons, busy: Option<f32>) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_bandwidth_is_that_of_the_data_sheet_for_gddr_and_for_hbm() {
+        let cards = [(10_501, 384), (2619, 5120), (2619, 0)];
+        assert_eq!(
+            cards.map(|(mhz, bits)| bandwidth_gb_s(mhz, bits).map(f64::round)),
+            [Some(1008.0), Some(3352.0), None]
+        );
+    }
 
     #[test]
     fn rest_and_chosen_clocks_are_no_throttle() {

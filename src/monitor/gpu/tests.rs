@@ -33,6 +33,7 @@ fn first() -> Gpu {
         clock_mhz: Some(2520),
         max_clock_mhz: Some(3105),
         memory_clock_mhz: Some(10501),
+        peak_bandwidth_gb_s: None,
         energy_j: Some(5000.0),
         throttle: None,
     }

@@ -5,7 +5,9 @@ use ratatui::layout::Rect;
 use super::Board;
 use super::graph::{Graph, Scale};
 use super::pieces::Row;
+use crate::app::dashboard::{Card, parts_of};
 use crate::app::figures::{self, UNAVAILABLE, or_unavailable};
+use crate::engine::protocol::Vram;
 use crate::monitor::{Gpu, Gpus};
 use crate::ui::chart;
 use crate::ui::line::{self, Line};
@@ -29,7 +31,7 @@ impl Board<'_> {
     }
 
     pub fn gpus(&mut self, area: Rect) {
-        let gpus = self.view.meters.machine.gpus.found();
+        let gpus = self.view.cards();
         let inner = self.frame(area, "GPU", Line::default());
         if gpus.is_empty() || inner.is_empty() {
             return self.no_gpu(inner);
@@ -40,19 +42,43 @@ impl Board<'_> {
         let down = count.div_ceil(most_across.max(1)).min(inner.height);
         let across = count.div_ceil(down).min(most_across.max(1));
         let (pitch, height) = ((inner.width + GAP_COLUMNS) / across, inner.height / down);
-        for (index, gpu) in (0..across * down).zip(gpus) {
+        for (index, Card { nvml, held }) in (0..across * down).zip(&gpus) {
             let (x, y) = (inner.x + index % across * pitch, inner.y + index / across * height);
-            self.card(index.into(), gpu, Rect::new(x, y, pitch - GAP_COLUMNS, height));
+            let area = Rect::new(x, y, pitch - GAP_COLUMNS, height);
+            match (nvml, held) {
+                (Some((number, gpu)), _) => self.card(*number, gpu, held.as_ref(), area),
+                (None, Some(vram)) => self.card_without_nvml(vram, area),
+                (None, None) => {}
+            }
         }
         let hidden = count.checked_sub(across * down).filter(|&hidden| hidden > 0);
         let more = hidden.map(|hidden| self.label(format!("{hidden} more when zoomed")));
-        let note = (height >= 3).then(|| self.label("energy includes other programs"));
+        let note = (height >= 3 && gpus.iter().any(|card| card.nvml.is_some()))
+            .then(|| self.label("energy includes other programs"));
         self.footer(inner, more.into_iter().chain(note));
     }
 
-    fn card(&mut self, index: usize, gpu: &Gpu, mut area: Rect) {
+    fn card_without_nvml(&mut self, vram: &Vram, mut area: Rect) {
+        let name = figures::gpu_name(&vram.gpu.name).to_owned();
+        let left = self.label(format!("{} ", vram.gpu.device)).and(name, self.theme.key);
+        let mut rows = vec![Row { rank: 0, left, right: Line::new(units::bytes(vram.bytes()), self.theme.text) }];
+        rows.extend(self.breakdown(vram, None, area.height >= 4, area.width));
+        let note = if vram.gpu.shares_ram { "shares the machine's RAM" } else { "not reported by NVML" };
+        rows.push(Row::new(7, self.label(note)));
+        self.rows(rows, &mut area);
+    }
+
+    /// What `ours_bytes` has beyond our parts is the driver's own, such as its context.
+    fn breakdown(&self, vram: &Vram, ours_bytes: Option<u64>, with_bar: bool, columns: u16) -> Vec<Row> {
+        let rest = ours_bytes.and_then(|ours| ours.checked_sub(vram.bytes())).filter(|_| with_bar);
+        let parts: Vec<_> = parts_of(vram).into_iter().chain(rest).map(Some).collect();
+        let bar = with_bar.then(|| self.parts_bar(2, &parts, columns));
+        bar.into_iter().chain(self.parts_legend(1, &parts, with_bar && columns >= 40, columns)).collect()
+    }
+
+    fn card(&mut self, index: usize, gpu: &Gpu, held: Option<&Vram>, mut area: Rect) {
         let (theme, columns, history) = (self.theme, area.width, &self.view.meters.history);
-        let name = gpu.name.as_deref().map(|name| name.trim_start_matches("NVIDIA ").trim_start_matches("GeForce "));
+        let name = gpu.name.as_deref().map(figures::gpu_name);
         let left = self.label(format!("{index} ")).and(name.unwrap_or(UNAVAILABLE).to_owned(), theme.key);
         if gpu.lost {
             return self.rows(vec![Row { rank: 0, left, right: Line::new("lost", theme.error) }], &mut area);
@@ -73,7 +99,8 @@ impl Board<'_> {
         let [clock, top, memory] =
             [gpu.clock_mhz, gpu.max_clock_mhz, gpu.memory_clock_mhz].map(|mhz| mhz.map(|mhz| mhz.to_string()));
         let mut brief = Vec::new();
-        if area.height == 1 {
+        let has_meter = area.height > 1 + u16::from(held.is_some());
+        if !has_meter {
             let total = or_unavailable(gpu.vram_total_bytes.map(figures::size));
             brief.push(text("VRAM", gpu.vram_used_bytes.map(|used| format!("{}/{total}", figures::size(used)))));
         }
@@ -94,8 +121,11 @@ impl Board<'_> {
         let mut rows = vec![
             Row { rank: 0, left, right },
             self.gauge(3, ends, columns, |columns| self.meter(gpu.busy.map(f64::from), &theme.load, columns)),
-            self.use_of(1, "VRAM", [gpu.vram_used_bytes, gpu.vram_total_bytes], columns),
         ];
+        rows.extend(has_meter.then(|| self.use_of(1, "VRAM", [gpu.vram_used_bytes, gpu.vram_total_bytes], columns)));
+        rows.extend(
+            held.into_iter().flat_map(|vram| self.breakdown(vram, gpu.vram_ours_bytes, area.height >= 8, columns)),
+        );
         let energy = history.decoding().joules_per_token(index).map(|joules| format!("{joules:.2} J/tok"));
         let figures = [
             self.figure("ours", gpu.vram_ours_bytes.map(units::bytes)),

@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 use super::Board;
 use super::graph::{Graph, Scale};
 use super::pieces::Row;
+use crate::app::dashboard::in_ram;
 use crate::app::figures::{self, or_unavailable};
 use crate::engine::protocol::Resident;
 use crate::ui::line::Line;
@@ -15,15 +16,6 @@ use crate::units;
 const PARTS: [&str; 5] = ["weights", "lora", "kv", "scratch", "rest"];
 const LABEL_COLUMNS: usize = 7;
 const FIGURE_COLUMNS: usize = 19;
-
-fn parts_of(model: &Resident) -> [Option<u64>; 4] {
-    [
-        Some(model.weight_bytes),
-        Some(model.adapter_bytes),
-        Some(model.kv_bytes),
-        model.scratch.map(|scratch| scratch.bytes),
-    ]
-}
 
 impl Board<'_> {
     pub fn memory(&mut self, area: Rect) {
@@ -38,13 +30,10 @@ impl Board<'_> {
             self.footer(inner, [reuse, regrown, self.figure("buffers", Some(units::count(scratch.buffers)))]);
         }
 
-        let sum = |part: usize| models.iter().map(|model| parts_of(model)[part]).sum::<Option<u64>>();
-        let of_models: u64 = models.iter().map(|model| model.bytes).sum();
-        // Weights on a GPU are no part of what is resident.
+        let sum = |part: usize| models.iter().map(|model| in_ram(model)[part]).sum::<Option<u64>>();
+        let of_models: u64 = models.iter().map(Resident::ram_bytes).sum();
         let rest = machine.resident_bytes.and_then(|ours| ours.checked_sub(of_models));
         let parts = [sum(0), sum(1), sum(2), sum(3), rest];
-        let whole = of_models + rest.unwrap_or(0);
-        let shares = parts.map(|bytes| chart::share(bytes.unwrap_or(0), whole));
 
         let used = machine.total_bytes.zip(machine.available_bytes).map(|(total, free)| total.saturating_sub(free));
         let label = if machine.is_container_limit { "limit" } else { "system" };
@@ -52,17 +41,8 @@ impl Board<'_> {
         if let Some((used, total)) = machine.swap_bytes.filter(|&(used, _)| used > 0) {
             rows.push(self.use_of(6, "swap", [Some(used), Some(total)], columns));
         }
-        let ends = [self.label(format!("{:LABEL_COLUMNS$}", "ours")), Line::default()];
-        rows.push(self.gauge(5, ends, columns + 1, |columns| self.stacked(shares.into_iter().enumerate(), columns)));
-        let part = |(index, name): (usize, &str)| {
-            let size = or_unavailable(parts[index].map(figures::size));
-            if columns >= 40 {
-                self.swatch(index).then(self.figure(name, Some(size)))
-            } else {
-                Line::new(format!("{name} "), theme.part(index)).and(size, theme.text)
-            }
-        };
-        rows.extend(self.flowed(1, PARTS.into_iter().enumerate().map(part), columns));
+        rows.push(self.parts_bar(5, &parts, columns));
+        rows.extend(self.parts_legend(1, &parts, columns >= 40, columns));
         if columns >= 44 && usize::from(inner.height) >= rows.len() + 2 && !models.is_empty() {
             rows.extend((usize::from(inner.height) >= rows.len() + models.len() + 7).then(|| Row::gap(9)));
             rows.extend(self.model_table(&models, columns));
@@ -74,6 +54,26 @@ impl Board<'_> {
             &Graph { series: &history.resident, end: history.sampled, scale: Scale::Bytes, ramp: &theme.water },
             inner,
         );
+    }
+
+    /// `parts` are in the order of [`PARTS`].
+    pub fn parts_bar(&self, rank: u8, parts: &[Option<u64>], columns: u16) -> Row {
+        let whole = parts.iter().flatten().sum();
+        let shares = parts.iter().map(|bytes| chart::share(bytes.unwrap_or(0), whole));
+        let ends = [self.label(format!("{:LABEL_COLUMNS$}", "ours")), Line::default()];
+        self.gauge(rank, ends, columns + 1, |columns| self.stacked(shares.enumerate(), columns))
+    }
+
+    pub fn parts_legend(&self, rank: u8, parts: &[Option<u64>], with_swatches: bool, columns: u16) -> Vec<Row> {
+        let part = |(index, (name, bytes)): (usize, (&str, &Option<u64>))| {
+            let size = or_unavailable(bytes.map(figures::size));
+            if with_swatches {
+                self.swatch(index).then(self.figure(name, Some(size)))
+            } else {
+                Line::new(format!("{name} "), self.theme.part(index)).and(size, self.theme.text)
+            }
+        };
+        self.flowed(rank, PARTS.into_iter().zip(parts).enumerate().map(part), columns)
     }
 
     /// A meter of used and total bytes.
@@ -95,8 +95,10 @@ impl Board<'_> {
         };
         let headings = cells([PARTS[0], PARTS[1], PARTS[2], PARTS[3], "peak"].map(String::from));
         let row = |model: &Resident| {
-            let [weights, adapters, kv, scratch] = parts_of(model);
-            let sizes = [weights, adapters, kv, scratch, Some(model.peak_bytes)];
+            let [weights, adapters, kv, scratch] = in_ram(model);
+            // The peak is of RAM and VRAM together.
+            let peak = (model.ram_bytes() == model.bytes).then_some(model.peak_bytes);
+            let sizes = [weights, adapters, kv, scratch, peak];
             let right = cells(sizes.map(|bytes| or_unavailable(bytes.map(figures::size))));
             Row {
                 rank: 4,

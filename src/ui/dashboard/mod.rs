@@ -25,6 +25,7 @@ struct Board<'a> {
     view: View<'a>,
     span: Span,
     is_paused: bool,
+    times_layers: bool,
     theme: &'a Theme,
     cells: &'a mut Buffer,
 }
@@ -38,8 +39,14 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
         let line = Line::new(if index == 0 { "▲ " } else { "  " }, theme.warning).and(text, theme.warning);
         line.draw(row.inner(Margin::new(1, 0)), cells);
     }
-    let mut board =
-        Board { view: app.dashboard_view(), span: dashboard.span, is_paused: dashboard.is_paused(), theme, cells };
+    let mut board = Board {
+        view: app.dashboard_view(),
+        span: dashboard.span,
+        is_paused: dashboard.is_paused(),
+        times_layers: dashboard.times_layers,
+        theme,
+        cells,
+    };
     board.no_gpu(grid.no_gpu);
     for (panel, area) in grid.panels {
         match panel {

@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use ratatui::style::Color;
 
-use crate::app::testing::{Chat, machine, pages};
-use crate::engine::protocol::Event::{Cache, Pages};
-use crate::engine::protocol::{CacheUsage, Page, PageMap, PageState, StopReason};
+use crate::app::testing::{Chat, card, machine, pages, resident};
+use crate::engine::protocol::Event::{Cache, Pages, Resident};
+use crate::engine::protocol::{CacheUsage, Device, GpuId, Page, PageMap, PageState, StopReason};
 use crate::monitor::{Gpu, Gpus, Sample};
 use crate::theme::{Depth, Theme};
 
@@ -18,6 +18,32 @@ fn the_dashboard_fills_each_size_with_and_without_gpus() {
         for (columns, rows) in SIZES {
             insta::assert_snapshot!(format!("{name}_{columns}x{rows}"), chat.resize(columns, rows).screen());
         }
+    }
+}
+
+#[test]
+fn a_model_on_a_gpu_has_its_parts_beside_what_nvml_reports() {
+    for (name, gpu_layers) in [("on_gpu", 32), ("split", 24)] {
+        let mut chat = Chat::on_gpu(gpu_layers);
+        chat.send("Hi").press("F2");
+        for _ in 0..20 {
+            chat.decode_untimed(1, 500).sample_cards(&[card(2000, Some(800))]);
+        }
+        for (columns, rows) in &SIZES[..2] {
+            insta::assert_snapshot!(format!("{name}_{columns}x{rows}"), chat.resize(*columns, *rows).screen());
+        }
+        insta::assert_snapshot!(format!("{name}_zoom"), chat.press("Shift+Tab").resize(80, 24).screen());
+    }
+}
+
+#[test]
+fn a_gpu_that_shares_ram_has_a_panel_without_nvml_and_counts_as_ram_too() {
+    let metal = GpuId { device: Device::Metal, name: "Apple M2".into(), uuid: None, shares_ram: true };
+    let mut chat = Chat::on_gpu(32);
+    chat.engine(Resident(vec![resident(metal, 32)])).sample(machine(0)).press("F2").shows("metal Apple M2");
+    assert_eq!(chat.screen().matches("weights 368M  lora 8M  kv 40M").count(), 2, "{}", chat.screen());
+    for size in 1..40 {
+        crate::ui::draw(chat.resize(size * 2, size), &Theme::default());
     }
 }
 

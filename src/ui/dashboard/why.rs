@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 use super::Board;
 use super::graph::{SCALE_COLUMNS, Scale};
 use super::pieces::Row;
+use crate::app::action::Action;
 use crate::app::dashboard::{Bandwidth, Decoding};
 use crate::app::figures::{self, UNAVAILABLE, or_unavailable};
 use crate::app::layout::take_top;
@@ -26,6 +27,15 @@ const LABEL_COLUMNS: usize = 13;
 /// From this share of the bandwidth on, faster arithmetic would gain little.
 const MEMORY_BOUND: f64 = 0.7;
 
+/// What bounds the speed of reading, in GB/s where that is known.
+enum Limit {
+    Ram(Option<f64>),
+    /// From its data, and not measured.
+    Card(Option<f64>),
+    /// A split model reads from both, one after the other.
+    Neither,
+}
+
 impl Board<'_> {
     pub fn why(&mut self, area: Rect) {
         let (theme, decoding) = (self.theme, self.view.meters.history.decoding());
@@ -36,6 +46,10 @@ impl Board<'_> {
 
         let is_roomy = inner.height >= 14;
         let mut rows = vec![self.bytes_read(decoding, inner.width), self.bandwidth(decoding, inner.width)];
+        if !matches!(self.limit(), Limit::Ram(_)) && !self.times_layers && !decoding.is_timed() {
+            rows.extend([Row::gap(9), self.not_timed(inner.width)]);
+            return self.rows(rows, &mut inner);
+        }
         rows.extend((inner.height >= 9).then(|| Row::gap(9)));
         rows.extend(if inner.height >= 8 {
             self.split_rows(decoding, inner.width)
@@ -49,23 +63,51 @@ impl Board<'_> {
         self.layers(decoding, Rect { height: inner.height + strip_rows, ..inner });
     }
 
-    fn bandwidth_share(&self, decoding: &Decoding) -> Option<f64> {
-        Some(decoding.gb_s()? / self.view.meters.bandwidth.gb_s().filter(|_| self.reads_from_ram())?)
-    }
-
-    fn reads_from_ram(&self) -> bool {
-        self.view.model.is_none_or(figures::reads_from_ram)
-    }
-
-    fn verdict(&self, decoding: &Decoding) -> Option<&'static str> {
-        match (self.view.meters.bandwidth, self.bandwidth_share(decoding)) {
-            _ if !self.reads_from_ram() => None,
-            (Bandwidth::Waiting { .. }, _) => Some("bandwidth is measured when idle"),
-            (Bandwidth::Measuring, _) => Some("measuring the bandwidth…"),
-            (_, Some(MEMORY_BOUND..)) => Some("memory's speed is the limit"),
-            (_, Some(_)) => Some("memory has speed to spare"),
-            (_, None) => None,
+    fn limit(&self) -> Limit {
+        let meters = self.view.meters;
+        match self.view.model.and_then(|model| Some((model.placement.gpu.as_ref()?, model.placement.is_split()))) {
+            None => Limit::Ram(meters.bandwidth.gb_s()),
+            Some((_, true)) => Limit::Neither,
+            Some((gpu, false)) => Limit::Card(
+                meters.machine.gpus.with_uuid(gpu.uuid.as_deref()).and_then(|card| card.peak_bandwidth_gb_s),
+            ),
         }
+    }
+
+    fn bandwidth_share(&self, decoding: &Decoding) -> Option<f64> {
+        let (Limit::Ram(most) | Limit::Card(most)) = self.limit() else { return None };
+        Some(decoding.gb_s()? / most?)
+    }
+
+    fn verdict(&self, decoding: &Decoding) -> Option<String> {
+        let words = match (self.limit(), self.view.meters.bandwidth, self.bandwidth_share(decoding)) {
+            (Limit::Card(_) | Limit::Neither, ..) if self.times_layers => {
+                return Some(format!("timing slows the GPU; {} stops", Action::TimeLayers.key()));
+            }
+            (Limit::Neither, ..) => "split between GPU and CPU",
+            (Limit::Card(_), ..) if decoding.is_timed() => "timing slowed the GPU",
+            (Limit::Card(_), _, Some(MEMORY_BOUND..)) => "VRAM's speed is the limit",
+            (Limit::Card(_), _, Some(_)) => "VRAM has speed to spare",
+            (Limit::Ram(_), Bandwidth::Waiting { .. }, _) => "bandwidth is measured when idle",
+            (Limit::Ram(_), Bandwidth::Measuring, _) => "measuring the bandwidth…",
+            (.., Some(MEMORY_BOUND..)) => "memory's speed is the limit",
+            (.., Some(_)) => "memory has speed to spare",
+            (.., None) => return None,
+        };
+        Some(words.into())
+    }
+
+    /// In as many words as fit.
+    fn not_timed(&self, columns: u16) -> Row {
+        let line = |(before, after): (&str, &'static str)| {
+            self.label(before).and(Action::TimeLayers.key(), self.theme.key).and(after, self.theme.muted)
+        };
+        let longer = [
+            ("The split of a token's time is not being timed. ", " does that, but slows the GPU."),
+            ("split not timed: ", " does, but slows the GPU"),
+        ];
+        let fitting = longer.into_iter().map(line).find(|line| line.width() <= columns.into());
+        Row::new(1, fitting.unwrap_or_else(|| line(("not timed: ", " does, slowing GPU"))))
     }
 
     fn bytes_read(&self, decoding: &Decoding, columns: u16) -> Row {
@@ -85,13 +127,20 @@ impl Board<'_> {
     fn bandwidth(&self, decoding: &Decoding, columns: u16) -> Row {
         let share = self.bandwidth_share(decoding);
         let mut right = Line::new(or_unavailable(decoding.gb_s().map(figures::rate)), self.theme.key);
-        if self.reads_from_ram() {
-            let most = or_unavailable(self.view.meters.bandwidth.gb_s().map(figures::rate));
+        let most = match self.limit() {
+            Limit::Ram(gb_s) => Some(gb_s.map(figures::rate)),
+            Limit::Card(gb_s) => Some(gb_s.map(|gb_s| format!("~{}", figures::rate(gb_s)))),
+            Limit::Neither => None,
+        };
+        if let Some(most) = most.map(or_unavailable) {
             right = right.and(" of ", self.theme.muted).and(most, self.theme.text);
         }
         let percent = share.map(|share| format!(" {:>4}", chart::percent(share))).unwrap_or_default();
         let right = right.and(" GB/s", self.theme.muted).and(percent, self.theme.text);
         let left = self.label(if columns >= 40 { format!("{:LABEL_COLUMNS$}", "bandwidth") } else { String::new() });
+        if matches!(self.limit(), Limit::Neither) {
+            return Row { rank: 0, left: self.label(format!("{:LABEL_COLUMNS$}", "bandwidth")), right };
+        }
         self.gauge(0, [left, right], columns, |columns| self.meter(share, &self.theme.flame, columns))
     }
 
@@ -167,8 +216,8 @@ impl Board<'_> {
     }
 }
 
-/// Of the time between tokens. `None` before there is any, or on a back end that does not time its parts.
+/// Of the time between tokens. `None` before there is any, or if its parts were not timed.
 fn shares(decoding: &Decoding) -> [Option<f64>; 5] {
-    let is_timed = !decoding.time.is_zero() && !decoding.sum.split.attention.is_zero();
+    let is_timed = !decoding.time.is_zero() && decoding.is_timed();
     decoding.split().map(|time| is_timed.then(|| time.div_duration_f64(decoding.time)))
 }

@@ -11,7 +11,7 @@ use crate::app::action::{Action, Pick};
 use crate::app::entry::Kind;
 use crate::app::picker::{BASE, Item, View};
 use crate::app::{App, figures, text};
-use crate::engine::protocol::AdapterSource;
+use crate::engine::protocol::{AdapterSource, Estimate, Placement, Resident};
 use crate::library::{ModelEntry, STARTER, STARTER_BYTES, Specialist};
 use crate::theme::Theme;
 use crate::ui::line::Line;
@@ -50,38 +50,89 @@ impl Details<'_> {
         if let Some(ModelEntry { outline: Err(cause), .. }) = entry {
             return self.paragraph(&cause.to_string(), self.theme.error);
         }
+        let (loaded, estimate) = (self.app.loaded(path), entry.and_then(|entry| self.app.estimate(entry)));
         let outline = entry.and_then(|entry| entry.outline.as_ref().ok());
         if let Some((entry, outline)) = entry.zip(outline) {
             let [parameters, context] = [outline.parameters as usize, outline.trained_context].map(units::count);
             self.title(&outline.name, &format!("{parameters} parameters, context of {context}"));
-            let on_load = outline.quantised_to.map(|format| format!(", quantised to {format} on load"));
+            // It depends on the device.
+            let quantised_to = match (loaded, &estimate) {
+                (Some(model), _) => model.quantised_from.as_ref().map(|_| model.format.as_str()),
+                (None, Some(Ok(estimate))) => estimate.quantised_to,
+                _ => None,
+            };
+            let on_load = quantised_to.map(|format| format!(", quantised to {format} on load"));
             self.field(
                 "Weights",
                 format!("{} of {}{}", units::bytes(entry.bytes), outline.format, on_load.unwrap_or_default()),
             );
         }
-        let available =
-            format!("{} available", figures::or_unavailable(self.app.shelf.available_bytes.map(units::bytes)));
-        match (resident, entry.map(|entry| self.app.estimate(entry))) {
-            (Some(model), _) => self.field("Memory", format!("{} loaded, {available}", units::bytes(model.bytes))),
+        match (resident, estimate) {
+            (Some(model), _) => {
+                loaded.iter().for_each(|model| self.layers(&model.placement));
+                self.memory_in_use(model);
+            }
             (_, Some(Ok(estimate))) => {
-                let (whole, context) = (units::bytes(estimate.bytes()), figures::tokens(estimate.context));
-                self.field("Memory", format!("~{whole} with a context of {context}, {available}"));
-                let [weights, kv, other] =
-                    [estimate.weight_bytes, estimate.kv_bytes, estimate.other_bytes].map(units::bytes);
-                self.field("", format!("~{weights} weights, ~{kv} KV cache when full, ~{other} other"));
+                self.layers(&estimate.placement);
+                self.memory_needed(&estimate);
             }
             (_, Some(Err(cause))) => self.paragraph(&cause.to_string(), self.theme.error),
+            (None, None) if entry.is_some() => self.field("Memory", "looking for a device…".into()),
             (None, None) => {}
         }
         if let Some(entry) = entry {
-            let speed = entry.decode_tok_s.map(|speed| format!("{} when last measured", figures::speed(speed)));
+            let speed =
+                self.app.measured_tok_s(entry).map(|speed| format!("{} when last measured", figures::speed(speed)));
             let expected = self.app.expected_tok_s(entry);
             let expected = expected.map(|speed| format!("~{}, from the memory's bandwidth", figures::speed(speed)));
             self.field("Speed", speed.or(expected).unwrap_or_else(|| "not measured yet".into()));
             self.field("Source", if entry.source == "path" { "named by its path" } else { entry.source }.into());
         }
         self.path(path);
+    }
+
+    /// Says nothing where there is no GPU to choose.
+    fn layers(&mut self, placement: &Placement) {
+        let Placement { gpu_layers, layers, .. } = *placement;
+        let on = placement.gpu.as_ref().map(|gpu| format!("on {} ({})", gpu.device, figures::gpu_name(&gpu.name)));
+        let words = match on {
+            Some(on) if placement.is_split() => format!("{gpu_layers} {on}, {} on the CPU", layers - gpu_layers),
+            Some(on) => format!("all {layers} {on}"),
+            None if self.app.vram_room_bytes().is_some() => format!("all {layers} on the CPU"),
+            None => return,
+        };
+        self.field("Layers", words);
+    }
+
+    fn available(&self) -> String {
+        format!("{} available", figures::or_unavailable(self.app.shelf.available_bytes.map(units::bytes)))
+    }
+
+    fn memory_in_use(&mut self, model: &Resident) {
+        let (ram, available) = (units::bytes(model.ram_bytes()), self.available());
+        let words = match &model.vram {
+            Some(vram) if vram.gpu.shares_ram => {
+                format!("{ram} loaded ({} for the GPU), {available}", units::bytes(vram.bytes()))
+            }
+            Some(vram) => format!("{} in VRAM; {ram} in RAM, {available}", units::bytes(vram.bytes())),
+            None => format!("{ram} loaded, {available}"),
+        };
+        self.field("Memory", words);
+    }
+
+    fn memory_needed(&mut self, estimate: &Estimate) {
+        let [ram, vram, weights, kv, other] =
+            [estimate.ram_bytes(), estimate.vram_bytes, estimate.weight_bytes, estimate.kv_bytes, estimate.other_bytes]
+                .map(units::bytes);
+        let (context, available) = (figures::tokens(estimate.context), self.available());
+        if estimate.placement.gpu.is_some() {
+            let room = figures::or_unavailable(self.app.vram_room_bytes().map(units::bytes));
+            self.field("Memory", format!("~{vram} VRAM of {room}, ~{ram} RAM of {available}"));
+            self.field("", format!("~{weights} weights, ~{kv} KV for {context}, ~{other} other"));
+        } else {
+            self.field("Memory", format!("~{ram} with a context of {context}, {available}"));
+            self.field("", format!("~{weights} weights, ~{kv} KV cache when full, ~{other} other"));
+        }
     }
 
     fn starter(&mut self) {

@@ -68,17 +68,22 @@ impl Row {
             Some(entry @ ModelEntry { outline: Ok(outline), .. }) => {
                 let facts = [units::bytes(entry.bytes), outline.format.into(), short(entry.source).into()];
                 let expected = || app.expected_tok_s(entry).map(|tok_s| format!("~{}", figures::speed(tok_s)));
-                facts.into_iter().chain(entry.decode_tok_s.map(figures::speed).or_else(expected)).collect()
+                facts.into_iter().chain(app.measured_tok_s(entry).map(figures::speed).or_else(expected)).collect()
             }
         };
-        let estimate = entry.filter(|_| mark == "○" && fits.is_some()).and_then(|entry| app.estimate(entry).ok());
-        let needed = estimate.map(|estimate| format!("~{} ", units::bytes(estimate.bytes()))).unwrap_or_default();
-        Self {
-            mark: Line::new(mark, style),
-            state: Line::new(needed, style).and(state, style),
-            facts,
-            is_dimmed: is_broken,
-        }
+        let estimate = entry.filter(|_| mark == "○" && fits.is_some()).and_then(|entry| app.estimate(entry)?.ok());
+        let loaded_on = app.loaded(path).and_then(|model| figures::gpu_share(&model.placement));
+        let state = match (estimate, loaded_on) {
+            (Some(estimate), _) => match figures::gpu_share(&estimate.placement).filter(|_| fits == Some(true)) {
+                // The details have its two sizes.
+                Some(share) if estimate.placement.is_split() => share,
+                Some(share) => format!("~{} {share}", units::bytes(estimate.vram_bytes)),
+                None => format!("~{} {state}", units::bytes(estimate.ram_bytes())),
+            },
+            (None, Some(share)) => format!("{share}, {state}"),
+            (None, None) => state.into(),
+        };
+        Self { mark: Line::new(mark, style), state: Line::new(state, style), facts, is_dimmed: is_broken }
     }
 
     fn specialist(app: &App, specialist: &Specialist, model: Option<&Path>, theme: &Theme) -> Self {
