@@ -57,7 +57,7 @@ impl App {
 
     fn take_advice(&mut self) -> Option<String> {
         let load = &self.settings.load;
-        let wants_a_gpu = load.device == Device::Auto && load.gpu_layers != Some(0);
+        let wants_a_gpu = load.device == Device::Auto && load.gpu_layers != Some(0) && !self.runs_on_a_gpu();
         if !wants_a_gpu || self.placing.has_advised || self.placing.said.is_empty() {
             return None;
         }

@@ -4,6 +4,7 @@
 
 mod conversation;
 mod dashboard;
+mod devices;
 mod driver;
 mod home;
 #[path = "../support/hub.rs"]

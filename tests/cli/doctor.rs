@@ -95,7 +95,7 @@ mod gpus {
             "name": "Stand-in RTX 4090", "uuid": "GPU-0", "pci": "00000000:01:00.0", "lost": false,
             "vram_used_bytes": 6u64 << 30, "vram_total_bytes": 24u64 << 30, "vram_ours_bytes": null,
             "busy": 0.75, "temperature_c": null, "power_w": 212.5, "power_limit_w": 450.0, "clock_mhz": 2520,
-            "max_clock_mhz": 3105, "memory_clock_mhz": 10501, "energy_j": 5000.0, "throttle": null,
+            "max_clock_mhz": 3105, "memory_clock_mhz": 10501, "peak_bandwidth_gb_s": null, "energy_j": 5000.0, "throttle": null,
         });
         assert_eq!(report["gpus"][0], first);
         assert_eq!(report["gpus"][1]["name"], "Stand-in RTX 3060");

@@ -4,6 +4,7 @@
 
 mod batch;
 mod config;
+mod devices;
 mod doctor;
 mod download;
 mod home;

@@ -69,7 +69,9 @@ impl Chat {
 
     /// As [`Chat::decode`], on a GPU whose layers are not timed.
     pub fn decode_untimed(&mut self, gap_ms: u64, steps: usize) -> &mut Self {
-        self.token("month, ", gap_ms * steps as u64);
+        for step in 0..steps {
+            self.token(if step == 0 { "month, " } else { "" }, gap_ms);
+        }
         let read =
             Traffic { weight_bytes: (366 << 20) * steps as u64, adapter_bytes: 0, kv_bytes: (9 << 20) * steps as u64 };
         self.engine(Event::Profile(Profile {

@@ -76,7 +76,7 @@ fn speeds_of_the_cpu_are_not_shown_for_a_model_on_a_gpu_nor_hidden_for_one_that_
 #[test]
 fn timing_is_toggled_at_once_in_an_answer_and_outlasts_the_dashboard() {
     let mut chat = Chat::on_gpu(32);
-    chat.send("Hi").token("a", 1).press("F2").shows("not timed: F7").press("F7").shows("slows the GPU");
+    chat.send("Hi").token("a", 1).press("F2").shows("not timed (F7").press("F7").shows("slows the GPU");
     assert_eq!(chat.effects.last(), Some(&Effect::Engine(Command::TimeLayers(true))));
     chat.press("F2").send("/time-layers").shows("no longer timed");
     assert_eq!(chat.effects.last(), Some(&Effect::Engine(Command::TimeLayers(false))));

@@ -103,11 +103,11 @@ impl Board<'_> {
             self.label(before).and(Action::TimeLayers.key(), self.theme.key).and(after, self.theme.muted)
         };
         let longer = [
-            ("The split of a token's time is not being timed. ", " does that, but slows the GPU."),
-            ("split not timed: ", " does, but slows the GPU"),
+            ("The split is not being timed. ", " turns that on, and slows the GPU."),
+            ("split not timed: ", " times it, slows the GPU"),
         ];
         let fitting = longer.into_iter().map(line).find(|line| line.width() <= columns.into());
-        Row::new(1, fitting.unwrap_or_else(|| line(("not timed: ", " does, slowing GPU"))))
+        Row::new(1, fitting.unwrap_or_else(|| line(("split not timed (", "; slows GPU)"))))
     }
 
     fn bytes_read(&self, decoding: &Decoding, columns: u16) -> Row {
