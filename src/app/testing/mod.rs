@@ -1,5 +1,6 @@
 //! A chat to drive from tests, with the test standing in for the engine and the library.
 
+mod gpu;
 mod measured;
 mod shelf;
 
@@ -11,6 +12,7 @@ use proptest::prelude::*;
 use ratatui::buffer::CellWidth;
 use ratatui::layout::Size;
 
+pub use gpu::{card, gpu, placed, resident};
 pub use measured::{machine, pages};
 pub use shelf::{EXAMPLE, SMOL, WIDE, choice, models};
 
@@ -51,6 +53,7 @@ pub fn model() -> ModelInfo {
         format: "Q8_0".into(),
         quantised_from: None,
         backend: "cpu avx2".into(),
+        placement: Placement { layers: 32, ..Placement::default() },
         threads: 2,
         context: 8192,
         weight_bytes: 369 << 20,
@@ -73,10 +76,12 @@ pub fn flatten(prompt: &Prompt) -> String {
 
 pub struct Chat {
     pub app: App,
-    /// All that the app has asked for, but for the two below.
+    /// All that the app has asked for, but for the three below.
     pub effects: Vec<Effect>,
     pub read_ahead: Vec<Prompt>,
     pub watch: Watch,
+    /// What a request for room is answered with at once. Without it, the request goes into `effects`.
+    pub room: Option<crate::error::Result<Offer>>,
     pub now: Instant,
 }
 
@@ -98,6 +103,8 @@ impl Chat {
         let load = LoadOptions {
             path: "".into(),
             device: Device::Auto,
+            gpu_layers: None,
+            vram_budget_bytes: None,
             threads: None,
             context: None,
             quantize: Quantize::Auto,
@@ -120,7 +127,8 @@ impl Chat {
         };
         let (app, effects) =
             App::new(settings, Size::new(80, 24), None, adapters.iter().map(|&name| name.into()).collect(), Vec::new());
-        Self { app, effects, read_ahead: Vec::new(), watch: Watch::default(), now: Instant::now() }
+        let room = Some(Ok(Offer::Cpu { why: String::new() }));
+        Self { app, effects, read_ahead: Vec::new(), watch: Watch::default(), room, now: Instant::now() }
     }
 
     pub fn offering() -> Self {
@@ -146,6 +154,7 @@ impl Chat {
             match effect {
                 Effect::Engine(Command::ReadAhead(prompt)) => self.read_ahead.push(prompt),
                 Effect::Watch(watch) => self.watch = watch,
+                Effect::AskForRoom if self.room.is_some() => _ = self.event(Event::Room(self.room.clone().unwrap())),
                 effect => self.effects.push(effect),
             }
         }
