@@ -50,7 +50,12 @@ pub struct Needs<'a> {
 }
 
 /// `make_room` is called once the headers have been found good.
-pub fn load(options: &LoadOptions, mut squeeze: Option<Squeeze>, job: &Job, mut make_room: impl FnMut(Needs)) -> Result<Loaded> {
+pub fn load(
+    options: &LoadOptions,
+    mut squeeze: Option<Squeeze>,
+    job: &Job,
+    mut make_room: impl FnMut(Needs),
+) -> Result<Loaded> {
     let path = &options.path;
     loop {
         let (checkpoint, spec) = Checkpoint::open(path, model::describe)?;
@@ -58,7 +63,9 @@ pub fn load(options: &LoadOptions, mut squeeze: Option<Squeeze>, job: &Job, mut 
         tensors.check_filled(&job.cancel).in_file(path)?;
         let outline = ModelOutline::of(&checkpoint, spec, &tensors, options.quantize);
         let (found, offer) = match &squeeze {
-            Some(Squeeze { gpu, room_bytes, .. }) => (Found::Gpu(gpu.clone()), Offer::Gpu { gpu: gpu.id.clone(), room_bytes: *room_bytes }),
+            Some(Squeeze { gpu, room_bytes, .. }) => {
+                (Found::Gpu(gpu.clone()), Offer::Gpu { gpu: gpu.id.clone(), room_bytes: *room_bytes })
+            }
             None => find(options, job)?,
         };
         let (total_bytes, tokens_in_use) =
@@ -85,7 +92,10 @@ pub fn load(options: &LoadOptions, mut squeeze: Option<Squeeze>, job: &Job, mut 
         }
         match (loaded, on_gpu) {
             (Err(Error::OutOfVram), Some(share)) => {
-                job.notice(format!("{} ran out of VRAM while loading {}, so less goes there.", share.gpu.id.device, outline.name));
+                job.notice(format!(
+                    "{} ran out of VRAM while loading {}, so less goes there.",
+                    share.gpu.id.device, outline.name
+                ));
                 squeeze = Some(share.squeezed(0, tokens_in_use, options));
             }
             (loaded, _) => return loaded,
@@ -152,7 +162,8 @@ fn build(
     pages: usize,
     job: &Job,
 ) -> Result<(Box<dyn Model>, String)> {
-    let back = gpu.filter(|&(_, layers)| layers < spec.layers).map(|(_, layers)| tensors.split_off(spec.layers - layers));
+    let back =
+        gpu.filter(|&(_, layers)| layers < spec.layers).map(|(_, layers)| tensors.split_off(spec.layers - layers));
     let bytes = back.iter().chain([&tensors]).flat_map(Weights::matrices).map(Tensor::bytes).sum();
     let progress = &mut job.progress(Stage::Loading, bytes);
     let part = |tensors: &Weights<_, _>| Spec { layers: tensors.layers.len(), ..spec.clone() };

@@ -63,5 +63,5 @@ pub const GPU_FEATURES: &[&str] = &[
 
 /// Fails if `options` name a device that cannot be had. Starting a driver can take a second.
 pub fn offer(options: &protocol::LoadOptions) -> Result<protocol::Offer> {
-backend::candle::find(options)?.offer(options)
+    backend::candle::find(options)?.offer(options)
 }

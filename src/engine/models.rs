@@ -42,7 +42,8 @@ impl Entry {
             weight_bytes: info.weight_bytes,
             adapter_bytes,
             kv_bytes,
-            scratch: Some(scratch), vram,
+            scratch: Some(scratch),
+            vram,
             peak_bytes: self.peak_bytes.max(bytes),
             adapters: adapters.sources(),
         }
@@ -137,7 +138,9 @@ impl Models {
         let Some(Entry { options, real_path, stamp, .. }) = &self.current else { return Err(Error::OutOfVram) };
         let (device, name) = (share.gpu.id.device, model_name(&options.path));
         if !stamp_of(options).is_unchanged_from(stamp) {
-            bail!("{device} ran out of VRAM, and {name} cannot be moved, because its files have changed. Load it again.");
+            bail!(
+                "{device} ran out of VRAM, and {name} cannot be moved, because its files have changed. Load it again."
+            );
         }
         let (options, real_path, stamp) = (options.clone(), real_path.clone(), stamp.clone());
         let (active, tokens) = self.current().map(|old| (old.adapters.active(), old.runner.most_tokens))?;

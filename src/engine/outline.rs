@@ -65,7 +65,12 @@ impl Form {
 }
 
 impl ModelOutline {
-    pub(super) fn of(checkpoint: &Checkpoint, spec: Spec, stored: &Weights<Tensor, Tensor>, quantize: Quantize) -> Self {
+    pub(super) fn of(
+        checkpoint: &Checkpoint,
+        spec: Spec,
+        stored: &Weights<Tensor, Tensor>,
+        quantize: Quantize,
+    ) -> Self {
         let usual = Form::of(stored, requantise::target(checkpoint, quantize));
         let in_halves = stored.matrices().all(|matrix| matches!(matrix.dtype, DType::F16 | DType::BF16));
         Self {

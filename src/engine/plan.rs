@@ -26,7 +26,13 @@ pub struct Plan<'a> {
 
 impl ModelOutline {
     /// `total_bytes` is the machine's memory. `tokens_in_use` are those of a conversation that has to go on.
-    pub(super) fn plan(&self, options: &LoadOptions, total_bytes: Option<u64>, offer: &Offer, tokens_in_use: usize) -> Result<Plan<'_>> {
+    pub(super) fn plan(
+        &self,
+        options: &LoadOptions,
+        total_bytes: Option<u64>,
+        offer: &Offer,
+        tokens_in_use: usize,
+    ) -> Result<Plan<'_>> {
         let (spec, layers, page_bytes) = (&self.spec, self.spec.layers, page_bytes(&self.spec));
         let settle = |vram| budget::settle(options, spec.trained_context, page_bytes, total_bytes, vram);
         let on_cpu = |because: &str| {
@@ -47,10 +53,13 @@ impl ModelOutline {
         }
 
         let tokens = options.context.unwrap_or(LEAST_CONTEXT.max(2 * tokens_in_use).min(spec.trained_context));
-        let pages = (tokens.div_ceil(PAGE_TOKENS) as u64).min(options.kv_budget_bytes.unwrap_or(u64::MAX) / page_bytes as u64);
+        let pages =
+            (tokens.div_ceil(PAGE_TOKENS) as u64).min(options.kv_budget_bytes.unwrap_or(u64::MAX) / page_bytes as u64);
         let page_part = |gpu_layers: usize| page_bytes / layers * gpu_layers;
         let fixed = |form: &Form, gpu_layers| form.bytes(gpu_layers)[1] + candle::work_bytes(spec, gpu.device);
-        let needs = |form, gpu_layers| fixed(form, gpu_layers).saturating_add(pages.saturating_mul(page_part(gpu_layers) as u64));
+        let needs = |form, gpu_layers| {
+            fixed(form, gpu_layers).saturating_add(pages.saturating_mul(page_part(gpu_layers) as u64))
+        };
         let most = options.gpu_layers.map_or(layers, |most| most.min(layers));
         let halves = self.halves.iter().filter(|_| is_real && most == layers).map(|form| (form, layers));
         let mut choices = halves.chain((1..=most).rev().map(|gpu_layers| (&self.usual, gpu_layers)));
@@ -63,12 +72,17 @@ impl ModelOutline {
         // Some is left over for specialists.
         let spare_pages = (room - needs(form, gpu_layers)) / 8 * 7 / page_vram_bytes as u64;
         let most_pages = usize::try_from(pages + spare_pages).unwrap_or(usize::MAX);
-        let budget = settle(Some(VramShare { page_bytes: if gpu.shares_ram { 0 } else { page_vram_bytes }, most_pages }))?;
+        let budget =
+            settle(Some(VramShare { page_bytes: if gpu.shares_ram { 0 } else { page_vram_bytes }, most_pages }))?;
         let shared = format!("Running {gpu_layers} of {layers} layers on {} and the rest on the CPU", named(gpu));
         let why = match gpu_layers {
             _ if gpu_layers == layers => format!("Running on {}, which holds all {layers} layers.", named(gpu)),
             _ if gpu_layers == most => format!("{shared}, because gpu_layers is {most}."),
-            _ => format!("{shared}, because the whole model needs {} and {} is free.", bytes(needs(form, layers)), bytes(room)),
+            _ => format!(
+                "{shared}, because the whole model needs {} and {} is free.",
+                bytes(needs(form, layers)),
+                bytes(room)
+            ),
         };
         let placement = Placement { gpu: Some(gpu.clone()), gpu_layers, layers, why };
         Ok(Plan { form, placement, budget, page_vram_bytes, vram_bytes: needs(form, gpu_layers) })

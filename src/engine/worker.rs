@@ -39,7 +39,7 @@ impl Engine {
     pub fn spawn(emit: impl Fn(Event) + Send + 'static) -> Result<Self> {
         let (commands, queue) = mpsc::channel();
         let (busy, time_layers) = (Arc::new(Mutex::new(())), Arc::<AtomicBool>::default());
- let (working, timing) = (busy.clone(), time_layers.clone());
+        let (working, timing) = (busy.clone(), time_layers.clone());
         let serve = move || {
             let mut models = Models::default();
             for Order { command, cancel, outdated } in queue {
@@ -67,8 +67,10 @@ impl Engine {
 
     /// Never blocks.
     pub fn send(&self, command: Command) {
-        if let Command::TimeLayers(on) = command { return self.time_layers.store(on, Ordering::Relaxed); }
-let is_guess = matches!(command, Command::ReadAhead(_));
+        if let Command::TimeLayers(on) = command {
+            return self.time_layers.store(on, Ordering::Relaxed);
+        }
+        let is_guess = matches!(command, Command::ReadAhead(_));
         let raised = if is_guess { &self.guesses } else { &self.real_work };
         raised.cancel_all();
         if command == Command::Cancel {

@@ -150,9 +150,13 @@ impl Registry {
         self.active.iter().map(|(adapter, _)| adapter.clone()).collect()
     }
 
-    pub fn bytes(&self) -> u64 { bytes(self.all(), |attached| attached.bytes) }
+    pub fn bytes(&self) -> u64 {
+        bytes(self.all(), |attached| attached.bytes)
+    }
 
-    pub fn vram_bytes(&self) -> u64 { bytes(self.all(), |attached| attached.vram_bytes) }
+    pub fn vram_bytes(&self) -> u64 {
+        bytes(self.all(), |attached| attached.vram_bytes)
+    }
 
     pub fn active_bytes(&self) -> u64 {
         bytes(self.active.iter().map(|(_, held)| held), |attached| attached.bytes)

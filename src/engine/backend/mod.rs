@@ -118,9 +118,13 @@ pub trait Backend: Sized {
     fn logits(&mut self, batch: &Batch, norm: &Self::Vector, head: &LinearOf<Self>, out: &mut [f32]) -> Result<()>;
 
     /// Returns once all that has been queued is done.
-    fn wait(&mut self) -> Result<()> { Ok(()) }
+    fn wait(&mut self) -> Result<()> {
+        Ok(())
+    }
 
-    fn ring(&mut self) -> Option<&mut dyn Ring> { None }
+    fn ring(&mut self) -> Option<&mut dyn Ring> {
+        None
+    }
 
     fn copy_page(&mut self, copy: PageCopy) -> Result<()>;
 

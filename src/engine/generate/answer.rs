@@ -56,8 +56,8 @@ impl<'a> Answering<'a> {
         let Some((_, reusable)) = self.tokens.split_last() else { bail!("The prompt is empty.") };
         let Some(room @ 1..) = model.info.context.checked_sub(reusable.len()) else { return Ok(StopReason::Length) };
         let limit = self.request.max_tokens.map_or(room, |most| room.min(most - self.stream.tokens));
-        let mut active_tokens = 0;
-        let stop = model.runner.with_sequence(&reusable.to_owned(), Keep::All, |runner, sequence| {
+        let (reusable, mut active_tokens) = (reusable.to_vec(), 0);
+        let stop = model.runner.with_sequence(&reusable, Keep::All, |runner, sequence| {
             let stop = self.prefill(runner, sequence).and_then(|()| self.decode(runner, sequence, limit));
             active_tokens = sequence.tokens().len();
             stop
@@ -133,7 +133,12 @@ impl<'a> Answering<'a> {
     }
 
     /// Steps past a stop are thrown away: the sequence never learns of their keys and values.
-    fn sample_on_device(&mut self, runner: &mut Runner, sequence: &mut Sequence, most: usize) -> Result<Option<StopReason>> {
+    fn sample_on_device(
+        &mut self,
+        runner: &mut Runner,
+        sequence: &mut Sequence,
+        most: usize,
+    ) -> Result<Option<StopReason>> {
         let count = if self.job.times_layers() { 1 } else { most.min(self.steps.worth_queueing()) };
         let draws: Vec<_> = (0..count).map(|slot| self.sampler.draw(slot)).collect();
         let drawn = runner.queue(sequence, self.last_token(), &draws, self.job)?;

@@ -58,7 +58,12 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(model: Box<dyn Model>, vocab: usize, pages: usize, [page_bytes, page_vram_bytes]: [usize; 2]) -> Result<Self> {
+    pub fn new(
+        model: Box<dyn Model>,
+        vocab: usize,
+        pages: usize,
+        [page_bytes, page_vram_bytes]: [usize; 2],
+    ) -> Result<Self> {
         Ok(Self {
             rows: Vec::with_capacity(model.max_rows()),
             logits: Arena::new(MAX_LOGITS.max(vocab) * size_of::<f32>())?,
@@ -67,8 +72,10 @@ impl Runner {
             partition: Prefix::default(),
             labels: HashMap::new(),
             guess: None,
-            page_bytes, page_vram_bytes, most_tokens: 0,
- vocab,
+            page_bytes,
+            page_vram_bytes,
+            most_tokens: 0,
+            vocab,
             passes: 0,
             prompt_tokens: 0,
             cached_tokens: 0,
@@ -115,8 +122,8 @@ impl Runner {
             copy.map(|copy| self.model.copy_page(copy)).transpose()?;
             whole = true;
             work(self, &mut sequence)
- }));
- self.most_tokens = self.most_tokens.max(cached.len()).max(sequence.tokens().len());
+        }));
+        self.most_tokens = self.most_tokens.max(cached.len()).max(sequence.tokens().len());
         match keep {
             Keep::All if whole => self.table.close(sequence),
             Keep::AsGuess if whole => self.guess = Some(sequence),
@@ -159,7 +166,14 @@ impl Runner {
         self.forward(sequence, tokens, logits, cancel, false)
     }
 
-    fn forward(&mut self, sequence: &mut Sequence, tokens: &[u32], logits: Logits, cancel: &Cancel, timed: bool) -> Result<ChunksExact<'_, f32>> {
+    fn forward(
+        &mut self,
+        sequence: &mut Sequence,
+        tokens: &[u32],
+        logits: Logits,
+        cancel: &Cancel,
+        timed: bool,
+    ) -> Result<ChunksExact<'_, f32>> {
         self.table.reserve(sequence, tokens.len())?;
         let (start, asking) = (sequence.tokens().len(), [0, 1, tokens.len()][logits as usize]);
         let row =
@@ -168,7 +182,8 @@ impl Runner {
         self.rows.extend(tokens.iter().enumerate().map(row));
         let out = &mut bytemuck::cast_slice_mut(&mut self.logits)[..asking * self.vocab];
         self.passes += 1;
-        self.model.forward(&Batch { rows: &self.rows, sequences: &[sequence.pages()], cancel, draw: None, timed }, out)?;
+        self.model
+            .forward(&Batch { rows: &self.rows, sequences: &[sequence.pages()], cancel, draw: None, timed }, out)?;
         sequence.commit(tokens);
         Ok(out.chunks_exact(self.vocab))
     }

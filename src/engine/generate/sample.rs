@@ -38,7 +38,9 @@ impl Sampler {
             min_p: settings.min_p.unwrap_or(0.0),
             repeat_penalty: settings.repeat_penalty.unwrap_or(1.0),
         };
-        Ok(Self { rule, drawn: 0,
+        Ok(Self {
+            rule,
+            drawn: 0,
             rng: ChaCha8Rng::seed_from_u64(request.seed.unwrap_or_else(rand::random)),
             candidates: Vec::new(),
             unpenalised: Vec::new(),
@@ -65,7 +67,8 @@ impl Sampler {
             self.unpenalised.extend(history.iter().map(|&token| (token, logits[token as usize])));
         }
         for &(token, logit) in &self.unpenalised {
-            let penalised = if logit > 0.0 { logit / self.rule.repeat_penalty } else { logit * self.rule.repeat_penalty };
+            let penalised =
+                if logit > 0.0 { logit / self.rule.repeat_penalty } else { logit * self.rule.repeat_penalty };
             logits[token as usize] = penalised.clamp(f32::MIN, f32::MAX);
         }
         self.narrow(logits);

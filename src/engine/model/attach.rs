@@ -29,7 +29,9 @@ pub fn attach<B: Backend>(
     let mut patches: Patches<_, _> = std::iter::repeat_with(Patch::default).take(slots).collect();
     let (mut bytes, mut replaced) = (0, Vec::<(&Tensor, Arc<B::Matrix>)>::new());
     for slot in Slot::products(weights.layer_numbers()).chain([Slot::Embedding]) {
-        let (Some(tensor), Some(base)) = (replacement(changes, slot, weights.tied), weights.linear(slot)) else { continue };
+        let (Some(tensor), Some(base)) = (replacement(changes, slot, weights.tied), weights.linear(slot)) else {
+            continue;
+        };
         if let Some((_, matrix)) = replaced.iter().find(|(done, _)| std::ptr::eq(*done, tensor)) {
             patches[slot.index()].matrix = Some(matrix.clone());
             continue;

@@ -107,7 +107,8 @@ impl<B: Backend> Model for Decoder<B> {
         laps.end(backend, &mut split.head)?;
         for (index, layer) in weights.layers.iter().enumerate() {
             let slot = |part| Slot::Layer(weights.first_layer + index, part);
-            let (norm, linear) = (|part, base| stack.norm(slot(part), base), |part, base| stack.linear(slot(part), base));
+            let (norm, linear) =
+                (|part, base| stack.norm(slot(part), base), |part, base| stack.linear(slot(part), base));
             let ([q, k, v], [gate, up]) = (&layer.qkv, &layer.gate_up);
             let qkv = [linear(Part::Query, q), linear(Part::Key, k), linear(Part::Value, v)];
             backend.project_qkv(batch, norm(Part::AttentionNorm, &layer.attention_norm), &qkv)?;

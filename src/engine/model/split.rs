@@ -69,12 +69,17 @@ impl<S: Simd> Model for SplitModel<S> {
 
     fn attach(&mut self, changes: &[Change], job: &Job) -> Result<Attached> {
         let parts = [self.front.attach(changes, job)?, self.back.attach(changes, job)?];
-        Ok(Attached { bytes: parts[0].bytes + parts[1].bytes, vram_bytes: parts[1].vram_bytes, patches: Arc::new(parts) })
+        Ok(Attached {
+            bytes: parts[0].bytes + parts[1].bytes,
+            vram_bytes: parts[1].vram_bytes,
+            patches: Arc::new(parts),
+        })
     }
 
     fn activate(&mut self, stack: &[(Attached, f32)]) -> Result<()> {
         let part = |index: usize| -> Result<Vec<_>> {
-            let own = |(both, strength): &(Attached, f32)| Ok((both.patches::<[Attached; 2]>()?[index].clone(), *strength));
+            let own =
+                |(both, strength): &(Attached, f32)| Ok((both.patches::<[Attached; 2]>()?[index].clone(), *strength));
             stack.iter().map(own).collect()
         };
         self.front.activate(&part(0)?).and_then(|()| self.back.activate(&part(1)?))

@@ -173,8 +173,14 @@ impl<F, V, W> Converter<'_, F, V, W> {
         F: FnMut(&[&M]) -> Result<Vec<N>>,
     {
         let matrices = (self.matrices)(&from.map(|linear| &linear.matrix))?.into_iter().zip(from);
-        let linear = |(matrix, from): (N, &Linear<M, V>)| Ok(Linear { matrix, bias: from.bias.as_ref().map(self.vector).transpose()? });
-        matrices.map(linear).collect::<Result<Vec<_>>>()?.try_into().map_err(|_| Error::new("A back end lost a matrix."))
+        let linear = |(matrix, from): (N, &Linear<M, V>)| {
+            Ok(Linear { matrix, bias: from.bias.as_ref().map(self.vector).transpose()? })
+        };
+        matrices
+            .map(linear)
+            .collect::<Result<Vec<_>>>()?
+            .try_into()
+            .map_err(|_| Error::new("A back end lost a matrix."))
     }
 
     fn linear<M, N>(&mut self, from: &Linear<M, V>) -> Result<Linear<N, W>>

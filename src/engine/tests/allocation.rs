@@ -5,8 +5,8 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use crate::engine::generate::Keep;
-use crate::engine::load::load;
 use crate::engine::job::Job;
+use crate::engine::load::load;
 use crate::engine::testing::{adapter, is_alone, options};
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);

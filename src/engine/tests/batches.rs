@@ -3,11 +3,11 @@
 use crate::engine::backend::cpu::simd::{Portable, with_best};
 use crate::engine::backend::{Batch, Row, candle, cpu};
 use crate::engine::format::Checkpoint;
+use crate::engine::job::Job;
 use crate::engine::job::{Cancel, Canceller};
 use crate::engine::model::{self, Model, Weights};
 use crate::engine::protocol::Stage;
-use crate::engine::job::Job;
-use crate::engine::testing::{fixture};
+use crate::engine::testing::fixture;
 use crate::error::Error;
 
 const VOCAB: usize = 512;
@@ -33,7 +33,9 @@ fn forward(model: &mut dyn Model, rows: &[(usize, usize)], cancel: &Cancel) -> R
         wants_logits: true,
     };
     let (rows, mut logits) = (rows.iter().map(row).collect::<Vec<_>>(), vec![0.0; rows.len() * VOCAB]);
-    model.forward(&Batch { rows: &rows, sequences: &[&[2], &[0]], cancel, draw: None, timed: false }, &mut logits).map(|()| logits)
+    model
+        .forward(&Batch { rows: &rows, sequences: &[&[2], &[0]], cancel, draw: None, timed: false }, &mut logits)
+        .map(|()| logits)
 }
 
 fn mean_gap(a: &[f32], b: &[f32]) -> f32 {

@@ -31,7 +31,7 @@ fn the_profile_has_every_step_and_its_parts_lie_within_them() {
     for device in [Device::Cpu, Device::CandleCpu] {
         let driver = Driver::loaded(LoadOptions { device, ..options("models/llama") });
         driver.engine.send(Command::TimeLayers(device != Device::Cpu));
-for stack in [vec![], vec![adapter("llama-all", 1.0)]] {
+        for stack in [vec![], vec![adapter("llama-all", 1.0)]] {
             driver.adapt(&stack);
             let events = driver.run(Command::Generate(lamps(1)));
             let (profile, (answer, _)) = (profile(&events), finished(events));

@@ -7,9 +7,10 @@ use proptest::prelude::*;
 use tempfile::{TempDir, tempdir};
 
 use crate::engine::format::gguf;
+use crate::engine::generate::Answering;
+use crate::engine::job::Job;
 use crate::engine::load::load;
 use crate::engine::protocol::*;
-use crate::engine::job::Job;
 use crate::engine::testing::{Driver, fixture, options, request};
 use crate::testing::seeded;
 
@@ -158,7 +159,9 @@ fn a_damaged_header_never_panics() {
         let (mut bytes, path) = (model.clone(), home.path().join("damaged.gguf"));
         damage.into_iter().for_each(|(at, byte)| bytes[at] = byte);
         replace_file(&path, &bytes);
-        let answer = load(&LoadOptions { path, ..options("") }, &Job::unwatched(), drop).and_then(|mut model| model.answer(&request("The"), &Job::unwatched()));
+        let (job, request) = (Job::unwatched(), request("The"));
+        let answer = load(&LoadOptions { path, ..options("") }, None, &job, |_| ())
+            .and_then(|mut model| Answering::new(&request, &model.text.clone(), &job)?.go_on(&mut model));
         prop_assert!(!answer.is_err_and(|error| error.to_string().contains("hit a bug")));
     });
 }

@@ -7,6 +7,7 @@ mod answers;
 mod batches;
 mod figures;
 mod files;
+mod gpu;
 mod quantising;
 mod resident;
 mod specialists;

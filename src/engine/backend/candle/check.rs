@@ -40,7 +40,12 @@ fn logits(gpu: &Arc<Gpu>) -> Result<[Vec<f32>; 2]> {
     let mut model = load(gpu, &spec, &tensors, &mut job.progress(Stage::Loading, 0))?;
     let adapter = model.attach(&[change], &job)?;
     model.activate(&[(adapter, 1.0)])?;
-    let row = |position| Row { token: (position * 7 % 251) as u32, position, sequence: 0, wants_logits: position + 1 >= PROMPT };
+    let row = |position| Row {
+        token: (position * 7 % 251) as u32,
+        position,
+        sequence: 0,
+        wants_logits: position + 1 >= PROMPT,
+    };
     let rows: Vec<_> = (0..=PROMPT).map(row).collect();
     let pass = |model: &mut dyn Model, rows: &[Row], draw: Option<Draw>| {
         let mut out = vec![0.0; if draw.is_none() && rows[rows.len() - 1].wants_logits { spec.vocab } else { 0 }];

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use candle_core::quantized::{GgmlDType, QStorage, QTensor};
 use candle_core::Tensor;
+use candle_core::quantized::{GgmlDType, QStorage, QTensor};
 use half::{bf16, f16};
 
 use super::gpu::{Gpu, Lease};
@@ -89,7 +89,11 @@ impl<'a> Uploader<'a> {
     }
 
     /// `tensors` take the same input, so quantised neighbours of one type become one product.
-    pub fn together(&mut self, tensors: &[&format::Tensor], mut copied: impl FnMut(usize) -> Result<()>) -> Result<Vec<Matrix>> {
+    pub fn together(
+        &mut self,
+        tensors: &[&format::Tensor],
+        mut copied: impl FnMut(usize) -> Result<()>,
+    ) -> Result<Vec<Matrix>> {
         let mut matrices = Vec::new();
         for group in tensors.chunk_by(|a, b| a.dtype == b.dtype && !a.dtype.is_float()) {
             let lease = self.gpu.lease(group.iter().map(|tensor| tensor.bytes()).sum())?;
@@ -105,7 +109,8 @@ impl<'a> Uploader<'a> {
                 Held::Blocks(held) => {
                     let storage = QStorage::from_data(self.staged.as_slice().into(), &self.gpu.device, held)?;
                     let tensor = QTensor::new(storage, (rows, first.cols))?;
-                    let (blocks, mut end) = (Arc::new(Blocks { tensor, row_bytes: first.row_bytes(), _lease: lease }), 0);
+                    let (blocks, mut end) =
+                        (Arc::new(Blocks { tensor, row_bytes: first.row_bytes(), _lease: lease }), 0);
                     for tensor in group {
                         end += tensor.rows;
                         matrices.push(Matrix::Quantised(blocks.clone(), end - tensor.rows..end));
@@ -125,6 +130,13 @@ impl<'a> Uploader<'a> {
         }
         let (rows, cols) = (from.rows, from.cols);
         let tensor = Tensor::from_raw_buffer(&self.staged, held, &[rows, cols], &self.gpu.device)?;
-        Ok(Floats { address: self.gpu.driver.address(&tensor)?, kind: Kind::of(held), tensor, rows, cols, _lease: lease })
+        Ok(Floats {
+            address: self.gpu.driver.address(&tensor)?,
+            kind: Kind::of(held),
+            tensor,
+            rows,
+            cols,
+            _lease: lease,
+        })
     }
 }

@@ -95,7 +95,12 @@ pub fn work_bytes(spec: &Spec, device: Device) -> u64 {
 }
 
 /// `spec` counts only the layers in `tensors`.
-pub fn load(gpu: &Arc<Gpu>, spec: &Spec, tensors: &Weights<Tensor, Tensor>, progress: &mut Progress) -> Result<Decoder<Candle>> {
+pub fn load(
+    gpu: &Arc<Gpu>,
+    spec: &Spec,
+    tensors: &Weights<Tensor, Tensor>,
+    progress: &mut Progress,
+) -> Result<Decoder<Candle>> {
     let mut uploader = Uploader::new(gpu);
     let weights = tensors.convert(
         |tensors| uploader.together(tensors, |bytes| progress.advance(bytes)),

@@ -78,7 +78,13 @@ impl Candle {
     }
 
     /// With `sum`, the one linear's product is added to that.
-    pub(super) fn project(&mut self, x: &Input, linears: &[Linear], sum: Option<Rows>, batch: &Batch) -> Result<Vec<Rows>> {
+    pub(super) fn project(
+        &mut self,
+        x: &Input,
+        linears: &[Linear],
+        sum: Option<Rows>,
+        batch: &Batch,
+    ) -> Result<Vec<Rows>> {
         let terms = linears.iter().flat_map(|linear| linear.terms());
         let mut wanted: Vec<Wanted> = terms.map(|added| (&added.term.a, None)).collect();
         let factors = wanted.len();

@@ -55,7 +55,10 @@ impl Rows {
     pub fn upload<T: WithDType>(gpu: &Arc<Gpu>, values: &[T]) -> Result<Self> {
         const { assert!(size_of::<T>() == 4) };
         let lease = Some(Arc::new(gpu.lease(size_of_val(values))?));
-        Ok(Self { _lease: lease, ..Self::of_result(gpu, &Tensor::from_slice(values, (1, values.len()), &gpu.device)?)? })
+        Ok(Self {
+            _lease: lease,
+            ..Self::of_result(gpu, &Tensor::from_slice(values, (1, values.len()), &gpu.device)?)?
+        })
     }
 
     pub fn address(&self) -> Address {

@@ -73,7 +73,10 @@ pub fn load<S: Simd>(
     progress: &mut Progress,
 ) -> Result<Decoder<Cpu<S>>> {
     let (mut pool, mut store) = (Pool::new(threads)?, Store::for_tensors(tensors.matrices())?);
-    let weights = tensors.convert(|tensors| tensors.iter().map(|tensor| store.pack(tensor, &mut pool, progress)).collect(), |vector| Ok(vector.to_f32()))?;
+    let weights = tensors.convert(
+        |tensors| tensors.iter().map(|tensor| store.pack(tensor, &mut pool, progress)).collect(),
+        |vector| Ok(vector.to_f32()),
+    )?;
     let backend = Cpu {
         spec: spec.clone(),
         attention: Attention::new(spec, pages, pool.threads())?,
@@ -109,7 +112,9 @@ impl<S: Simd> Backend for Cpu<S> {
     type Vector = Vec<f32>;
     const ON_GPU: bool = false;
 
-    fn max_rows(&self) -> usize { MAX_ROWS }
+    fn max_rows(&self) -> usize {
+        MAX_ROWS
+    }
 
     fn embed(&mut self, batch: &Batch, table: &Linear) -> Result<()> {
         self.attention.begin(batch);

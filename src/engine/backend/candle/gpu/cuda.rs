@@ -65,7 +65,8 @@ pub fn open(index: usize) -> Result<Arc<Gpu>> {
     // SAFETY: all work goes to this one stream. The PTX ends in a NUL, and the pool's attribute is a `u64`.
     let (module, pool) = unsafe {
         cuda.disable_event_tracking();
-        let pool = context.has_async_alloc().then(|| result::device::get_mem_pool(context.cu_device())).transpose().w()?;
+        let pool =
+            context.has_async_alloc().then(|| result::device::get_mem_pool(context.cu_device())).transpose().w()?;
         if let Some(pool) = pool {
             // By default the pool gives up its free memory at every wait, and has to map it again for the next step.
             let (attribute, mut keep) = (CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);

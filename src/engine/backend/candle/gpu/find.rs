@@ -17,7 +17,9 @@ pub enum Found {
 impl Found {
     pub fn offer(&self, options: &LoadOptions) -> Result<Offer> {
         Ok(match self {
-            Self::Gpu(gpu) => Offer::Gpu { gpu: gpu.id.clone(), room_bytes: gpu.room_bytes(options.vram_budget_bytes)? },
+            Self::Gpu(gpu) => {
+                Offer::Gpu { gpu: gpu.id.clone(), room_bytes: gpu.room_bytes(options.vram_budget_bytes)? }
+            }
             Self::Cpu(why) => Offer::Cpu { why: why.clone() },
         })
     }
@@ -45,7 +47,9 @@ pub fn find(options: &LoadOptions) -> Result<Found> {
     let mut candidates = match (asked, candidates(asked)) {
         (Device::Cpu, _) => return Ok(Found::Cpu(String::new())),
         (Device::Auto, Err(absent)) => return Ok(Found::Cpu(absent.cause)),
-        (_, Err(Absent { cause, remedy })) => bail!("Cannot run on {asked}, because {cause}. {remedy}, or use --device cpu."),
+        (_, Err(Absent { cause, remedy })) => {
+            bail!("Cannot run on {asked}, because {cause}. {remedy}, or use --device cpu.")
+        }
         _ if options.gpu_layers == Some(0) => return Ok(Found::Cpu("gpu_layers is 0".into())),
         (Device::CandleCpu, _) => return Ok(Found::Gpu(HOST.with(Arc::clone))),
         (_, Ok(candidates)) => candidates,

@@ -41,7 +41,8 @@ pub fn open() -> Result<Arc<Gpu>> {
     options.setMathMode(MTLMathMode::Safe);
     let library = device.new_library_with_source(SOURCE, Some(&options)).map_err(Error::wrap)?;
     let raw = device.metal_device().as_ref();
-    let id = GpuId { device: Device::Metal, name: raw.name().to_string(), uuid: None, shares_ram: raw.hasUnifiedMemory() };
+    let id =
+        GpuId { device: Device::Metal, name: raw.name().to_string(), uuid: None, shares_ram: raw.hasUnifiedMemory() };
     let output = device.new_buffer_with_data(&[0_u32])?;
     Ok(Gpu::new(id, candle, Metal { device, library, pipelines: Mutex::default(), output }))
 }
@@ -78,7 +79,8 @@ impl Driver for Metal {
         encoder.set_compute_pipeline_state(&pipeline);
         encoder.set_bytes_directly(0, arguments.len(), arguments.as_ptr().cast());
         encoder.set_output_buffer(1, Some(&self.output), 0);
-        encoder.dispatch_thread_groups(MTLSize { width, height, depth }, MTLSize { width: THREADS, height: 1, depth: 1 });
+        encoder
+            .dispatch_thread_groups(MTLSize { width, height, depth }, MTLSize { width: THREADS, height: 1, depth: 1 });
         encoder.insert_memory_barrier();
         Ok(())
     }

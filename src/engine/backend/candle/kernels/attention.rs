@@ -65,7 +65,9 @@ impl Operation for Attention {
         let [rows, heads, kv_heads, splits] = [self.rows, self.heads, self.kv_heads, self.splits].map(|n| n as usize);
         let (attend, tiles) = self.tiling();
         let merge = (splits > 1).then_some(("merge_splits", [rows * heads, 1, 1]));
-        [("rotate_and_store", [rows, heads + kv_heads, 1]), (attend, [tiles, kv_heads, splits])].into_iter().chain(merge)
+        [("rotate_and_store", [rows, heads + kv_heads, 1]), (attend, [tiles, kv_heads, splits])]
+            .into_iter()
+            .chain(merge)
     }
 
     /// Here a page holds keys, like values, a token after a token.

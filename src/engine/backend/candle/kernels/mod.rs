@@ -77,7 +77,11 @@ impl Kind {
     const TYPES: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
 
     pub fn of(dtype: candle_core::DType) -> Self {
-        Self(match dtype { candle_core::DType::F16 => 1, candle_core::DType::BF16 => 2, _ => 0 })
+        Self(match dtype {
+            candle_core::DType::F16 => 1,
+            candle_core::DType::BF16 => 2,
+            _ => 0,
+        })
     }
 }
 
@@ -103,7 +107,10 @@ impl<O: Operation> Custom<'_, O> {
     fn launch(&self) -> candle_core::Result<()> {
         let arguments = bytemuck::bytes_of(self.operation);
         // SAFETY: only `Gpu::run` makes a `Custom`, and its caller vouches for the operation.
-        self.operation.launches().into_iter().try_for_each(|launch| unsafe { self.gpu.driver.launch(launch, arguments) })
+        self.operation
+            .launches()
+            .into_iter()
+            .try_for_each(|launch| unsafe { self.gpu.driver.launch(launch, arguments) })
     }
 }
 

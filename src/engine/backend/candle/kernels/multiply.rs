@@ -132,7 +132,8 @@ impl Operation for Adapt {
                         term.b.widen(term.kind, col, &mut b);
                     }
                     for row in 0..self.rows as usize {
-                        let low = if b.is_empty() { &[] } else { term.low.read(row * term.low_stride as usize, b.len()) };
+                        let low =
+                            if b.is_empty() { &[] } else { term.low.read(row * term.low_stride as usize, b.len()) };
                         let y = &mut term.y.write::<f32>(row * term.stride as usize + col, 1)[0];
                         *y += t * (dot(&b, low) + at(term.offsets).unwrap_or_default());
                         *y *= at(term.magnitude).map_or(1.0, |magnitude| magnitude / norm);
@@ -146,7 +147,13 @@ impl Operation for Adapt {
 impl Gpu {
     /// Takes `x`, after `norm` (its weights and epsilon) if there is one, through each of `products`. With `up`
     /// there is only one, whose result is `silu(product) * up(x)`.
-    pub fn multiply(&self, x: &Rows, norm: Option<(&Rows, f32)>, products: &[Product], up: Option<&Floats>) -> Result<()> {
+    pub fn multiply(
+        &self,
+        x: &Rows,
+        norm: Option<(&Rows, f32)>,
+        products: &[Product],
+        up: Option<&Floats>,
+    ) -> Result<()> {
         assert!(x.len() == x.count * x.width && norm.is_none_or(|(weights, _)| weights.len() == x.width));
         assert!(up.is_none_or(|up| matches!(products, [gate] if up.is_like(gate.weights))));
         for products in products.chunks(MAX_PARTS) {

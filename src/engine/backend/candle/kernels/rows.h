@@ -2,8 +2,8 @@
 
 struct Put {
     GLOBAL u32 *to;
-    u32 count;
-    u32 words[255];
+    size_t count;
+    u32 words[256];
 };
 
 KERNEL(put_words, Put) {

@@ -6,14 +6,14 @@ use super::{Address, Gpu, Kind, Launch, Operation, Rows, THREADS, blocks, normed
 use crate::engine::backend::candle::matrix::Floats;
 use crate::error::Result;
 
-const PUT_WORDS: usize = 255;
+const PUT_WORDS: usize = 256;
 
 /// The words travel as the kernel's arguments, which no device waits for.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Put {
     to: Address,
-    count: u32,
+    count: u64,
     words: [u32; PUT_WORDS],
 }
 
@@ -134,7 +134,9 @@ impl Operation for Gate {
                 let (gate, up) = (self.gate.read(row * gate_stride, width), self.up.read(row * up_stride, width));
                 (gate, up, self.out.write::<f32>(row * width, width))
             };
-            out.iter_mut().zip(gate.iter().zip(up)).for_each(|(out, (&gate, up)): (_, (_, &f32))| *out = silu(gate) * up);
+            out.iter_mut()
+                .zip(gate.iter().zip(up))
+                .for_each(|(out, (&gate, up)): (_, (_, &f32))| *out = silu(gate) * up);
         }
     }
 }
@@ -144,7 +146,8 @@ impl Gpu {
     pub fn put(&self, words: &[u32], to: &Rows) -> Result<()> {
         assert!(words.len() <= to.len());
         words.chunks(PUT_WORDS).enumerate().try_for_each(|(index, words)| {
-            let mut put = Put { to: to.address().plus(4 * index * PUT_WORDS), count: words.len() as u32, ..Put::zeroed() };
+            let mut put =
+                Put { to: to.address().plus(4 * index * PUT_WORDS), count: words.len() as u64, ..Put::zeroed() };
             put.words[..words.len()].copy_from_slice(words);
             // SAFETY: the length has been checked.
             unsafe { self.run(&put, to) }
@@ -162,13 +165,20 @@ impl Gpu {
     pub unsafe fn look_up(&self, table: &Floats, ids: &Rows, out: &Rows) -> Result<()> {
         assert!(out.len() == ids.len() * table.cols);
         let (cols, rows) = (table.cols as u32, ids.len() as u64);
-        let look_up = LookUp { table: table.address, ids: ids.address(), out: out.address(), kind: table.kind, cols, rows };
+        let look_up =
+            LookUp { table: table.address, ids: ids.address(), out: out.address(), kind: table.kind, cols, rows };
         // SAFETY: the length has been checked, and the caller vouches for the ids.
         unsafe { self.run(&look_up, out) }
     }
 
     /// `norm` is the weights, and where the normalised rows go.
-    pub fn add_and_norm(&self, stream: &Rows, addend: Option<&Rows>, norm: Option<(&Rows, &Rows)>, eps: f32) -> Result<()> {
+    pub fn add_and_norm(
+        &self,
+        stream: &Rows,
+        addend: Option<&Rows>,
+        norm: Option<(&Rows, &Rows)>,
+        eps: f32,
+    ) -> Result<()> {
         let (weights, out) = norm.unzip();
         assert!(addend.into_iter().chain(out).all(|rows| rows.len() == stream.len()));
         assert!(weights.is_none_or(|weights| weights.len() == stream.width));

@@ -38,7 +38,8 @@ impl Operation for Sample {
     unsafe fn plain(&self) {
         let (vocab, top_k) = (self.vocab as usize, self.top_k as usize);
         // SAFETY: the caller's promise.
-        let (logits, seen) = unsafe { (self.logits.read::<f32>(0, vocab), self.seen.write::<u32>(0, vocab.div_ceil(32))) };
+        let (logits, seen) =
+            unsafe { (self.logits.read::<f32>(0, vocab), self.seen.write::<u32>(0, vocab.div_ceil(32))) };
         let penalised = |(token, &logit): (usize, &f32)| {
             let penalty = if seen[token / 32] >> (token % 32) & 1 == 1 { self.repeat_penalty } else { 1.0 };
             (token, if logit > 0.0 { logit / penalty } else { logit * penalty }.clamp(f32::MIN, f32::MAX))

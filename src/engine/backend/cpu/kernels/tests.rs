@@ -18,11 +18,11 @@ use crate::engine::backend::cpu::simd::{Portable, Simd, vectorised, with_best};
 use crate::engine::backend::{Batch, Row};
 use crate::engine::format::{Arena, DType, Mapping, Tensor};
 use crate::engine::job::Cancel;
+use crate::engine::job::Job;
 use crate::engine::model::patch::{Patch, Stack, Term};
 use crate::engine::model::{self, Slot, Spec};
 use crate::engine::protocol::Stage;
-use crate::engine::job::Job;
-use crate::engine::testing::{fixture};
+use crate::engine::testing::fixture;
 
 macro_rules! on_each_instruction_set {
     ($check:ident) => {{
@@ -200,7 +200,7 @@ fn attend<S: Simd>(s: S, spec: &Spec, qkv: &[Vec<f32>; 3], step: usize, threads:
     for first in (0..tokens).step_by(step) {
         let row = |position| Row { token: 0, position, sequence: 0, wants_logits: false };
         let rows: Vec<_> = (first..tokens.min(first + step)).map(row).collect();
-        let batch = Batch { rows: &rows, sequences: &[&pages], cancel: &Cancel::default() };
+        let batch = Batch { rows: &rows, sequences: &[&pages], cancel: &Cancel::default(), draw: None, timed: false };
         let (at, kv_at, [q, k, v]) = (first * spec.query_width(), first * spec.kv_width(), &mut qkv);
         attention.begin(&batch);
         attention.store(s, &mut pool, &batch, 1, [&mut q[at..], &mut k[kv_at..], &mut v[kv_at..]]);
