@@ -70,6 +70,7 @@ impl App {
             (turn.is_slowed, turn.progress) = (true, None);
         }
         self.room.forget();
+        self.placing.said.clone_from(&model.placement.why);
         self.place(model);
     }
 

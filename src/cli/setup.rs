@@ -82,7 +82,7 @@ pub fn load_options(given: &Loading, settings: &Settings, cache_dir: PathBuf) ->
         memory_budget_bytes: settings.memory_budget_bytes,
         template: given.template.as_deref().map(expand_home),
         needs_template: false,
-        cache_dir: cache_dir,
+        cache_dir,
     }
 }
 

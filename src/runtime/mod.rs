@@ -50,6 +50,7 @@ pub struct Launch {
 }
 
 #[cfg_attr(not(unix), allow(dead_code))]
+#[allow(clippy::large_enum_variant, reason = "most messages are events, and a box would cost each an allocation")]
 enum Message {
     App(Event),
     /// The engine's inbox has something.

@@ -3,10 +3,10 @@ use std::time::Duration;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use proptest::prelude::*;
 
-use crate::app::testing::{Chat, answer, awkward_text, card, choice, machine, model, pages};
+use crate::app::testing::{Chat, answer, awkward_text, card, choice, gpu, machine, model, pages};
 use crate::app::{Event, action};
 use crate::engine::protocol::Event::{Cache, Loaded, Notice, Pages, Prefilled, Progress};
-use crate::engine::protocol::{CacheUsage, ModelInfo, Stage, StopReason};
+use crate::engine::protocol::{CacheUsage, ModelInfo, Offer, Stage, StopReason};
 use crate::monitor::{Gpu, Gpus, Sample};
 use crate::testing::seeded;
 use crate::theme::Theme;
@@ -116,6 +116,14 @@ fn the_picker_dims_what_does_not_fit_the_model_that_loads() {
 }
 
 #[test]
+fn the_picker_shows_each_models_split_before_it_is_loaded() {
+    let mut chat = Chat::on_gpu(32);
+    chat.room = Some(Ok(Offer::Gpu { gpu: gpu(), room_bytes: 2 << 30 }));
+    snapshots("picker_split", chat.send("/model").press("Down"));
+    chat.press("Up").shows("all 32 on cuda:0 (RTX 4090)").shows("392 MiB in VRAM");
+}
+
+#[test]
 fn a_narrow_picker_has_one_column() {
     let mut chat = Chat::stocked();
     insta::assert_snapshot!("picker_narrow", chat.press("Ctrl+P").resize(44, 18).lacks("Wide").screen());
@@ -206,6 +214,7 @@ fn control_characters_in_a_specialists_name_or_card_are_shown() {
 }
 
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "most steps are events")]
 enum Step {
     Succeed,
     Event(Event),

@@ -1,6 +1,7 @@
 //! A chat to drive from tests, with the test standing in for the engine and the library.
 
 mod gpu;
+mod hollow;
 mod measured;
 mod shelf;
 

@@ -1,11 +1,12 @@
-//! A catalog for tests. The outlines are those of the tiny fixtures, so what fits is decided by the real rules.
+//! A catalog for tests. The outlines are read from files, so what fits is decided by the real rules.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-use super::{Chat, model};
+use super::{Chat, hollow, model};
 use crate::app::{Effect, Event, Job};
 use crate::engine::protocol::{self, AdapterSource, Command, ModelInfo, Quantize, Resident};
-use crate::engine::{inspect, inspect_adapter, model_name};
+use crate::engine::{ModelOutline, inspect, inspect_adapter, model_name};
 use crate::error::Error;
 use crate::library::{Choice, FoundSpecialists, ModelEntry, Specialist, SpecialistEntry, Speed};
 
@@ -17,9 +18,9 @@ fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
 }
 
-fn model_entry(name: &str, path: &str, shaped_like: &str, bytes: u64) -> ModelEntry {
-    let mut outline = inspect(&fixture(shaped_like), Quantize::None).unwrap();
-    (outline.name, outline.format, outline.weight_bytes, outline.parameters) = (name.into(), "Q8_0", bytes, bytes);
+fn model_entry(name: &str, path: &str, outline: &ModelOutline, bytes: u64) -> ModelEntry {
+    let mut outline = outline.clone();
+    outline.name = name.into();
     ModelEntry {
         aliases: Vec::new(),
         name: name.into(),
@@ -32,19 +33,25 @@ fn model_entry(name: &str, path: &str, shaped_like: &str, bytes: u64) -> ModelEn
 }
 
 pub fn models() -> Vec<ModelEntry> {
+    static LARGE: LazyLock<[ModelOutline; 2]> =
+        LazyLock::new(|| [hollow::outline(28, 2048, 7680), hollow::outline(84, 8192, 28_672)]);
+    let [wide, vast] = &*LARGE;
+    // The shapes that the specialists were made for.
+    let mut smol = inspect(&fixture("models/llama"), Quantize::None).unwrap();
+    (smol.format, smol.parameters) = ("Q8_0", 369 << 20);
     let broken = Err(Error::new("models/half.gguf: is cut off. Download it again."));
     vec![
-        ModelEntry { outline: broken, ..model_entry("half", "models/half.gguf", "models/llama", 1 << 20) },
+        ModelEntry { outline: broken, ..model_entry("half", "models/half.gguf", &smol, 1 << 20) },
         ModelEntry {
             speeds: vec![Speed { decode_tok_s: 61.4, ..Speed::default() }],
-            ..model_entry("SmolLM2-360M-Instruct", SMOL, "models/llama", 369 << 20)
+            ..model_entry("SmolLM2-360M-Instruct", SMOL, &smol, 369 << 20)
         },
-        model_entry("Wide-1.7B", WIDE, "models/llama-wide", 1700 << 20),
-        model_entry("Vast-70B", "models/Vast-70B.gguf", "models/llama", 70 << 30),
+        model_entry("Wide-1.7B", WIDE, wide, 2 * wide.parameters),
+        model_entry("Vast-70B", "models/Vast-70B.gguf", vast, 2 * vast.parameters),
     ]
 }
 
-/// `sql` and its versions have a card. All fit every model but the wide one.
+/// `sql` and its versions have a card. All fit the small model alone.
 pub fn specialist(name: &str) -> SpecialistEntry {
     let is_sql = name.starts_with("sql");
     let specialist = Specialist {

@@ -51,11 +51,24 @@ fn the_picker_claims_no_fit_until_the_device_is_known_and_asks_again_after_a_loa
     let mut chat = Chat::stocked();
     let answer = Event::Room(chat.room.take().unwrap());
     chat.send("/model").press("Down").lacks("fits").lacks("too big").shows("looking for a device");
-    assert_eq!(asks(chat.event(answer.clone()).shows("~1.7 GiB fits")), 1);
+    assert_eq!(asks(chat.event(answer.clone()).shows(" GiB fits")), 1);
     assert_eq!(asks(chat.press("Space").settle().lacks("too big")), 2);
     // This answer was on its way before the unload.
     assert_eq!(asks(chat.press("Ctrl+X").settle().event(answer.clone()).lacks("too big")), 3);
     assert_eq!(asks(chat.event(answer).shows("too big").press("Esc")), 3);
+}
+
+#[test]
+fn a_fit_is_that_of_the_part_in_ram_and_halves_stay_on_a_gpu_that_holds_them() {
+    let picker = |room_gib: u64| {
+        let mut chat = Chat::on_gpu(32);
+        chat.room = Some(Ok(Offer::Gpu { gpu: gpu(), room_bytes: room_gib << 30 }));
+        chat.send("/model").press("Down");
+        chat
+    };
+    picker(20).shows("too big").shows("all 28 on cuda:0").lacks("quantised to");
+    picker(3).shows("all 28 on cuda:0").shows("quantised to Q8_0");
+    picker(68).shows("/84 GPU").lacks("too big");
 }
 
 #[test]
