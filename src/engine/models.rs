@@ -119,22 +119,21 @@ impl Models {
 
     /// Does `work` on the current model, and again each time that VRAM has run out and some has been won back.
     pub fn making_room<T>(&mut self, job: &Job, mut work: impl FnMut(&mut Loaded) -> Result<T>) -> Result<T> {
+        let mut has_dropped_specialists = false;
         loop {
-            match (work(self.current()?), self.current()?.on_gpu.clone()) {
-                (Err(Error::OutOfVram), Some(share)) => self.win_back_vram(share, job)?,
-                (outcome, _) => return outcome,
+            let (outcome, model) = (work(self.current()?), self.current()?);
+            let (Err(Error::OutOfVram), Some(share)) = (&outcome, model.on_gpu.clone()) else { return outcome };
+            // Only once, since the work may be what loads them.
+            if !std::mem::replace(&mut has_dropped_specialists, true) {
+                model.adapters.drop_idle();
+            } else if !self.unload_idle_on(&share.gpu, "because VRAM ran out", job) {
+                self.move_current(share, job)?;
             }
         }
     }
 
-    /// By the cheapest means that is left.
-    fn win_back_vram(&mut self, share: OnGpu, job: &Job) -> Result<()> {
-        let adapters = &mut self.current()?.adapters;
-        let adapter_bytes = adapters.vram_bytes();
-        adapters.drop_idle();
-        if adapters.vram_bytes() < adapter_bytes || self.unload_idle_on(&share.gpu, "because VRAM ran out", job) {
-            return Ok(());
-        }
+    /// Loads the current model again, with its specialists, in less VRAM.
+    fn move_current(&mut self, mut share: OnGpu, job: &Job) -> Result<()> {
         let Some(Entry { options, real_path, stamp, .. }) = &self.current else { return Err(Error::OutOfVram) };
         let (device, name) = (share.gpu.id.device, model_name(&options.path));
         if !stamp_of(options).is_unchanged_from(stamp) {
@@ -143,10 +142,12 @@ impl Models {
             );
         }
         let (options, real_path, stamp) = (options.clone(), real_path.clone(), stamp.clone());
-        let (active, tokens) = self.current().map(|old| (old.adapters.active(), old.runner.most_tokens))?;
+        let old = self.current()?;
+        let (active, adapter_bytes, tokens) =
+            (old.adapters.active(), old.adapters.vram_bytes(), old.runner.most_tokens);
         job.notice(format!("{device} ran out of VRAM, so {name} is being loaded again to use less."));
         freeing(Some(share.clone()), || self.current = None);
-        let mut share = share;
+
         let loaded = loop {
             let squeeze = share.squeezed(adapter_bytes, tokens, &options);
             let mut loaded = load(&options, Some(squeeze), job, |needs| self.meet(needs, job))?;
