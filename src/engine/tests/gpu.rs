@@ -129,7 +129,7 @@ fn halves_stay_as_they_are_on_a_gpu_that_holds_them_and_the_context_takes_what_i
 
 #[test]
 fn an_answer_goes_on_unchanged_when_vram_runs_out_in_the_middle() {
-    let stack = ["llama-all", "llama-dora", "kinds-saved"].map(|name| adapter(name, 0.3));
+    let stack = ["llama-all", "llama-dora", "llama-patterns"].map(|name| adapter(name, 0.3));
     let sampling =
         Sampling { temperature: Some(1.0), top_k: Some(3), repeat_penalty: Some(1.2), ..Sampling::default() };
     let long = Request { max_tokens: Some(500), ..sampled(1, sampling) };
@@ -150,7 +150,7 @@ fn an_answer_goes_on_unchanged_when_vram_runs_out_in_the_middle() {
 
 #[test]
 fn a_specialist_that_does_not_fit_moves_layers_to_the_cpu() {
-    let stack = ["llama-all", "llama-dora", "kinds-saved", "llama-patterns"].map(|name| adapter(name, 0.3));
+    let stack = ["llama-all", "llama-dora", "llama-patterns"].map(|name| adapter(name, 0.3));
     let [tight, plain] = [just_enough(MODEL, 32), options(MODEL)].map(Driver::loaded);
     let events = tight.run(Command::Adapt(stack.to_vec()));
     assert!(
