@@ -6,6 +6,8 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
+from tensor_files import safetensors_header
+
 RANK, ALPHA, LAYERS = 16, 32, 32
 # The name in a checkpoint and in GGUF, then the widths in and out.
 LINEARS = [
@@ -36,12 +38,9 @@ def weights(code: str) -> bytes:
 
 def write_peft(folder: Path) -> None:
     """In F32, as PEFT saves it."""
-    header, end = {}, 0
-    for name, _, rows, cols in factors():
-        header[name] = {"dtype": "F32", "shape": [rows, cols], "data_offsets": [end, end := end + 4 * rows * cols]}
-    text = json.dumps(header).encode()
+    header = safetensors_header({name: [rows, cols] for name, _, rows, cols in factors()}, "F32", 4)
     folder.mkdir(parents=True)
-    (folder / "adapter_model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + weights("f"))
+    (folder / "adapter_model.safetensors").write_bytes(header + weights("f"))
     (folder / "adapter_config.json").write_text(json.dumps({"peft_type": "LORA", "r": RANK, "lora_alpha": ALPHA}))
 
 
