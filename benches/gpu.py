@@ -1,4 +1,4 @@
-"""Checks sconce on a real GPU. Needs a built binary and tests/fixtures, and no network.
+"""Checks sconce on a real GPU. Needs Python 3.10, a built binary and tests/fixtures, and no network.
 
     python3 benches/gpu.py target/release/sconce [--device cuda] [--only PART ...] [--json FILE]
 
@@ -18,6 +18,7 @@ import argparse
 import os
 import re
 import shutil
+import signal
 import sys
 import tempfile
 from collections.abc import Callable
@@ -67,6 +68,8 @@ def arguments() -> argparse.Namespace:
 
 def main() -> int:
     args = arguments()
+    # A time limit should not leave gigabytes behind in the temporary folder.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     report, fixtures = Report(args.json), args.fixtures.resolve()
     with tempfile.TemporaryDirectory(prefix="sconce-gpu-") as folder:
         os.environ.update(SCONCE_HOME=folder, HF_HUB_OFFLINE="1")
@@ -85,4 +88,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. --only runs a part alone.")

@@ -109,9 +109,12 @@ def check(rig: Rig, report: Report) -> None:
         engine.ask(spell(range(8)), 8)
         rise = used_bytes(rig) - before
         compare(rig, report, "while a model is loaded")
-    is_good = max(weights - DRIFT_BYTES, weights / 2) <= rise <= 1.1 * weights + OVERHEAD_BYTES
-    found = f"by {rise / MIB:.0f} MiB for {weights / MIB:.0f} MiB of weights"
-    report.judge("VRAM rises by about the weights", is_good, found, rise_bytes=rise, weight_bytes=weights)
+    name, found = "VRAM rises by about the weights", f"by {rise / MIB:.0f} MiB for {weights / MIB:.0f} MiB of weights"
+    if weights > OVERHEAD_BYTES:
+        is_good = weights - DRIFT_BYTES <= rise <= 1.1 * weights + OVERHEAD_BYTES
+        report.judge(name, is_good, found, rise_bytes=rise, weight_bytes=weights)
+    else:
+        report.add(name, "skipped", f"{found}, too few to tell from CUDA's own", rise_bytes=rise, weight_bytes=weights)
 
     for _ in range(TRIES):
         time.sleep(PAUSE_S)

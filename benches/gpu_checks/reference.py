@@ -111,9 +111,9 @@ def greedy(sconce: Sconce, group: Group) -> Greedy:
                         require_ids("greedy decoding", answer.ids[: len(ids)], ids)
                         outcome.matched += len(ids)
                 except Failure as failure:
-                    outcome.faults.append(f"{subject.name}: {failure}")
-                    if engine.has_ended():
-                        return outcome
+                    fault = f"{subject.name}: {failure}"
+                    require(not engine.has_ended(), fault)
+                    outcome.faults.append(fault)
     except Failure as failure:
         outcome.faults.append(str(failure))
     return outcome

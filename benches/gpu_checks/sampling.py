@@ -13,7 +13,7 @@ from .sconce import Engine
 
 # This min-p leaves the fixture fewer than 40 tokens, so both top-k's give one distribution. The host's is not 0,
 # which would lay the tokens out in another order for the same random number to choose from.
-ON_DEVICE = {"temperature": 0.8, "top_k": 40, "top_p": 1, "min_p": 0.1, "repeat_penalty": 1.3}
+ON_DEVICE = {"temperature": 0.8, "top_k": 40, "top_p": 1, "min_p": 0.15, "repeat_penalty": 1.3}
 ON_HOST = ON_DEVICE | {"top_k": 200}
 SEEDS = (1, 2, 3)
 NEW_TOKENS = 48

@@ -64,7 +64,7 @@ class Sconce:
         device, found, layers = done["device"].split()[0], done["gpu_layers"], done["layers"]
         wanted = min(self.gpu_layers or layers, layers)
         require(
-            self.device in (device, device.partition(":")[0]) and found == wanted,
+            self.device in (device, device.partition(":")[0]) and found == wanted > 0,
             f"ran on {done['device']} with {found} of {layers} layers there, not on {self.device} with {wanted}. "
             + " ".join(notices),
         )

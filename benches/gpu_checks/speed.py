@@ -24,10 +24,14 @@ CONTEXT = 1024
 COMPARED_TOKENS = 32
 
 
+def loading(rig: Rig, quantize: str) -> list[object]:
+    return ["-m", rig.random_model, "--quantize", quantize, "--context", CONTEXT]
+
+
 def measure(rig: Rig, quantize: str, works: list[Workload]) -> tuple[list[Speed], Answer]:
     """In an engine of its own. Also returns the last answer."""
     speeds = []
-    with rig.sconce.engine("-m", rig.random_model, "--quantize", quantize, "--context", CONTEXT) as engine:
+    with rig.sconce.engine(*loading(rig, quantize)) as engine:
         engine.ask(spell(works[0].warm_up), WARM_UP_TOKENS)
         for work in works:
             read, answer = engine.ask(spell(work.long), 1).done, engine.ask(spell(work.short), NEW_TOKENS)
@@ -89,14 +93,15 @@ def tell_traffic(rig: Rig, report: Report, quantize: str, speeds: list[Speed], l
         target(rig, report, SHARE_TARGET, LEAST_SHARE <= share <= 1, found, **figures)
 
 
-def compare_with_cpu(rig: Rig, report: Report, name: str, prompt: list[int], answer: Answer) -> None:
+def compare_with_cpu(rig: Rig, report: Report, quantize: str, prompt: list[int], answer: Answer) -> None:
     """The fixtures are too narrow to reach all that a kernel does at this size, and a wrong answer's speed is void."""
     ids, allowed = prompt + answer.ids[:COMPARED_TOKENS], EIGHT_BIT_ACTIVATIONS.mean_error
-    score = rig.sconce.on_cpu().score(spell(ids), "-m", rig.random_model, "--quantize", "none", "--context", CONTEXT)
-    require_ids("the tokenizer", score["tokens"], ids)
-    error = mean_error(answer.logprobs[:COMPARED_TOKENS], score["logprobs"][len(prompt) - 1 :])
-    found = f"mean error {error:.4f} of {allowed} allowed, over {COMPARED_TOKENS} tokens"
-    report.judge(name, error <= allowed, found, mean_error=error)
+    with report.guard(name := f"the timed answer in {FORMATS[quantize][0]} agrees with the CPU back end"):
+        score = rig.sconce.on_cpu().score(spell(ids), *loading(rig, quantize))
+        require_ids("the tokenizer", score["tokens"], ids)
+        error = mean_error(answer.logprobs[:COMPARED_TOKENS], score["logprobs"][len(prompt) - 1 :])
+        found = f"mean error {error:.4f} of {allowed} allowed, over {COMPARED_TOKENS} tokens"
+        report.judge(name, error <= allowed, found, mean_error=error)
 
 
 def find_peer(rig: Rig, report: Report) -> Peer | None:
@@ -129,8 +134,7 @@ def unquantised(rig: Rig, report: Report, works: list[Workload], limit: float | 
         report.add("prefill beside transformers", "measured", spread(prefill, "x", 2), ratios=prefill)
         target(rig, report, RATIO_TARGET, median(decode) >= LEAST_RATIO, spread(decode, "x", 2), ratios=decode)
     tell_traffic(rig, report, "none", ours, limit)
-    with report.guard(name := "the timed answer agrees with the CPU back end"):
-        compare_with_cpu(rig, report, name, works[-1].short, answer)
+    compare_with_cpu(rig, report, "none", works[-1].short, answer)
 
 
 def check(rig: Rig, report: Report) -> None:
@@ -139,6 +143,7 @@ def check(rig: Rig, report: Report) -> None:
         unquantised(rig, report, works, limit)
     for quantize in ("q8", "q4"):
         with report.guard(name := f"sconce in {FORMATS[quantize][0]}"):
-            speeds, _ = measure(rig, quantize, works)
+            speeds, answer = measure(rig, quantize, works)
             tell(report, name, speeds)
             tell_traffic(rig, report, quantize, speeds, limit)
+            compare_with_cpu(rig, report, quantize, works[-1].short, answer)
