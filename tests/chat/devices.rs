@@ -10,7 +10,7 @@ const CTRL_P: &str = "\x10";
 fn a_split_model_is_explained_shown_in_the_picker_and_unloaded() {
     let home = Home::new();
     let mut terminal = home.chat_with(&["--device", "candle-cpu", "--gpu-layers", "2"]);
-    terminal.resize(160, 48).wait_for("candle-cpu 2/3 + cpu").wait_for("Running on candle-cpu");
+    terminal.resize(160, 48).wait_for("candle-cpu 2/3 + cpu").wait_for("2 of 3 layers on candle-cpu");
     terminal.wait_for("VRAM candle-cpu").send("hello").wait_for_answers(1);
     terminal.write(CTRL_P).wait_for("2/3 GPU, in use").write(CTRL_P).wait_for("Enter send");
     terminal.send("/unload").wait_for("which NVML cannot confirm").write(CTRL_P).wait_for("2/3 GPU");

@@ -25,8 +25,8 @@ fn a_split_is_explained_on_stderr_and_counted_in_done_and_in_bench() {
     let home = with_a_model();
     for command in [&["run", "Hello", "--max-tokens", "2"][..], &["bench", "-p", "4", "-n", "2", "-r", "1"]] {
         let finished = home.run(&[command, &["--json"], &SPLIT].concat());
-        assert_has(&finished.stderr, &["Running on candle-cpu"]);
-        assert!(!finished.stdout.contains("Running on"));
+        assert_has(&finished.stderr, &["2 of 3 layers on candle-cpu"]);
+        assert!(!finished.stdout.contains("Running "));
         let line = finished.result();
         assert_eq!((layers(&line), &line["device"]), (json!([2, 3]), &json!("candle-cpu 2/3 + cpu")));
     }
@@ -46,7 +46,7 @@ fn no_gpu_layers_is_the_cpu_and_the_option_wins_over_the_config() {
 fn a_batch_names_a_models_device_once() {
     let request = "{\"prompt\": \"Hello\", \"max_tokens\": 1}\n";
     let finished = Home::new().pipe(&[&["run", "--batch", "-", "-m", LLAMA][..], &SPLIT].concat(), request.repeat(2));
-    assert_eq!((finished.endings().len(), finished.stderr.matches("Running on").count()), (2, 1));
+    assert_eq!((finished.endings().len(), finished.stderr.matches("Running ").count()), (2, 1));
 }
 
 #[test]
