@@ -47,9 +47,7 @@ pub fn as_json(runner: &mut Runner, request: Request, author: &Author) -> Outcom
         accepted: 0,
         format: &model.format,
         quantised_from: model.quantised_from.as_deref(),
-        device: &model.backend,
-        gpu_layers: model.placement.gpu_layers,
-        layers: model.placement.layers,
+        ran_on: model.into(),
     })?;
     Ok(answer)
 }

@@ -41,9 +41,8 @@ struct Row<'a> {
     prefill_tok_s: Option<f64>,
     decode_tok_s: Option<f64>,
     peak_rss_bytes: Option<u64>,
-    device: &'a str,
-    gpu_layers: usize,
-    layers: usize,
+    #[serde(flatten)]
+    ran_on: output::RanOn<'a>,
 }
 
 pub fn start(args: &Args, mut setup: Setup) -> Outcome {
@@ -70,15 +69,8 @@ pub fn start(args: &Args, mut setup: Setup) -> Outcome {
         let last = runner.call(Command::Measure(Trial { depth, prefill, decode, repeats }))?;
         let Event::Measured(Speed { prefill_tok_s, decode_tok_s }) = last else { return Err(stopped()) };
         let model = runner.model()?;
-        let row = Row {
-            depth,
-            prefill_tok_s,
-            decode_tok_s,
-            peak_rss_bytes: os::peak_rss_bytes(),
-            device: &model.backend,
-            gpu_layers: model.placement.gpu_layers,
-            layers: model.placement.layers,
-        };
+        let row =
+            Row { depth, prefill_tok_s, decode_tok_s, peak_rss_bytes: os::peak_rss_bytes(), ran_on: model.into() };
         if setup.options.json {
             output::json(&row)?;
         } else {

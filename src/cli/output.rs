@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use serde::Serialize;
 
 use super::failure::{Failure, Outcome};
-use crate::engine::protocol::StopReason;
+use crate::engine::protocol::{ModelInfo, StopReason};
 use crate::printable;
 
 /// An event of `run --json` and `run --batch`.
@@ -37,13 +37,26 @@ pub enum Line<'a> {
         accepted: usize,
         format: &'a str,
         quantised_from: Option<&'a str>,
-        device: &'a str,
-        gpu_layers: usize,
-        layers: usize,
+        #[serde(flatten)]
+        ran_on: RanOn<'a>,
     },
     Error {
         text: &'a str,
     },
+}
+
+/// The fields that say where a result was computed.
+#[derive(Serialize)]
+pub struct RanOn<'a> {
+    device: &'a str,
+    gpu_layers: usize,
+    layers: usize,
+}
+
+impl<'a> From<&'a ModelInfo> for RanOn<'a> {
+    fn from(model: &'a ModelInfo) -> Self {
+        Self { device: &model.backend, gpu_layers: model.placement.gpu_layers, layers: model.placement.layers }
+    }
 }
 
 /// Exact in a pipe or a file; with control characters made visible on a terminal.

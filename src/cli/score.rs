@@ -26,10 +26,12 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct Report<'a> {
     tokens: Vec<u32>,
     logprobs: Vec<f32>,
     perplexity: f64,
+    #[serde(flatten)]
+    ran_on: output::RanOn<'a>,
 }
 
 pub fn start(setup: &Setup) -> Outcome {
@@ -46,7 +48,7 @@ pub fn start(setup: &Setup) -> Outcome {
         return Err(Error::new("The text is a single token, and scoring needs at least two.").into());
     }
     let mean = logprobs.iter().copied().map(f64::from).sum::<f64>() / logprobs.len() as f64;
-    let report = Report { tokens, logprobs, perplexity: (-mean).exp() };
+    let report = Report { tokens, logprobs, perplexity: (-mean).exp(), ran_on: runner.model()?.into() };
     if setup.options.json { output::json(&report) } else { output::text(&table(&report)) }
 }
 

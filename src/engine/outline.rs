@@ -93,3 +93,15 @@ pub fn inspect(path: &Path, quantize: Quantize) -> Result<ModelOutline> {
     let stored = Weights::find(&spec, &checkpoint.tensors).in_file(path)?;
     Ok(ModelOutline::of(&checkpoint, spec, &stored, quantize))
 }
+
+#[cfg(test)]
+impl ModelOutline {
+    /// A deeper model of the same width. `parameters` stays as it is.
+    pub fn with_layers(mut self, layers: usize) -> Self {
+        for form in self.halves.iter_mut().chain([&mut self.usual]) {
+            form.layers.resize(layers, form.layers[0]);
+        }
+        (self.spec.layers, self.weight_bytes) = (layers, self.usual.bytes(0)[0]);
+        self
+    }
+}

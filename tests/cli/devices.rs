@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::home::{Home, LLAMA, assert_has};
+use crate::home::{Home, LLAMA, assert_has, fixture};
 
 const SPLIT: [&str; 4] = ["--device", "candle-cpu", "--gpu-layers", "2"];
 
@@ -89,4 +89,21 @@ fn a_device_that_cannot_be_had_fails_a_run_is_a_problem_and_leaves_the_list_with
     let report = home.run(&[&["doctor", "--json"][..], &absent].concat()).result();
     assert!(report["device"]["chosen"].is_null() && report["problems"].to_string().contains("cuda"), "{report}");
     assert!(listed(&home, &absent)["fits"].is_null());
+}
+
+#[test]
+fn an_answer_that_runs_out_of_vram_says_so_goes_on_and_names_the_device_that_it_ended_on() {
+    let (home, text) = (Home::new(), "The lamp is lit. ".repeat(630));
+    let adapters = ["all", "dora", "patterns", "rslora", "f16"].map(|name| fixture(&format!("adapters/llama-{name}")));
+    let mut run = vec!["run", "--json", "--raw", "-m", LLAMA, "--quantize", "none", "--device", "candle-cpu"];
+    run.extend(adapters.iter().flat_map(|path| ["-a", path.to_str().unwrap()]));
+    run.extend(["--context", "3200", "--temperature", "0", "--max-tokens", "8", &text]);
+    let roomy = home.run(&run).result();
+    home.write("sconce/config.toml", "[engine]\nvram_budget_mb = 2\n");
+    let tight = home.run(&run);
+    assert_has(&tight.stderr, &["holds all 3 layers"]);
+    assert_has(&tight.stdout, &["ran out of VRAM"]);
+    let tight = tight.result();
+    assert!(roomy["gpu_layers"] == 3 && tight["gpu_layers"].as_u64() < Some(3), "{tight}");
+    assert_eq!((&tight["text"], &tight["adapters"]), (&roomy["text"], &roomy["adapters"]));
 }

@@ -11,8 +11,8 @@ const VOCAB: u64 = 49_152;
 const HEAD: u64 = 64;
 const KV_HEADS: u64 = 8;
 
-/// In BF16.
-pub fn outline(layers: u64, width: u64, ffn: u64) -> ModelOutline {
+/// In BF16. The file has only one of the layers, since not every file system keeps holes.
+pub fn outline(layers: usize, width: u64, ffn: u64) -> ModelOutline {
     let mut shapes = vec![("embed_tokens".to_owned(), vec![VOCAB, width]), ("norm".into(), vec![width])];
     let of_a_layer = [
         ("input_layernorm", vec![width]),
@@ -25,9 +25,7 @@ pub fn outline(layers: u64, width: u64, ffn: u64) -> ModelOutline {
         ("mlp.up_proj", vec![ffn, width]),
         ("mlp.down_proj", vec![width, ffn]),
     ];
-    for layer in 0..layers {
-        shapes.extend(of_a_layer.iter().map(|(name, shape)| (format!("layers.{layer}.{name}"), shape.clone())));
-    }
+    shapes.extend(of_a_layer.map(|(name, shape)| (format!("layers.0.{name}"), shape)));
     let (mut header, mut end) = (Map::new(), 0);
     for (name, shape) in shapes {
         let start = end;
@@ -38,7 +36,7 @@ pub fn outline(layers: u64, width: u64, ffn: u64) -> ModelOutline {
         );
     }
     let config = json!({
-        "model_type": "llama", "num_hidden_layers": layers, "hidden_size": width, "intermediate_size": ffn,
+        "model_type": "llama", "num_hidden_layers": 1, "hidden_size": width, "intermediate_size": ffn,
         "num_attention_heads": width / HEAD, "num_key_value_heads": KV_HEADS, "vocab_size": VOCAB,
         "max_position_embeddings": 8192, "tie_word_embeddings": true,
     });
@@ -47,5 +45,5 @@ pub fn outline(layers: u64, width: u64, ffn: u64) -> ModelOutline {
     let mut file = std::fs::File::create(folder.path().join("model.safetensors")).unwrap();
     file.write_all(&[&(header.len() as u64).to_le_bytes(), &header[..]].concat()).unwrap();
     file.set_len(8 + header.len() as u64 + end).unwrap();
-    inspect(folder.path(), Quantize::Auto).unwrap()
+    inspect(folder.path(), Quantize::Auto).unwrap().with_layers(layers)
 }

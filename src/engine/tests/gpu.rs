@@ -138,7 +138,8 @@ fn an_answer_goes_on_unchanged_when_vram_runs_out_in_the_middle() {
         driver.adapt(&stack);
         let events = driver.run(Command::Generate(long.clone()));
         let before_move =
-            events.iter().position(|event| matches!(event, Event::Moved(info) if info.placement.is_split()));
+            events.iter().position(|event| matches!(event, Event::Moved(info) if info.placement.gpu_layers < 3));
+
         let tokens =
             before_move.map(|at| events[..at].iter().filter(|event| matches!(event, Event::Token { .. })).count());
         (tokens, finished(events))

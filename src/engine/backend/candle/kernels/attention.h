@@ -162,8 +162,8 @@ INLINE void attend_tile(GIVEN Attention &p, LOCAL Tile<QUERIES> &tile, uint3 pla
 
 #define ATTEND(name, QUERIES, SPANS)                                                                                   \
     KERNEL(name, Attention) {                                                                                          \
-        SHARED Tile<QUERIES> tile;                                                                                     \
-        attend_tile<QUERIES, SPANS>(p, tile, block, tid);                                                              \
+        SHARED float4 memory[sizeof(Tile<QUERIES>) / sizeof(float4)];                                                  \
+        attend_tile<QUERIES, SPANS>(p, *(LOCAL Tile<QUERIES> *)memory, block, tid);                                    \
     }
 
 ATTEND(attend_1, 1, 1)
