@@ -13,6 +13,8 @@
  *   hang                  calls block until the switch is cleared
  *
  * -DOLD has the symbols of an older driver, and -DBARE only those that list GPUs.
+ *
+ * In a process that has loaded the stand-in for CUDA (tests/cuda), the GPUs and their memory are that one's.
  */
 #include <stdio.h>
 #include <unistd.h>
@@ -27,6 +29,11 @@ typedef long handle;
 
 #define GIB (1ull << 30)
 #define EITHER(first, second) (gpu == 1 ? (first) : (second))
+
+struct card { char name[96], uuid[48]; u64 total, used, ours; };
+__attribute__((weak)) int stand_in_card(int index, struct card *card);
+
+static int is_cuda_card(handle gpu, struct card *card) { return stand_in_card && stand_in_card(gpu - 1, card); }
 
 static int is_on(const char *name) {
     char path[4096];
@@ -45,7 +52,7 @@ int nvmlInit_v2(void) {
 }
 
 int nvmlDeviceGetCount_v2(unsigned *count) {
-    *count = is_on("none") ? 0 : 2;
+    *count = is_on("none") ? 0 : stand_in_card ? stand_in_card(-1, NULL) : 2;
     return OK;
 }
 
@@ -65,11 +72,15 @@ int nvmlShutdown(void) { return OK; }
 
 int nvmlDeviceGetName(handle gpu, char *name, unsigned size) {
     snprintf(name, size, "Stand-in RTX %s%s", EITHER("4090", "3060"), is_on("odd-name") ? "\033[2J\n" : "");
+    struct card card;
+    if (is_cuda_card(gpu, &card)) snprintf(name, size, "%s", card.name);
     return status(gpu, "no-name");
 }
 
 int nvmlDeviceGetUUID(handle gpu, char *uuid, unsigned size) {
     snprintf(uuid, size, "GPU-%ld", gpu - 1);
+    struct card card;
+    if (is_cuda_card(gpu, &card)) snprintf(uuid, size, "%s", card.uuid);
     return status(gpu, "no-uuid");
 }
 
@@ -120,6 +131,8 @@ struct memory { u64 total, free, used; };
 
 int nvmlDeviceGetMemoryInfo(handle gpu, struct memory *memory) {
     *memory = EITHER(((struct memory){24 * GIB, 18 * GIB, 6 * GIB}), ((struct memory){12 * GIB, 11 * GIB, GIB}));
+    struct card card;
+    if (is_cuda_card(gpu, &card)) *memory = (struct memory){card.total, card.total - card.used, card.used};
     return status(gpu, "no-memory");
 }
 
@@ -129,10 +142,13 @@ struct process { unsigned pid; u64 bytes; unsigned instances[2]; };
 static int list_processes(handle gpu, unsigned *count, struct process *processes) {
     unsigned room = *count;
     int code = status(gpu, "no-processes");
-    *count = EITHER(2, 1);
+    struct card card;
+    int is_cuda = is_cuda_card(gpu, &card);
+    *count = is_cuda ? 1 + (card.ours > 0) : EITHER(2, 1);
     if (code != OK || room < *count) return code != OK ? code : TOO_SMALL;
     for (unsigned i = 0; i < *count; i++)
         processes[i] = (struct process){getpid() + 1 - i, is_on("no-process-sizes") ? ~0ull : (i + 1) * GIB, {~0u, ~0u}};
+    for (unsigned i = 0; is_cuda && i < *count; i++) processes[i].bytes = i == 1 ? card.ours : card.used - card.ours;
     return OK;
 }
 
