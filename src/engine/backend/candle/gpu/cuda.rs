@@ -43,7 +43,7 @@ struct Cuda {
 }
 
 /// How many there are, or why the driver cannot tell.
-pub fn count() -> Result<usize, String> {
+pub fn count() -> std::result::Result<usize, String> {
     match CudaContext::device_count() {
         Ok(count) => Ok(count as usize),
         Err(DriverError(sys::CUresult::CUDA_ERROR_NO_DEVICE)) => Ok(0),
