@@ -85,7 +85,7 @@ fn build(imports: &Imports, folder: &Path) {
         let compilers: Vec<_> = sources.map(|source| scope.spawn(move || compile(source))).collect();
         compilers.into_iter().map(|compiler| compiler.join().unwrap()).collect()
     });
-    let link = ["-shared", "-Wl,--version-script=versions", "-o", LIBRARY];
+    let link = ["-shared", "-Wl,--version-script=versions", "-ldl", "-o", LIBRARY];
     output(Command::new("c++").args(objects).args(link).current_dir(folder));
     // The loader sees that these are one file, and loads it once.
     for name in &imports.libraries {

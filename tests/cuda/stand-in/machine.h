@@ -55,8 +55,15 @@ struct Turn {
     ~Turn();
 };
 
+struct StoppedClock {
+    int64_t since;
+    StoppedClock();
+    ~StoppedClock();
+};
+
 // Counts a launch, and names the kernel in the message if it crashes.
 struct Running {
+    StoppedClock clock;
     Running(Gpu &gpu, const char *kernel);
     ~Running();
 };
