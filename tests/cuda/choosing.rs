@@ -73,8 +73,8 @@ fn without_a_driver_or_a_gpu_auto_takes_the_cpu_and_cuda_says_what_to_do() {
 
 #[test]
 fn a_gpu_that_another_program_fills_leaves_auto_the_cpu() {
-    for free in [0, 100_000, 100 * MIB] {
-        assert_runs_on(&Machine::new(&format!("vram={GIB},taken={}", GIB - free)), &[], "cpu", &["VRAM"]);
+    for (free, why) in [(0, "no VRAM free"), (100_000, "no VRAM free"), (100 * MIB, "has 0 B free")] {
+        assert_runs_on(&Machine::new(&format!("vram={GIB},taken={}", GIB - free)), &[], "cpu", &[why]);
     }
 }
 

@@ -41,7 +41,7 @@ fn a_model_larger_than_vram_is_split_as_the_list_said_and_answers_as_on_the_cpu(
     let requests = [greedy(&prompt(100), 10)];
     let split = machine.batch(&loading, &requests);
     assert_eq!(split.endings()[0]["gpu_layers"], planned);
-    assert_has(&split.stderr, &[&format!("{planned} of"), "VRAM"]);
+    assert_has(&split.stderr, &[&format!("{planned} of 6 layers"), "the whole model needs"]);
     let most = machine.calls_after_trial().iter().filter(|call| call.what == "pool").map(|call| call.amount).max();
     assert!(most.unwrap() <= room, "{most:?} bytes were used of {room}");
     assert_eq!(
@@ -110,6 +110,7 @@ fn unloading_gives_vram_back_to_the_system_as_nvml_confirms_on_the_right_card() 
     let machine = Machine::new(&format!("name=Roomy,vram={};name=Small,vram={GIB}", 12 * GIB));
     let mut command = CommandBuilder::new(BINARY);
     command.args(["-m", LLAMA, "--max-tokens", "3", "--temperature", "0"]);
+    command.cwd(machine.path("sconce"));
     command.env_clear();
     command.env("TERM", "xterm-256color");
     machine.env.iter().for_each(|(name, value)| command.env(name, value));

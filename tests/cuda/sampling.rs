@@ -17,8 +17,9 @@ fn draws_as_the_cpu(vocab: usize, settings: &[Value]) -> usize {
     let requests: Vec<_> = settings.iter().enumerate().map(request).collect();
     let [found, expected] = ["cuda", "cpu"]
         .map(|device| machine.batch(&["-m", &model, "--quantize", "none", "--device", device], &requests));
+    let both = format!("{}\n{}", found.stdout, expected.stdout);
     for (settings, (found, expected)) in settings.iter().zip(found.endings().iter().zip(expected.endings())) {
-        assert_eq!(found["text"], expected["text"], "{settings}");
+        assert_eq!(found["text"], expected["text"], "{settings}\n{both}");
     }
     assert_eq!(found.tokens("id"), expected.tokens("id"));
     for (found, expected) in found.tokens("logprob").iter().zip(expected.tokens("logprob")) {

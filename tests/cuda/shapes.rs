@@ -36,7 +36,7 @@ fn agrees_with_the_cpu(shape: Shape) -> Vec<Call> {
     let [found, expected] = ["cuda", "cpu"].map(|device| machine.batch(&loading(device), &requests));
     assert_eq!(found.endings()[2]["prompt_tokens"], 254);
     assert!(found.endings().iter().all(|done| done["gpu_layers"] == shape.layers));
-    assert_eq!(found.tokens("id"), expected.tokens("id"));
+    assert_eq!(found.tokens("id"), expected.tokens("id"), "{}\n{}", found.stdout, expected.stdout);
     assert_close(&found.tokens("logprob").into(), &expected.tokens("logprob").into());
     machine.calls_after_trial()
 }

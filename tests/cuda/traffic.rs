@@ -26,6 +26,8 @@ fn launches_for_a_layer(args: &[&str]) -> u64 {
     let layer = total(&last_step[last_step.iter().rposition(is("rotate_and_store")).unwrap()..], "launch");
     let allocations = calls.iter().filter(|call| call.what == "allocate").count();
     let [all, waits, back, events] = ["launch", "wait", "download", "event"].map(|what| total(calls, what));
+    // A download to ordinary memory waits for the stream too.
+    let waits = waits + calls.iter().filter(|call| is_download(call)).count() as u64;
     println!(
         "{args:?}: {layer} launches a layer. {steps} steps: {all} launches, {waits} waits, {back} bytes back, \
          {allocations} allocations, {events} events"
@@ -40,17 +42,17 @@ fn launches_for_a_layer(args: &[&str]) -> u64 {
 
 #[test]
 fn a_bf16_step_moves_only_its_token_and_takes_few_launches() {
-    assert!(launches_for_a_layer(&[]) <= 7);
+    assert!(launches_for_a_layer(&[]) <= 6);
 }
 
 #[test]
 fn a_quantised_step_moves_only_its_token_and_takes_few_launches() {
-    assert!(launches_for_a_layer(&["--quantize", "q8"]) <= 20);
+    assert!(launches_for_a_layer(&["--quantize", "q8"]) <= 13);
 }
 
 #[test]
 fn a_step_with_an_adapter_on_every_matrix_moves_only_its_token_and_takes_few_launches() {
-    assert!(launches_for_a_layer(&["-a", fixture(ALL).to_str().unwrap()]) <= 20);
+    assert!(launches_for_a_layer(&["-a", fixture(ALL).to_str().unwrap()]) <= 11);
 }
 
 #[test]
