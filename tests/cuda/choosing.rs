@@ -49,7 +49,8 @@ fn a_number_that_no_gpu_has_is_an_error_that_lists_those_there_are() {
 #[test]
 fn auto_passes_over_a_gpu_that_computes_wrongly_and_says_so() {
     let machine = Machine::new(&format!("name=Sound,vram={};name=Broken,vram={},fault=wrong-sums", 4 * GIB, 24 * GIB));
-    assert_runs_on(&machine, &[], "cuda:0", &["Sound", "cuda:1 does not work"]);
+    assert_runs_on(&machine, &[], "cuda:0", &["Sound"]);
+    assert_has(&ask(&machine, &[]).stderr, &["cuda:1 does not work"]);
 }
 
 #[test]

@@ -11,9 +11,10 @@ use crate::terminal::Terminal;
 /// Its layers outweigh its other buffers.
 const DEEP: Shape = Shape { layers: 6, width: 128, inner: 256, ..SMALL };
 
-/// What the pool holds in the end.
-fn pooled(calls: &[Call]) -> u64 {
-    calls.iter().rfind(|call| call.what == "pool").unwrap().amount
+/// The pool's sizes, less the workspaces that candle keeps from the trial on. Those are no part of a model's room.
+fn pool_above_idle(after_trial: &[Call]) -> Vec<u64> {
+    let sizes: Vec<_> = after_trial.iter().filter(|call| call.what == "pool").map(|call| call.amount).collect();
+    sizes.iter().map(|size| size - sizes[0]).collect()
 }
 
 fn notices(finished: &Finished) -> String {
@@ -42,8 +43,8 @@ fn a_model_larger_than_vram_is_split_as_the_list_said_and_answers_as_on_the_cpu(
     let split = machine.batch(&loading, &requests);
     assert_eq!(split.endings()[0]["gpu_layers"], planned);
     assert_has(&split.stderr, &[&format!("{planned} of 6 layers"), "the whole model needs"]);
-    let most = machine.calls_after_trial().iter().filter(|call| call.what == "pool").map(|call| call.amount).max();
-    assert!(most.unwrap() <= room, "{most:?} bytes were used of {room}");
+    let pool = pool_above_idle(&machine.calls_after_trial());
+    assert!(pool.iter().all(|&bytes| bytes <= room), "{pool:?} bytes were used of {room}");
     assert_eq!(
         split.tokens("id"),
         machine.batch(&[&loading[..], &["--device", "cpu"]].concat(), &requests).tokens("id")
@@ -116,10 +117,7 @@ fn unloading_gives_vram_back_to_the_system_as_nvml_confirms_on_the_right_card() 
     machine.env.iter().for_each(|(name, value)| command.env(name, value));
     let mut terminal = Terminal::start(command);
     terminal.resize(160, 48).wait_for("is ready").send("hello").wait_for_answers(1);
-    let calls = machine.calls();
-    let trial = calls.iter().position(|call| call.kernel == "draw_token").unwrap();
-    let idle = calls[trial..].iter().find(|call| call.what == "pool").unwrap().amount;
-    assert!(pooled(&calls) > idle + 300_000);
     terminal.send("/unload").wait_for("as NVML measured it");
-    assert_eq!(pooled(&machine.calls()), idle);
+    let pool = pool_above_idle(&machine.calls_after_trial());
+    assert!(pool.iter().any(|&bytes| bytes > 300_000) && pool.ends_with(&[0]), "{pool:?}");
 }

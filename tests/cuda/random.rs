@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 
 use crate::home::{Home, fixture};
 
+/// Tests compare tokens exactly, so this must give no greedy step a margin below 0.001, which may go either way.
+const SEED: u64 = 2;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
     pub layers: usize,
@@ -22,10 +25,21 @@ pub struct Shape {
     pub group: usize,
     pub vocab: usize,
     pub dtype: Dtype,
+    /// How much attention adds to the stream.
+    pub attention: f32,
 }
 
-pub const SMALL: Shape =
-    Shape { layers: 2, width: 64, inner: 96, head_dim: 32, kv_heads: 1, group: 2, vocab: 512, dtype: Dtype::BF16 };
+pub const SMALL: Shape = Shape {
+    layers: 2,
+    width: 64,
+    inner: 96,
+    head_dim: 32,
+    kv_heads: 1,
+    group: 2,
+    vocab: 512,
+    dtype: Dtype::BF16,
+    attention: 2.0,
+};
 
 impl Shape {
     /// Returns the model's path.
@@ -64,7 +78,7 @@ impl Shape {
             ("self_attn.q_proj", vec![queries, width], 2.0),
             ("self_attn.k_proj", vec![keys, width], 1.0),
             ("self_attn.v_proj", vec![keys, width], 1.0),
-            ("self_attn.o_proj", vec![width, queries], 2.0),
+            ("self_attn.o_proj", vec![width, queries], self.attention),
             ("post_attention_layernorm", vec![width], 0.2),
             ("mlp.gate_proj", vec![inner, width], 1.0),
             ("mlp.up_proj", vec![inner, width], 1.0),
@@ -83,7 +97,7 @@ impl Shape {
     }
 
     fn weights(self) -> Vec<u8> {
-        let (mut random, tensors) = (ChaCha8Rng::seed_from_u64(1), self.tensors());
+        let (mut random, tensors) = (ChaCha8Rng::seed_from_u64(SEED), self.tensors());
         let mut fill = |shape: &[usize], gain: f32| {
             let (mean, reach) =
                 if let [_, cols] = *shape { (0.0, gain * (3.0 / cols as f32).sqrt()) } else { (1.0, gain) };

@@ -1,5 +1,6 @@
 //! The device draws the tokens that the host's sampler would.
 
+use safetensors::Dtype;
 use serde_json::{Value, json};
 
 use crate::machine::{Machine, ONE_GPU, greedy, launches, with};
@@ -10,7 +11,9 @@ const TOKENS: usize = 8;
 /// Returns how many tokens were drawn on the device.
 fn draws_as_the_cpu(vocab: usize, settings: &[Value]) -> usize {
     let machine = Machine::new(ONE_GPU);
-    let model = Shape { layers: 1, vocab, ..SMALL }.write(&machine, "model");
+    // Rounding in the KV cache moves logits by 0.0001, enough to reorder some of 128 candidates. With F32 and next to no
+    // attention, both samplers see the same order.
+    let model = Shape { layers: 1, vocab, dtype: Dtype::F32, attention: 1e-4, ..SMALL }.write(&machine, "model");
     let plain = json!({"temperature": 1, "top_k": 40, "top_p": 1, "min_p": 0, "repeat_penalty": 1});
     let plain = with(greedy(&prompt(60), TOKENS), &plain);
     let request = |(seed, settings)| with(with(plain.clone(), &json!({"seed": seed})), settings);
@@ -23,7 +26,7 @@ fn draws_as_the_cpu(vocab: usize, settings: &[Value]) -> usize {
     }
     assert_eq!(found.tokens("id"), expected.tokens("id"));
     for (found, expected) in found.tokens("logprob").iter().zip(expected.tokens("logprob")) {
-        assert!((found.as_f64().unwrap() - expected.as_f64().unwrap()).abs() < 0.02, "{found} is not {expected}");
+        assert!((found.as_f64().unwrap() - expected.as_f64().unwrap()).abs() < 1e-4, "{found} is not {expected}");
     }
     launches(&machine.calls_after_trial(), "draw_token")
 }
@@ -35,6 +38,7 @@ fn each_setting_draws_the_tokens_of_the_cpu_from_a_vocabulary_with_several_for_e
         json!({"top_k": 1}),
         json!({"top_k": 5, "temperature": 3}),
         json!({"top_k": 128, "temperature": 2}),
+        json!({"top_k": 128, "temperature": 100}),
         json!({"top_p": 0.6}),
         json!({"min_p": 0.3}),
         json!({"top_k": 64, "top_p": 0.9, "min_p": 0.05, "temperature": 0.7, "repeat_penalty": 1.2}),
