@@ -1,4 +1,4 @@
-"""The fixtures' answers, and how near to them a device must come. The tolerances are those of tests/reference.rs."""
+"""The fixtures' answers, and how near to them a device must come, as in tests/support/reference.rs."""
 
 import json
 import math

@@ -64,16 +64,21 @@ pub fn load(
         let outline = ModelOutline::of(&checkpoint, spec, &tensors, options.quantize);
         let (found, offer) = match &squeeze {
             Some(Squeeze { gpu, room_bytes, .. }) => {
-                (Found::Gpu(gpu.clone()), Offer::Gpu { gpu: gpu.id.clone(), room_bytes: *room_bytes })
+                (Found::Gpu(gpu.clone(), String::new()), Offer::Gpu { gpu: gpu.id.clone(), room_bytes: *room_bytes })
             }
             None => find(options, job)?,
         };
         let (total_bytes, tokens_in_use) =
             (os::memory().map(|memory| memory.total_bytes), squeeze.map_or(0, |squeeze| squeeze.tokens_in_use));
-        let plan = outline.plan(options, total_bytes, &offer, tokens_in_use)?;
+        let mut plan = outline.plan(options, total_bytes, &offer, tokens_in_use)?;
+        if let Found::Gpu(_, passed_over) = &found
+            && !passed_over.is_empty()
+        {
+            plan.placement.why += &format!(" {passed_over}.");
+        }
         let [in_ram, weight_bytes] = plan.form.bytes(plan.placement.gpu_layers);
         let on_gpu = match (found, offer) {
-            (Found::Gpu(gpu), Offer::Gpu { room_bytes, .. }) if plan.placement.gpu.is_some() => {
+            (Found::Gpu(gpu, _), Offer::Gpu { room_bytes, .. }) if plan.placement.gpu.is_some() => {
                 gpu.set_budget(options.vram_budget_bytes);
                 Some(OnGpu { gpu, weight_bytes, room_bytes })
             }

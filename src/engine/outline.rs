@@ -96,12 +96,13 @@ pub fn inspect(path: &Path, quantize: Quantize) -> Result<ModelOutline> {
 
 #[cfg(test)]
 impl ModelOutline {
-    /// A deeper model of the same width. `parameters` stays as it is.
+    /// A deeper F16 or BF16 model of the same width.
     pub fn with_layers(mut self, layers: usize) -> Self {
         for form in self.halves.iter_mut().chain([&mut self.usual]) {
             form.layers.resize(layers, form.layers[0]);
         }
         (self.spec.layers, self.weight_bytes) = (layers, self.usual.bytes(0)[0]);
+        self.parameters = self.halves.as_ref().unwrap().bytes(0)[0] / 2;
         self
     }
 }

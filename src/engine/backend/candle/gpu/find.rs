@@ -9,7 +9,8 @@ use crate::engine::protocol::{Device, LoadOptions, Offer};
 use crate::error::{Error, Result, bail};
 
 pub enum Found {
-    Gpu(Arc<Gpu>),
+    /// With what is wrong with those that have more room, as for `Cpu`.
+    Gpu(Arc<Gpu>, String),
     /// With the reason, as in [`Offer::Cpu`].
     Cpu(String),
 }
@@ -17,7 +18,7 @@ pub enum Found {
 impl Found {
     pub fn offer(&self, options: &LoadOptions) -> Result<Offer> {
         Ok(match self {
-            Self::Gpu(gpu) => {
+            Self::Gpu(gpu, _) => {
                 Offer::Gpu { gpu: gpu.id.clone(), room_bytes: gpu.room_bytes(options.vram_budget_bytes)? }
             }
             Self::Cpu(why) => Offer::Cpu { why: why.clone() },
@@ -51,7 +52,7 @@ pub fn find(options: &LoadOptions) -> Result<Found> {
             bail!("Cannot run on {asked}, because {cause}. {remedy}, or use --device cpu.")
         }
         _ if options.gpu_layers == Some(0) => return Ok(Found::Cpu("gpu_layers is 0".into())),
-        (Device::CandleCpu, _) => return Ok(Found::Gpu(HOST.with(Arc::clone))),
+        (Device::CandleCpu, _) => return Ok(Found::Gpu(HOST.with(Arc::clone), String::new())),
         (_, Ok(candidates)) => candidates,
     };
     let mut tried = TRIED.lock().unwrap_or_else(PoisonError::into_inner);
@@ -74,7 +75,7 @@ pub fn find(options: &LoadOptions) -> Result<Found> {
             outcome
         });
         match outcome {
-            Ok(gpu) => return Ok(Found::Gpu(gpu)),
+            Ok(gpu) => return Ok(Found::Gpu(gpu, faults.join(", and "))),
             Err(Error::OutOfVram) => {
                 any_full = true;
                 faults.push(format!("{device} has no VRAM free"));
