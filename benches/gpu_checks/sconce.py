@@ -54,13 +54,12 @@ class Sconce:
 
     def score(self, text: str, *options: object) -> Any:
         score = self.json("score", *options, stdin=text)
-        if "gpu_layers" in score:
+        if self.device != "cpu":
             self.confirm(score, [])
         return score
 
     def confirm(self, done: dict[str, Any], notices: list[str]) -> None:
         """A fall back to the CPU gives right answers too."""
-        require("gpu_layers" in done, "this sconce does not report where its layers ran; build a newer one")
         device, found, layers = done["device"].split()[0], done["gpu_layers"], done["layers"]
         wanted = min(self.gpu_layers or layers, layers)
         require(
