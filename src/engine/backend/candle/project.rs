@@ -67,7 +67,10 @@ impl Candle {
                 Matrix::Quantised(blocks, rows) => {
                     let whole = match latest.take().filter(|(done, _)| Arc::ptr_eq(done, blocks)) {
                         Some((_, whole)) => whole,
-                        None => Rows::of_result(&self.gpu, &x.rows.tensor()?.apply_op1_no_bwd(&blocks.tensor)?)?,
+                        None => Rows::of_result(
+                            &self.gpu,
+                            &self.gpu.driver.multiply_blocks(&x.rows.tensor()?, &blocks.tensor)?,
+                        )?,
                     };
                     latest.insert((blocks, whole)).1.cols(rows.clone())
                 }

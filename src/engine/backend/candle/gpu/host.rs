@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use candle_core::quantized::k_quants::{self, BlockQ8_0};
+use candle_core::quantized::{GgmlDType, QTensor};
 use candle_core::{CpuStorage, InplaceOp1, Layout, Result, Tensor, bail};
 
 use super::{Address, Driver, Gpu, Launch};
@@ -55,5 +57,19 @@ impl Driver for Host {
 
     fn trim(&self) -> Result<Option<u64>> {
         Ok(None)
+    }
+
+    /// A GPU gives each 32 activations a scale. For Q8_0 on a processor with VNNI, candle would give each 256 one,
+    /// which is less exact, and would keep a second copy of the weights.
+    fn multiply_blocks(&self, x: &Tensor, weights: &QTensor) -> Result<Tensor> {
+        if weights.dtype() != GgmlDType::Q8_0 {
+            return x.apply_op1_no_bwd(weights);
+        }
+        let (count, (rows, cols), bytes) = (x.dim(0)?, weights.shape().dims2()?, weights.data()?);
+        // SAFETY: a block is only numbers, of which any bits are a value.
+        let ([], blocks, []) = (unsafe { bytes.align_to::<BlockQ8_0>() }) else { bail!("the blocks are misaligned") };
+        let mut products = vec![0.0; count * rows];
+        k_quants::matmul((count, cols, rows), &x.flatten_all()?.to_vec1()?, blocks, &mut products)?;
+        Tensor::from_vec(products, (count, rows), x.device())
     }
 }

@@ -10,6 +10,7 @@ mod metal;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use candle_core::quantized::QTensor;
 use candle_core::{DType, Tensor};
 pub use find::{Found, find};
 
@@ -40,6 +41,11 @@ pub trait Driver: Send + Sync {
 
     fn has_bf16(&self) -> bool {
         true
+    }
+
+    /// `x` times the transpose of `weights`.
+    fn multiply_blocks(&self, x: &Tensor, weights: &QTensor) -> candle_core::Result<Tensor> {
+        x.apply_op1_no_bwd(weights)
     }
 
     /// `x` times the transpose of `weights`, summed in `f32`.
