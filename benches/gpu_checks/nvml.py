@@ -121,5 +121,8 @@ def check(rig: Rig, report: Report) -> None:
         left = used_bytes(rig) - before
         if has_fallen := left <= min(DRIFT_BYTES, rise / 2):
             break
-    report.judge("VRAM falls again", has_fallen, f"to {left / MIB:+.0f} MiB of where it was", left_bytes=left)
+    if rise > 0:
+        report.judge("VRAM falls again", has_fallen, f"to {left / MIB:+.0f} MiB of where it was", left_bytes=left)
+    else:
+        report.add("VRAM falls again", "skipped", "it never rose")
     compare(rig, report, "afterwards")

@@ -40,6 +40,8 @@ class Group:
     subjects: list[Subject]
     quantize: str
     tolerance: Tolerance
+    # The quantised GGUFs have only one layer.
+    can_be_split: bool = True
 
     def options(self) -> list[object]:
         return ["--quantize", self.quantize, "--threads", THREADS]
@@ -73,12 +75,12 @@ def groups(fixtures: Path) -> list[Group]:
     return [
         Group("folders", folders, "none", FLOAT_ACTIVATIONS),
         Group("unquantised GGUFs", ggufs, "none", FLOAT_ACTIVATIONS),
-        Group("quantised GGUFs", quants, "auto", EIGHT_BIT_ACTIVATIONS),
-        Group("quantised on load", on_load, "auto", QUANTISED_ON_LOAD),
+        Group("quantised GGUFs", quants, "auto", EIGHT_BIT_ACTIVATIONS, can_be_split=False),
+        Group("quantised on load", on_load, "q8", QUANTISED_ON_LOAD),
         Group("adapters on a folder", list(adapted(folder)), "none", FLOAT_ACTIVATIONS),
         Group("adapters on a GGUF", list(adapted(gguf)), "none", FLOAT_ACTIVATIONS),
         Group("adapters on a base quantised on load", list(one_of_each), "q8", QUANTISED_ON_LOAD),
-        Group("adapters on a quantised GGUF", list(on_q8_0), "auto", QUANTISED_ON_LOAD),
+        Group("adapters on a quantised GGUF", list(on_q8_0), "auto", QUANTISED_ON_LOAD, can_be_split=False),
     ]
 
 
@@ -146,6 +148,8 @@ def check(rig: Rig, report: Report) -> None:
         for sconce in rig.sconce.placements():
             for group in groups(rig.fixtures):
                 require(group.subjects, f"there are no fixtures for {group.name}")
+                if sconce.gpu_layers and not group.can_be_split:
+                    continue
                 written = pool.submit(greedy, sconce, group)
                 cases = [(subject, case) for subject in group.subjects for case in subject.cases]
                 scores = [(subject.name, pool.submit(score, sconce, group, subject, case)) for subject, case in cases]
