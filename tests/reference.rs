@@ -1,6 +1,8 @@
 //! The real binary against answers from transformers and PEFT, on both back ends and split between them.
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail it by panicking")]
 
+#[path = "support/padded.rs"]
+mod padded;
 #[path = "support/reference.rs"]
 mod reference;
 
@@ -46,6 +48,17 @@ fn unquantised_ggufs_give_the_answers_of_transformers() {
 #[test]
 fn quantised_ggufs_give_the_answers_of_their_dequantised_weights() {
     EVERYWHERE.check_fixtures(&QUANTISED_GGUFS, "auto", EIGHT_BIT_ACTIVATIONS);
+}
+
+#[test]
+fn quantised_ggufs_give_those_answers_with_their_layer_on_either_side_of_a_split() {
+    let (split, folder) = (Reference { places: &[Place::split("candle-cpu")], env: &[] }, tempfile::tempdir().unwrap());
+    for (name, real) in QUANTISED_GGUFS.into_iter().flat_map(|name| [(name, 0), (name, 1)]) {
+        let model = folder.path().join(format!("{real}-{}", name.replace('/', "-")));
+        padded::write(&fixture(name), real, &model);
+        let answers = fixture(name).with_extension("").join("expected.json");
+        split.check(model.to_str().unwrap(), &[], &answers, "auto", EIGHT_BIT_ACTIVATIONS);
+    }
 }
 
 #[test]
