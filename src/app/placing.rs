@@ -70,6 +70,8 @@ impl App {
             (turn.is_slowed, turn.progress) = (true, None);
         }
         self.room.forget();
+        // The notices stand above the answer, and scroll away with its start.
+        self.flash = Some(Flash::News(format!("VRAM ran out, so the model now runs on {}", model.backend)));
         self.placing.said.clone_from(&model.placement.why);
         self.place(model);
     }

@@ -26,21 +26,22 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
         .unwrap_or(&model.name);
     let threads = format!("{} thread{}", model.threads, if model.threads == 1 { "" } else { "s" });
 
-    // The title goes first, then the format gives way to any specialists, and then the name is cut short.
+    // The title goes first, then the format gives way to any specialists or a GPU, and then the name is cut short.
     let (name, width) = (Line::new(name, theme.key), usize::from(area.width));
+    let (backend, on_gpu) = (Line::new(&model.backend, theme.muted), model.placement.gpu.is_some());
+    let kept = if on_gpu { specialists.then(gap.clone()).then(backend.clone()) } else { specialists };
     let format = Line::new(format!(" {}", model.format), theme.text);
-    let whole = format.clone().and(origin, theme.muted).then(specialists.clone());
-    let shorter =
-        [format.then(specialists.clone()), specialists].into_iter().filter(|_| !author.specialists.is_empty());
+    let whole = format.clone().and(origin, theme.muted).then(kept.clone());
+    let has_kept = kept.width() > 0;
+    let shorter = [format.then(kept.clone()), kept].into_iter().filter(|_| has_kept);
     let end = shorter.fold(whole, |end, shorter| if name.width() + end.width() <= width { end } else { shorter });
     let with_title = title.then(gap.clone()).then(name.clone());
     let start = if with_title.width() + end.width() <= width { with_title } else { name };
     if start.width() + end.width() > width {
         return start.draw_before(&end, area, cells);
     }
-    let parts = [start.then(end), Line::new(&model.backend, theme.muted)];
-    let uses_the_cpu = model.placement.gpu.is_none() || model.placement.is_split();
-    Line::fitting(parts.into_iter().chain(uses_the_cpu.then(|| Line::new(threads, theme.muted))), &gap, width)
+    let threads = (!on_gpu || model.placement.is_split()).then(|| Line::new(threads, theme.muted));
+    Line::fitting([Some(start.then(end)), (!on_gpu).then_some(backend), threads].into_iter().flatten(), &gap, width)
         .draw(area, cells);
 }
 

@@ -28,14 +28,18 @@ pub fn memory(used_bytes: Option<u64>, total_bytes: Option<u64>) -> String {
     }
 }
 
-/// All GPUs together, or without NVML what our models hold.
+/// The GPUs that hold our models, else all of them, together. Without NVML, what our models hold.
 pub fn vram(app: &App) -> String {
     let held: u64 = app.live().vram().iter().map(Vram::bytes).sum();
     match &app.meters.machine.gpus {
         Gpus::Unknown | Gpus::Absent(_) if held > 0 => units::bytes(held),
         Gpus::Unknown => UNAVAILABLE.into(),
         Gpus::Absent(_) => NO_GPU.into(),
-        Gpus::Found(gpus) => {
+        Gpus::Found(all) => {
+            let cards = app.live().cards();
+            let ours: Vec<_> = cards.iter().filter(|card| card.held.is_some()).filter_map(|card| card.nvml).collect();
+            let gpus: Vec<_> =
+                if ours.is_empty() { all.iter().collect() } else { ours.iter().map(|card| card.1).collect() };
             let used = gpus.iter().map(|gpu| gpu.vram_used_bytes).sum();
             memory(used, gpus.iter().map(|gpu| gpu.vram_total_bytes).sum())
         }

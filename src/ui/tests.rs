@@ -183,6 +183,12 @@ fn a_split_model_shows_its_parts_under_the_card_with_its_uuid_and_the_rest_under
 }
 
 #[test]
+fn a_narrow_header_keeps_the_split_before_the_format() {
+    let screen = Chat::on_gpu(24).resize(48, 24).screen();
+    assert_eq!(screen.lines().next().map(str::trim), Some("SmolLM2-360M-Instruct   cuda:0 24/32 + cpu"));
+}
+
+#[test]
 fn a_gpu_that_nvml_does_not_know_still_has_its_parts_in_the_rail() {
     Chat::on_gpu(32)
         .sample(machine(0))

@@ -26,6 +26,10 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
     if words.len() > height {
         words.retain(|(is_blank, _)| !is_blank);
     }
+    // Half a sentence would be worse than the headline alone.
+    if words.len() > height {
+        words = paragraphs(app, theme).into_iter().take(1).flat_map(rows).collect();
+    }
     let flame = FLAME.map(|row| Line::new(row, if app.model.is_some() { theme.accent } else { theme.border }));
     let mut lines: Vec<_> = flame.into_iter().chain(BRACKET.map(|row| Line::new(row, theme.muted))).collect();
     if lines.len() + words.len() > height {

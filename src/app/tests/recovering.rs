@@ -21,6 +21,7 @@ fn a_move_in_an_answer_changes_the_header_and_leaves_the_answer_and_the_speciali
         .shows("4 MiB");
     chat.engine(Moved(ModelInfo { context: 4096, ..placed(20) }))
         .shows("+ shell 1.0   cuda:0 20/32 + cpu")
+        .shows("now runs on cuda:0 20/32 + cpu")
         .shows("/ 4,096");
     chat.engine(Progress { stage: Stage::Reading, done: 1, total: 4 }).shows("1 / 4 tokens");
     chat.token("and after.", 1).lacks("Reading").reply("").shows("VRAM ran out.").shows("Before and after.");
