@@ -4,7 +4,6 @@ mod adapter;
 mod backend;
 mod budget;
 mod devices;
-
 mod figures;
 mod format;
 mod generate;
@@ -26,6 +25,7 @@ mod worker;
 use std::path::Path;
 
 pub use adapter::{AdapterOutline, inspect_adapter};
+pub use backend::candle::faults as gpu_faults;
 pub use backend::cpu::measure_bandwidth;
 pub use format::model_name;
 pub use format::safetensors::is_whole_safetensors;

@@ -60,12 +60,16 @@ impl ModelOutline {
         let needs = |form, gpu_layers| {
             fixed(form, gpu_layers).saturating_add(pages.saturating_mul(page_part(gpu_layers) as u64))
         };
+        let limit = match options.vram_budget_bytes {
+            Some(budget) if budget == room => format!("vram_budget_mb allows only {}", bytes(room)),
+            _ => format!("there is room for only {} beside the driver's share", bytes(room)),
+        };
         let most = options.gpu_layers.map_or(layers, |most| most.min(layers));
         let halves = self.halves.iter().filter(|_| is_real && most == layers).map(|form| (form, layers));
         let mut choices = halves.chain((1..=most).rev().map(|gpu_layers| (&self.usual, gpu_layers)));
         let Some((form, gpu_layers)) = choices.find(|&(form, gpu_layers)| needs(form, gpu_layers) <= room) else {
-            let (least, room) = (bytes(needs(&self.usual, 1)), bytes(room));
-            return on_cpu(&format!("one layer and the output head need {least}, and {} has {room} free", named(gpu)));
+            let least = bytes(needs(&self.usual, 1));
+            return on_cpu(&format!("one layer and the output head need {least} on {}, and {limit}", named(gpu)));
         };
 
         let page_vram_bytes = page_part(gpu_layers);
@@ -76,13 +80,10 @@ impl ModelOutline {
             settle(Some(VramShare { page_bytes: if gpu.shares_ram { 0 } else { page_vram_bytes }, most_pages }))?;
         let shared = format!("Running {gpu_layers} of {layers} layers on {} and the rest on the CPU", named(gpu));
         let why = match gpu_layers {
+            _ if layers == 1 => format!("Running on {}.", named(gpu)),
             _ if gpu_layers == layers => format!("Running on {}, which holds all {layers} layers.", named(gpu)),
             _ if gpu_layers == most => format!("{shared}, because gpu_layers is {most}."),
-            _ => format!(
-                "{shared}, because the whole model needs {} and {} is free.",
-                bytes(needs(form, layers)),
-                bytes(room)
-            ),
+            _ => format!("{shared}, because the whole model needs {} and {limit}.", bytes(needs(form, layers))),
         };
         let placement = Placement { gpu: Some(gpu.clone()), gpu_layers, layers, why };
         Ok(Plan { form, placement, budget, page_vram_bytes, vram_bytes: needs(form, gpu_layers) })

@@ -55,9 +55,11 @@ fn auto_passes_over_a_gpu_that_computes_wrongly_and_says_so() {
 
 #[test]
 fn a_gpu_that_does_not_work_leaves_auto_the_cpu_and_is_an_error_by_name() {
-    for (fault, cause) in [("wrong-sums", "trial model"), ("old-driver", "UNSUPPORTED_PTX_VERSION")] {
+    for (fault, cause) in [("wrong-sums", "trial model"), ("old-driver", "reports CUDA_ERROR_UNSUPPORTED_PTX_VERSION")]
+    {
         let machine = Machine::new(&format!("fault={fault}"));
-        assert_runs_on(&machine, &[], "cpu", &["cuda:0 does not work", cause]);
+        assert_runs_on(&machine, &[], "cpu", &["cuda:0 does not work", cause, "update the driver"]);
+        assert_has(&machine.run(&["doctor", "--json"]).result()["problems"].to_string(), &[cause]);
         ask(&machine, &["--device", "cuda"]).fails(1, &[cause, "--device cpu"]);
     }
 }
@@ -74,7 +76,7 @@ fn without_a_driver_or_a_gpu_auto_takes_the_cpu_and_cuda_says_what_to_do() {
 
 #[test]
 fn a_gpu_that_another_program_fills_leaves_auto_the_cpu() {
-    for (free, why) in [(0, "no VRAM free"), (100_000, "no VRAM free"), (100 * MIB, "has 0 B free")] {
+    for (free, why) in [(0, "no VRAM free"), (100_000, "no VRAM free"), (100 * MIB, "room for only 0 B")] {
         assert_runs_on(&Machine::new(&format!("vram={GIB},taken={}", GIB - free)), &[], "cpu", &[why]);
     }
 }

@@ -74,5 +74,8 @@ fn examine(given: &Loading) -> Result<Report> {
     problems.extend(monitor::problems(&sample, options.threads));
     // After the sample, since starting a driver takes VRAM.
     let offer = device::ask(options, 3 * PATIENCE).inspect_err(|problem| problems.push(problem.to_string()));
+    if offer.is_ok() {
+        problems.extend(engine::gpu_faults());
+    }
     Ok(Report::new(&sample, device::Choice::new(offer, monitor::gpu_build_advice(&sample)), checked, problems))
 }

@@ -104,6 +104,7 @@ fn as_many_layers_as_fit_go_to_the_gpu_and_the_estimate_says_so_first() {
         assert_eq!((info.placement.gpu_layers, &info.placement), (gpu_layers, &estimate.placement));
         assert_eq!(info.weight_bytes, estimate.weight_bytes);
         assert_eq!(info.placement.why.contains("because"), gpu_layers < 3, "{}", info.placement.why);
+        assert_eq!(info.placement.why.contains("vram_budget_mb"), gpu_layers < 3, "{}", info.placement.why);
         assert_eq!(resident[0].vram.as_ref().is_some_and(|vram| vram.bytes() <= estimate.vram_bytes), gpu_layers > 0);
         assert!(driver.score("The lamp is lit at dusk").iter().zip(&expected).all(|(a, b)| (a - b).abs() < 0.02));
         budget = estimate.vram_bytes.checked_sub(1);

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use candle_core::DType;
-pub use gpu::{Found, Gpu, find};
+pub use gpu::{Found, Gpu, faults, find};
 pub use kernels::can_run;
 use kernels::{FEW_ROWS, PARTIAL_QUERIES, Paged};
 use matrix::{Matrix, Uploader};
@@ -42,9 +42,14 @@ impl From<candle_core::Error> for Error {
     fn from(error: candle_core::Error) -> Self {
         // candle keeps only the text of a driver's error.
         const FULL: [&str; 4] = ["OUT_OF_MEMORY", "ALLOC_FAILED", "OutOfMemory", "Failed to create metal resource"];
-        match error.to_string() {
-            text if FULL.iter().any(|sign| text.contains(sign)) => Self::OutOfVram,
-            text => Self::new(format!("The candle back end failed: {text}")),
+        let text = match error {
+            candle_core::Error::WithBacktrace { inner, .. } => return Self::from(*inner),
+            error => error.to_string(),
+        };
+        match text.strip_prefix("DriverError(").and_then(|rest| rest.strip_suffix("\")")?.split_once(", \"")) {
+            _ if FULL.iter().any(|sign| text.contains(sign)) => Self::OutOfVram,
+            Some((code, words)) => Self::new(format!("NVIDIA's driver reports {code}: {words}")),
+            None => Self::new(format!("The candle back end failed: {text}")),
         }
     }
 }

@@ -80,16 +80,24 @@ pub fn find(options: &LoadOptions) -> Result<Found> {
                 any_full = true;
                 faults.push(format!("{device} has no VRAM free"));
             }
-            Err(fault) => faults.push(format!("{device} does not work ({})", fault.to_string().trim_end_matches('.'))),
+            Err(fault) => faults.push(does_not_work(device, &fault)),
         }
     }
     match faults.join(", and ") {
         faults if asked == Device::Auto || any_full => Ok(Found::Cpu(faults)),
-        faults => bail!(
-            "Cannot run on {asked}, because {faults}. Update the driver and build sconce again on this machine, or use \
-             --device cpu."
-        ),
+        faults => bail!("Cannot run on {asked}, because {faults}. Until then, use --device cpu."),
     }
+}
+
+/// A sentence for each GPU that has failed its trial.
+pub fn faults() -> Vec<String> {
+    let tried = TRIED.lock().unwrap_or_else(PoisonError::into_inner);
+    tried.iter().filter_map(|(device, outcome)| Some(does_not_work(*device, outcome.as_ref().err()?) + ".")).collect()
+}
+
+fn does_not_work(device: Device, fault: &Error) -> String {
+    let cause = fault.to_string();
+    format!("{device} does not work ({}; update the driver, or build sconce again here)", cause.trim_end_matches('.'))
 }
 
 struct Absent {

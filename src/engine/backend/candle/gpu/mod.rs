@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use candle_core::quantized::QTensor;
 use candle_core::{DType, Tensor};
-pub use find::{Found, find};
+pub use find::{Found, faults, find};
 
 use super::kernels::{Address, Launch};
 use super::matrix::Floats;
