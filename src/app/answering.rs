@@ -8,9 +8,6 @@ use super::job::Turn;
 use super::{App, Effect, Job, Progress, figures};
 use crate::engine::protocol::{Answer, Command, Event, Request, StopReason};
 
-/// The speed of a shorter answer says more about the moment than about the model.
-const TOKENS_FOR_A_SPEED: usize = 16;
-
 impl App {
     /// Starts the retry or the queued message that is due, if any.
     pub(super) fn start_answering(&mut self) {
@@ -30,6 +27,10 @@ impl App {
         if self.is_answering() {
             self.stop_job();
         }
+    }
+
+    pub fn is_streaming(&self) -> bool {
+        matches!(self.job, Some(Job::Answering(Turn { tokens: 1.., .. })))
     }
 
     pub fn awaits_first_token(&self) -> bool {
@@ -106,7 +107,7 @@ impl App {
     fn keep(&mut self, answer: &Answer, is_slowed: bool) {
         self.meters.finish_answer(answer);
         let is_telling =
-            !is_slowed && self.specialists.active.is_empty() && answer.completion_tokens >= TOKENS_FOR_A_SPEED;
+            !is_slowed && self.specialists.active.is_empty() && answer.completion_tokens >= figures::TOKENS_FOR_A_SPEED;
         if let (true, Some(path), Some(model), Some(decode_tok_s)) =
             (is_telling, &self.model_path, &self.model, answer.decode_tok_s)
         {

@@ -5,6 +5,8 @@ use crate::monitor::Sample;
 use crate::units;
 
 pub const UNAVAILABLE: &str = "n/a";
+/// The speed of a shorter answer says more about the moment than about the model.
+pub const TOKENS_FOR_A_SPEED: usize = 16;
 /// A smaller batch takes about as long as one token, so its rate is not the speed of reading a prompt.
 pub const TOKENS_FOR_A_PREFILL_SPEED: usize = 8;
 

@@ -2,10 +2,12 @@
 
 use ratatui::layout::{Margin, Rect};
 
-use super::{App, Job, help};
+use super::{App, help};
 
 const RAIL_FROM_COLUMNS: u16 = 100;
 const RAIL_COLUMNS: u16 = 34;
+/// With its border.
+const HELP_COLUMNS: u16 = help::WIDTH as u16 + 4;
 const QUEUE_ROWS: usize = 3;
 /// With less than this the picker takes the rail's room too.
 const PICKER_COLUMNS: u16 = 80;
@@ -35,8 +37,8 @@ pub struct Layout {
     pub rail: Rect,
     /// Stands in for the input while it is open. With its border.
     pub picker: Rect,
-    /// With its border.
-    pub help: Rect,
+    /// What the help is centred in.
+    behind_help: Rect,
 }
 
 impl Layout {
@@ -81,8 +83,7 @@ impl Layout {
             queue = padded(take_bottom(&mut rest, rows_from(12, app.queue.len().min(QUEUE_ROWS) as u16)));
             pending = padded(take_bottom(&mut rest, rows_from(10, app.pending_words().is_some().into())));
         }
-        let is_streaming = matches!(&app.job, Some(Job::Answering(turn)) if turn.tokens > 0);
-        let has_activity = !app.dashboard.is_open || app.job.is_some() && (has_picker || !is_streaming);
+        let has_activity = !app.dashboard.is_open || app.job.is_some() && (has_picker || !app.is_streaming());
         let activity = padded(take_bottom(&mut rest, rows_from(5, has_activity.into())));
         // What comes and goes above the input takes its rows from the chat, so that the panels keep still.
         let tail = (screen.height / 11).min(6);
@@ -90,13 +91,8 @@ impl Layout {
         let rows = if app.dashboard.is_open { rest.height.saturating_sub(tail) } else { 0 };
         let dashboard = take_top(&mut rest, rows);
 
-        let help_width = help::WIDTH as u16 + 4;
         let behind_help =
-            Rect { width: if rest.width >= help_width { rest.width } else { screen.width }, ..above_hints };
-        // A sliver of the chat on either side would only be clutter.
-        let help_width = if behind_help.width < help_width + 12 { behind_help.width } else { help_width };
-        let help_rows = help::rows(help_width.saturating_sub(4).into()).len();
-        let help = centred(behind_help, help_width, help_rows as u16 + 2);
+            Rect { width: if rest.width >= HELP_COLUMNS { rest.width } else { screen.width }, ..above_hints };
         let (transcript, draft) = (padded(rest), input.inner(border));
         Self {
             header,
@@ -111,7 +107,7 @@ impl Layout {
             hints,
             rail,
             picker,
-            help,
+            behind_help,
         }
     }
 
@@ -119,8 +115,15 @@ impl Layout {
         wrap_width(self.draft.width)
     }
 
+    /// With its border. This formats all of the help, to count its rows.
+    pub fn help(&self) -> Rect {
+        // A sliver of the chat on either side would only be clutter.
+        let width = if self.behind_help.width < HELP_COLUMNS + 12 { self.behind_help.width } else { HELP_COLUMNS };
+        centred(self.behind_help, width, help::rows(width.saturating_sub(4).into()).len() as u16 + 2)
+    }
+
     pub fn help_text(&self) -> Rect {
-        self.help.inner(Margin::new(2, 1))
+        self.help().inner(Margin::new(2, 1))
     }
 }
 

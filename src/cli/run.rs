@@ -10,6 +10,7 @@ use super::options::{Adapters, Stop};
 use super::runner::Runner;
 use super::setup::{self, Setup};
 use super::{answer, batch, input, locate, output};
+use crate::app::figures::TOKENS_FOR_A_SPEED;
 use crate::error::Error;
 use crate::library;
 
@@ -20,9 +21,6 @@ Examples:
   sconce run -a sql \"How many users are there in each country?\"
   sconce run --raw --temperature 0 --max-tokens 20 --json \"Once upon a time\"
   echo '{\"prompt\": \"Hello\", \"max_tokens\": 20}' | sconce run --batch -";
-
-/// A shorter answer says little about a model's speed.
-const MIN_TOKENS_FOR_SPEED: usize = 16;
 
 /// Stream one answer to stdout, or answer a batch of requests
 #[derive(clap::Args)]
@@ -70,7 +68,7 @@ pub fn start(args: Args, mut setup: Setup) -> Outcome {
     let answer = write(&mut runner, request, &author)?;
     if author.specialists.is_empty()
         && runner.model()?.placement == placement
-        && answer.completion_tokens >= MIN_TOKENS_FOR_SPEED
+        && answer.completion_tokens >= TOKENS_FOR_A_SPEED
         && let Some(decode_tok_s) = answer.decode_tok_s
     {
         library::record_speed(&setup.folders, &path, &placement, decode_tok_s);

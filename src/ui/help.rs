@@ -11,15 +11,16 @@ use crate::theme::Theme;
 
 pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) {
     let Some(top) = app.help else { return };
+    let panel = layout.help();
     cells.set_style(Rect { height: layout.hints.y, ..cells.area }, Modifier::DIM);
     // A wide character that starts just outside the panel would cover its border.
-    let margin = Rect { x: layout.help.x.saturating_sub(1), width: 1, ..layout.help };
+    let margin = Rect { x: panel.x.saturating_sub(1), width: 1, ..panel };
     for row in margin.rows() {
         Line::new(" ", theme.text).draw(row, cells);
     }
-    line::panel(theme, layout.help, cells);
+    line::panel(theme, panel, cells);
     let title = Line::new(" Keys and commands ", theme.assistant.remove_modifier(Modifier::DIM));
-    title.draw(layout.help.inner(Margin::new(1, 0)), cells);
+    title.draw(panel.inner(Margin::new(1, 0)), cells);
     let area = layout.help_text();
     for (row, area) in help::rows(area.width.into()).iter().skip(top.min(app.help_overflow())).zip(area.rows()) {
         for cell in row {

@@ -48,7 +48,10 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
         rail.rows
     };
     // When room is short the graph shrinks, then the gaps go, then the details from the bottom up.
-    let mut rows = build((height + GRAPH_ROWS).saturating_sub(build(GRAPH_ROWS).len()).clamp(1, GRAPH_ROWS));
+    let mut rows = build(GRAPH_ROWS);
+    if rows.len() > height {
+        rows = build((height + GRAPH_ROWS).saturating_sub(rows.len()).max(1));
+    }
     while rows.len() > height {
         let gap = rows.iter().position(|row| row.left.width() + row.right.width() == 0);
         let Some(index) = gap.or_else(|| rows.iter().rposition(|row| !row.is_heading)) else { break };
