@@ -13,7 +13,7 @@ const EVERYWHERE: Reference =
 
 #[test]
 fn adapters_on_a_folder_give_the_answers_of_peft() {
-    EVERYWHERE.check_adapters(|_| true, |base| Some(format!("models/{base}")), "none", FLOAT_ACTIVATIONS);
+    EVERYWHERE.check_adapters(|_| true, folder, "none", FLOAT_ACTIVATIONS);
 }
 
 #[test]
@@ -24,9 +24,7 @@ fn adapters_on_a_gguf_give_the_answers_of_peft() {
 
 #[test]
 fn adapters_on_a_quantised_base_stay_close_to_peft() {
-    let one_of_each =
-        |name: &str| ["llama-all", "llama-dora", "llama-qv.gguf", "kinds-embed-dora", "kinds-saved"].contains(&name);
-    EVERYWHERE.check_adapters(one_of_each, |base| Some(format!("models/{base}")), "q8", QUANTISED_ON_LOAD);
+    EVERYWHERE.check_adapters(one_of_each, folder, "q8", QUANTISED_ON_LOAD);
     EVERYWHERE.check_adapters(
         |_| true,
         |base| (base == "llama-wide").then(|| "quants/q8_0.gguf".into()),

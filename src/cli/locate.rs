@@ -1,14 +1,12 @@
 //! Finds the model and the specialists for a subcommand, downloading without asking where that is needed.
 
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
 
 use super::progress::Progress;
 use super::setup::Setup;
 use super::{interrupt, output};
-use crate::config::Folders;
 use crate::error::{Result, bail};
-use crate::library::{self, Choice, Found, FoundSpecialists, STARTER, STARTER_BYTES};
+use crate::library::{self, Choice, Fetch, Found, FoundSpecialists, STARTER, STARTER_BYTES};
 use crate::units;
 
 /// The command line's model, or the default one.
@@ -54,8 +52,6 @@ pub fn specialists(names: &[String], setup: &Setup) -> Result<Vec<Choice>> {
         }
     }
 }
-
-type Fetch = fn(&str, &Folders, &AtomicBool, &mut dyn FnMut(u64, u64)) -> Result<PathBuf>;
 
 fn announce_and_download(fetch: Fetch, repo: &str, setup: &Setup) -> Result<PathBuf> {
     output::note(&format!("Downloading {repo} to {}.", setup.folders.hub.display()));

@@ -21,10 +21,6 @@ pub fn one_line(text: &str) -> String {
     text.chars().map(printable::char).collect()
 }
 
-pub fn or_unknown(cell: Option<String>) -> String {
-    cell.unwrap_or_else(|| "n/a".to_owned())
-}
-
 pub fn draw<const N: usize>(columns: [(&str, Align); N], rows: impl IntoIterator<Item = Row<N>>) -> String {
     let width = |text: &str| Span::raw(text).width();
     let titles = Row { cells: columns.map(|(title, _)| title.to_owned()), remark: None };

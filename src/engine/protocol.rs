@@ -3,7 +3,7 @@
 //! Commands run one at a time, in order. Each but `Cancel`, `ReadAhead` and `TimeLayers` ends in exactly one event
 //! for which [`Event::is_last`] holds. Several models may be loaded, and work goes to the current one.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -200,6 +200,15 @@ pub enum AdapterSource {
     /// A PEFT folder, a lone safetensors file or a GGUF LoRA.
     Path(PathBuf),
     Bundled(&'static BundledAdapter),
+}
+
+impl AdapterSource {
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Path(path) => Some(path),
+            Self::Bundled(_) => None,
+        }
+    }
 }
 
 /// The files of a PEFT folder that is compiled in.

@@ -168,10 +168,8 @@ impl Scanner {
 
 /// Whether `path` looked like a model only because it is a specialist, or holds a lone one.
 fn is_specialist(path: &Path, specialists: &[SpecialistEntry]) -> bool {
-    specialists.iter().any(|entry| match &entry.specialist.source {
-        AdapterSource::Path(own) => own == path || own.parent() == Some(path) && has_extension(own, "safetensors"),
-        AdapterSource::Bundled(_) => false,
-    })
+    let mut paths = specialists.iter().filter_map(|entry| entry.specialist.source.path());
+    paths.any(|own| own == path || own.parent() == Some(path) && has_extension(own, "safetensors"))
 }
 
 /// Of the file, or of a folder's weight files.

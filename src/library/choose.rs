@@ -42,11 +42,6 @@ pub fn default_model(folders: &Folders, quantize: Quantize) -> DefaultModel {
     DefaultModel { path, notices }
 }
 
-/// With headroom for the KV cache of a conversation, and for the program itself.
-pub fn needed_bytes(weight_bytes: u64) -> u64 {
-    weight_bytes.saturating_add(weight_bytes / 8 + (256 << 20))
-}
-
 fn largest_that_fits(
     mut models: Vec<(PathBuf, u64)>,
     available_bytes: u64,
@@ -54,7 +49,8 @@ fn largest_that_fits(
 ) -> Option<PathBuf> {
     models.sort_by_key(|&(_, weight_bytes)| std::cmp::Reverse(weight_bytes));
     for (path, weight_bytes) in models {
-        let needed_bytes = needed_bytes(weight_bytes);
+        // Headroom for the KV cache of a conversation, and for the program itself.
+        let needed_bytes = weight_bytes.saturating_add(weight_bytes / 8 + (256 << 20));
         if needed_bytes <= available_bytes {
             return Some(path);
         }

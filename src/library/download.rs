@@ -28,6 +28,9 @@ enum Kind {
     Specialist,
 }
 
+/// [`download`] or [`download_specialist`].
+pub type Fetch = fn(&str, &Folders, &AtomicBool, &mut dyn FnMut(u64, u64)) -> Result<PathBuf>;
+
 /// Downloads the model in `repo` and returns its folder. Blocks; reports `(done, total)` bytes; returns
 /// `Error::Cancelled` within 100 ms of `cancel`.
 pub fn download(

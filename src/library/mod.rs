@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 
 pub use catalog::{Catalog, ModelEntry, Scanner, SpecialistEntry};
 pub use choose::default_model;
-pub use download::{download, download_specialist};
+pub use download::{Fetch, download, download_specialist};
 pub use find::{Found, find};
 pub use last_used::remember;
 pub use specialist::{Choice, FoundSpecialists, MAX_SCALE, Specialist, find_specialists, ignored_keys, system_prompt};

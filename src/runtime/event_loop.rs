@@ -51,7 +51,7 @@ impl EventLoop {
     }
 
     fn turn(&mut self, messages: &Receiver<Message>) -> ControlFlow<Exit> {
-        let is_streaming = self.app.is_answering() && !self.app.awaits_first_token();
+        let is_streaming = self.app.is_streaming();
         self.jobs.inbox.mute(is_streaming);
         let first = match self.draw_at.or_else(|| is_streaming.then(|| Instant::now() + STREAM_FRAME)) {
             Some(due) => messages.recv_timeout(due.saturating_duration_since(Instant::now())).ok(),
@@ -117,7 +117,7 @@ impl EventLoop {
         for effect in effects {
             match effect {
                 Effect::Engine(command) => self.jobs.command(command),
-                Effect::FindDefault => self.jobs.find_default(),
+                Effect::FindDefault => self.jobs.find_default(self.app.settings.load.quantize),
                 Effect::Find(name) => self.jobs.find(name),
                 Effect::FindSpecialists(lookup) => self.jobs.find_specialists(lookup),
                 Effect::Watch(watch) => self.jobs.watch(watch),

@@ -1,7 +1,6 @@
 //! The engine, the library and the monitor, each kept off the thread that draws.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
@@ -15,10 +14,8 @@ use crate::config::Folders;
 use crate::engine::protocol::{Command, LoadOptions, Quantize};
 use crate::engine::{self, Engine};
 use crate::error::{Error, Result};
-use crate::library::{self, FoundSpecialists};
+use crate::library::{self, Fetch, FoundSpecialists};
 use crate::monitor::{self, Monitor};
-
-type Fetch = fn(&str, &Folders, &AtomicBool, &mut dyn FnMut(u64, u64)) -> Result<PathBuf>;
 
 pub struct Jobs {
     engine: Engine,
@@ -28,7 +25,6 @@ pub struct Jobs {
     cancel_download: Arc<AtomicBool>,
     cancel_bandwidth: Arc<AtomicBool>,
     monitor: Monitor,
-    quantize: Quantize,
     watcher: mpsc::Sender<Watch>,
     /// Disconnects when the last record has been written.
     recorded: Option<Receiver<()>>,
@@ -43,18 +39,7 @@ impl Jobs {
         let report = move |sample| samples.send(Message::App(Event::Sample(sample, Instant::now()))).is_ok();
         let monitor = monitor::spawn(report).map_err(cannot_start)?;
         let (cancel_download, cancel_bandwidth) = Default::default();
-        Ok(Self {
-            engine,
-            inbox,
-            folders,
-            sender,
-            cancel_download,
-            cancel_bandwidth,
-            monitor,
-            quantize,
-            watcher,
-            recorded: None,
-        })
+        Ok(Self { engine, inbox, folders, sender, cancel_download, cancel_bandwidth, monitor, watcher, recorded: None })
     }
 
     pub fn command(&self, command: Command) {
@@ -96,8 +81,7 @@ impl Jobs {
         });
     }
 
-    pub fn find_default(&self) {
-        let quantize = self.quantize;
+    pub fn find_default(&self, quantize: Quantize) {
         let find = move |folders: &Folders| Event::DefaultFound(library::default_model(folders, quantize));
         self.run(find, |error| Event::Found(Err(error)));
     }

@@ -12,14 +12,6 @@ fn on(gpus: &str, place: Place, check: impl FnOnce(Reference)) {
     check(Reference { places: &[place], env: &machine.env });
 }
 
-fn folder(base: &str) -> Option<String> {
-    Some(format!("models/{base}"))
-}
-
-fn one_of_each(name: &str) -> bool {
-    ["llama-all", "llama-dora", "llama-qv.gguf", "kinds-embed-dora", "kinds-saved"].contains(&name)
-}
-
 #[test]
 fn folders_give_the_answers_of_transformers() {
     on(ONE_GPU, WHOLE, |cuda| cuda.check_fixtures(&FOLDERS, "auto", FLOAT_ACTIVATIONS));

@@ -48,6 +48,14 @@ pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
 }
 
+pub fn folder(base: &str) -> Option<String> {
+    Some(format!("models/{base}"))
+}
+
+pub fn one_of_each(name: &str) -> bool {
+    ["llama-all", "llama-dora", "llama-qv.gguf", "kinds-embed-dora", "kinds-saved"].contains(&name)
+}
+
 /// Where the answers are computed.
 #[derive(Clone, Copy)]
 pub struct Place {

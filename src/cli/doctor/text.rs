@@ -3,7 +3,8 @@
 use super::device::Choice;
 use super::folders::Folder;
 use super::report::{Memory, Processor, Report};
-use crate::cli::table::{one_line, or_unknown};
+use crate::app::figures::or_unavailable;
+use crate::cli::table::one_line;
 use crate::monitor::Gpu;
 use crate::units;
 
@@ -28,7 +29,7 @@ pub fn draw(report: &Report) -> String {
 }
 
 fn block(title: &str, rows: Vec<Row>) -> String {
-    let rows = rows.into_iter().map(|(label, value)| line(&format!("{label:LABEL_WIDTH$}{}", or_unknown(value))));
+    let rows = rows.into_iter().map(|(label, value)| line(&format!("{label:LABEL_WIDTH$}{}", or_unavailable(value))));
     format!("{title}\n{}", rows.collect::<String>())
 }
 
@@ -109,7 +110,7 @@ fn folder(folder: &Folder) -> Row {
 
 /// Unknown only if both are.
 fn pair(first: Option<String>, between: &str, second: Option<String>) -> Option<String> {
-    (first.is_some() || second.is_some()).then(|| [first, second].map(or_unknown).join(between))
+    (first.is_some() || second.is_some()).then(|| [first, second].map(or_unavailable).join(between))
 }
 
 fn percent(share: f32) -> String {

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::engine::ModelOutline;
-use crate::engine::protocol::{AdapterSource, Device, Estimate, LoadOptions, Offer, Placement};
+use crate::engine::protocol::{Device, Estimate, LoadOptions, Offer, Placement};
 use crate::library::{Catalog, ModelEntry, SpecialistEntry};
 use crate::os::Memory;
 
@@ -115,10 +115,7 @@ fn adapter<'a>(entry: &'a SpecialistEntry, base: Option<&ModelOutline>) -> Adapt
     let fit = outline.zip(base).map(|(outline, base)| outline.fits(base));
     Adapter {
         name: &specialist.name,
-        path: match &specialist.source {
-            AdapterSource::Path(path) => Some(path.display().to_string()),
-            AdapterSource::Bundled(_) => None,
-        },
+        path: specialist.source.path().map(|path| path.display().to_string()),
         rank: outline.map(|outline| outline.rank),
         bytes: outline.map(|outline| outline.bytes),
         source: entry.source,

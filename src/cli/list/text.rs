@@ -1,10 +1,10 @@
 //! `sconce list` for people: two tables, and where to put more.
 
 use super::report::{Adapter, Model, Report};
-use crate::app::figures;
+use crate::app::figures::{self, or_unavailable};
 use crate::cli::output::shorten;
 use crate::cli::table::Align::{Left, Right};
-use crate::cli::table::{self, Row, or_unknown};
+use crate::cli::table::{self, Row};
 use crate::config::Folders;
 use crate::library::{STARTER, STARTER_BYTES};
 use crate::{printable, units};
@@ -41,8 +41,8 @@ fn model(model: &Model) -> Row<6> {
         let Some(share) = model.placement.as_ref().and_then(figures::gpu_share) else {
             return format!("{}{verdict}", units::bytes(bytes));
         };
-        let [vram, ram] =
-            [model.estimated_vram_bytes, model.estimated_ram_bytes].map(|bytes| or_unknown(bytes.map(units::bytes)));
+        let [vram, ram] = [model.estimated_vram_bytes, model.estimated_ram_bytes]
+            .map(|bytes| or_unavailable(bytes.map(units::bytes)));
         format!("{share}: ~{vram} VRAM, ~{ram} RAM{verdict}")
     });
     let cells = [
@@ -53,7 +53,7 @@ fn model(model: &Model) -> Row<6> {
         memory,
         model.decode_tok_s.map(|speed| format!("{speed:.1}")),
     ];
-    Row { cells: cells.map(or_unknown), remark: model.error.clone() }
+    Row { cells: cells.map(or_unavailable), remark: model.error.clone() }
 }
 
 fn specialist(adapter: &Adapter) -> Row<6> {
@@ -66,7 +66,7 @@ fn specialist(adapter: &Adapter) -> Row<6> {
         Some(adapter.description.map(in_brief).unwrap_or_default()),
     ];
     let problem = adapter.error.as_ref().or(adapter.reason.as_ref());
-    Row { cells: cells.map(or_unknown), remark: problem.map(|problem| format!("{}: {problem}", adapter.name)) }
+    Row { cells: cells.map(or_unavailable), remark: problem.map(|problem| format!("{}: {problem}", adapter.name)) }
 }
 
 fn in_brief(description: &str) -> String {

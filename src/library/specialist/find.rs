@@ -79,7 +79,7 @@ fn at_hand(name: &str, folders: &Folders) -> Result<Option<Specialist>> {
     }
     let mut known = search::near(name, folders);
     if cache::is_repo_id(name) {
-        known.extend(search::downloaded(name, &Repo::new(&folders.hub, name)));
+        known.extend(search::downloaded(name, &Repo::new(&folders.hub, name).snapshots()));
     }
     only(name, &names::whole(name, &known), &known)
 }
@@ -113,7 +113,7 @@ fn inside(typed: &str, path: &Path) -> Result<Specialist> {
         return Ok(named_by_path(&path));
     }
     let found = search::below(&path, Place::Adapters, &|name| !name.contains('/'));
-    match found.iter().filter_map(Located::path).collect::<Vec<_>>()[..] {
+    match found.iter().filter_map(|located| located.source.path()).collect::<Vec<_>>()[..] {
         _ if path.join("config.json").exists() => bail!("{}: {IS_A_MODEL}", path.display()),
         [] => bail!(
             "{}: holds no {}, and no adapter's file. Give the folder that PEFT saved.",
@@ -132,7 +132,7 @@ fn only(typed: &str, matches: &[&Located], known: &[Located]) -> Result<Option<S
     match matches {
         [] => Ok(None),
         [only] => {
-            only.path().map_or(Ok(()), check_exists)?;
+            only.source.path().map_or(Ok(()), check_exists)?;
             Ok(Some(Specialist::bare(names::name_of(only, known), only.source.clone())))
         }
         several => {

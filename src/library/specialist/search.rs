@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{bundled, names};
 use crate::config::Folders;
 use crate::engine::protocol::AdapterSource;
-use crate::library::cache::{self, Repo};
+use crate::library::cache;
 use crate::library::scan::{self, file_name, has_extension};
 
 pub const CONFIG: &str = "adapter_config.json";
@@ -53,13 +53,6 @@ pub struct Located {
 }
 
 impl Located {
-    pub fn path(&self) -> Option<&Path> {
-        match &self.source {
-            AdapterSource::Path(path) => Some(path),
-            AdapterSource::Bundled(_) => None,
-        }
-    }
-
     /// Whether it lies among models, where only its header can tell what it is.
     pub fn is_doubtful(&self) -> bool {
         self.is_file && self.place != Place::Adapters
@@ -72,11 +65,11 @@ pub fn everywhere(folders: &Folders) -> Vec<Located> {
     found.extend(bundled());
     found.extend(below(&folders.models, Place::Models, &|_| true));
     for (id, repo) in cache::repos(&folders.hub) {
-        found.extend(downloaded(&id, &repo));
         let snapshots = repo.snapshots();
+        found.extend(downloaded(&id, &snapshots));
         for file in snapshots.iter().flat_map(|snapshot| below(snapshot, Place::Hub, &|_| true)) {
             let name = format!("{id}/{}", file.name);
-            let is_top = file.path().is_some_and(|path| snapshots.iter().any(|snapshot| snapshot == path));
+            let is_top = file.source.path().is_some_and(|path| snapshots.iter().any(|snapshot| snapshot == path));
             if !is_top && found.iter().all(|other| other.name != name) {
                 found.push(Located { name, ..file });
             }
@@ -102,8 +95,8 @@ pub fn near(typed: &str, folders: &Folders) -> Vec<Located> {
 }
 
 /// The PEFT folder that a repository is, if it has been downloaded.
-pub fn downloaded(id: &str, repo: &Repo) -> Option<Located> {
-    let snapshot = repo.snapshots().into_iter().find(|snapshot| cache::is_complete_adapter(snapshot))?;
+pub fn downloaded(id: &str, snapshots: &[PathBuf]) -> Option<Located> {
+    let snapshot = snapshots.iter().find(|snapshot| cache::is_complete_adapter(snapshot))?.clone();
     Some(Located { name: id.to_owned(), source: AdapterSource::Path(snapshot), place: Place::Hub, is_file: false })
 }
 

@@ -8,6 +8,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
 
 use super::line::{self, Line};
+use crate::app::layout::take_top;
 use crate::app::picker::{Column, Picker, View};
 use crate::app::{App, text};
 use crate::theme::Theme;
@@ -60,12 +61,6 @@ pub fn draw(app: &App, theme: &Theme, panel: Rect, cells: &mut Buffer) -> Option
         place.draw_right(row, cells);
     }
     Some(cursor)
-}
-
-fn take_top(area: &mut Rect, rows: u16) -> Rect {
-    let top = Rect { height: rows.min(area.height), ..*area };
-    (area.y, area.height) = (top.bottom(), area.height - top.height);
-    top
 }
 
 fn draw_filter(picker: &Picker, theme: &Theme, area: Rect, cells: &mut Buffer) -> Position {
