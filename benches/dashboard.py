@@ -20,7 +20,7 @@ from versus import output, whole
 
 F2 = "\x1bOQ"
 PROMPT, NEW_TOKENS = "a = 1, 2, 3, 4, 5,", 128
-ANSWERING = ["--raw", "--temperature", "0", "--max-tokens", str(NEW_TOKENS)]
+ANSWERING = ["--raw", "--temperature", "0", "--speculate", "off", "--max-tokens", str(NEW_TOKENS)]
 # Time enough for an answer.
 ANSWER_S = 4
 IDLE_S = 20

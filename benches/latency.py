@@ -30,7 +30,7 @@ def first_frame_ms(command: list[str]) -> float:
 
 def warm_engine(command: list[str]) -> subprocess.Popen[str]:
     engine = subprocess.Popen(
-        [*command, "run", "--batch", "-", "--raw", "--temperature", "0"],
+        [*command, "run", "--batch", "-", "--raw", "--temperature", "0", "--speculate", "off"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

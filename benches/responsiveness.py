@@ -56,7 +56,16 @@ class Setup:
 
     @contextmanager
     def chat(self, *flags: str, most_tokens: int = 4000) -> Iterator[Terminal]:
-        command = [*self.command(), "--temperature", "0", "--max-tokens", str(most_tokens), *flags]
+        command = [
+            *self.command(),
+            "--temperature",
+            "0",
+            "--speculate",
+            "off",
+            "--max-tokens",
+            str(most_tokens),
+            *flags,
+        ]
         with chat(command, ROWS, COLUMNS) as user:
             screen = Terminal(user, ROWS, COLUMNS)
             screen.wait_for("avx2|portable")

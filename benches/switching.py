@@ -83,7 +83,7 @@ def peer_decoding(ollama: Path, model: Path, adapter: Path) -> None:
 
 
 def enter_to_token_ms(command: list[str], key_gap_s: float) -> float:
-    with chat(command) as user:
+    with chat([*command, "--speculate", "off"]) as user:
         user.wait_until_loaded()
         user.pause(0.5)
         for key in MESSAGE:

@@ -58,7 +58,7 @@ def sconce(binary: Path, model: Path, threads: int, round_number: int) -> Speed:
     with tempfile.TemporaryDirectory() as home:
         batch = Path(home, "batch.jsonl")
         batch.write_text("".join(json.dumps({"prompt": text, "max_tokens": most}) + "\n" for text, most in requests))
-        options = ("--raw", "--temperature", 0, "--threads", threads, "-m", model)
+        options = ("--raw", "--temperature", 0, "--speculate", "off", "--threads", threads, "-m", model)
         lines = output(binary, "run", "--batch", batch, *options, env=os.environ | {"SCONCE_HOME": home})
     _, read, written = (event for event in map(json.loads, lines.splitlines()) if event["event"] == "done")
     return Speed(

@@ -71,7 +71,7 @@ class Sconce:
     @contextmanager
     def engine(self, *options: object) -> Iterator["Engine"]:
         """Answers raw prompts, greedily unless a request says otherwise."""
-        command = self.command("run", "--batch", "-", "--raw", "--temperature", 0, *options)
+        command = self.command("run", "--batch", "-", "--raw", "--temperature", 0, "--speculate", "off", *options)
         with tempfile.TemporaryFile() as log:
             process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log)
             engine = Engine(self, process, log)

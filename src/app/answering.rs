@@ -181,11 +181,11 @@ impl App {
 
     fn finish(&mut self, id: Id, answer: &Answer, turn: &Turn) {
         self.meters.finish_answer(answer);
-        let Answer { stop, prefill, completion_tokens, decode_tok_s, .. } = *answer;
+        let Answer { stop, prefill, completion_tokens, decode_tok_s, undrafted_tok_s, .. } = *answer;
         let is_telling =
             !turn.is_slowed && self.specialists.active.is_empty() && completion_tokens >= figures::TOKENS_FOR_A_SPEED;
         if let (true, Some(path), Some(model), Some(decode_tok_s)) =
-            (is_telling, &self.model_path, &self.model, decode_tok_s)
+            (is_telling, &self.model_path, &self.model, undrafted_tok_s)
         {
             self.effects.push(Effect::RecordSpeed {
                 model: path.clone(),

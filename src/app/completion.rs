@@ -6,6 +6,7 @@ use super::action::{Action, Keep};
 use super::modes::tuning::NO_PRESET;
 use super::shelf::short_name;
 use super::{App, Effect, command, fuzzy, mention};
+use crate::engine::protocol::Speculate;
 use crate::units;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -67,6 +68,7 @@ impl App {
             Action::Preset => {
                 self.settings.presets.iter().map(|(name, _)| word(name)).chain([word(NO_PRESET)]).collect()
             }
+            Action::Speculate => Speculate::WORDS.map(word).into_iter().chain(self.model_candidates()).collect(),
             Action::Think => ["on", "off"].map(word).into(),
             _ => return None,
         };

@@ -27,6 +27,7 @@ pub enum Event {
     Engine(protocol::Event, Instant),
     DefaultFound(DefaultModel),
     Found(Result<Found>),
+    DrafterFound(String, Result<Found>),
     SpecialistsFound(Lookup, Result<FoundSpecialists>),
     ModelsScanned {
         models: Vec<ModelEntry>,
@@ -77,6 +78,8 @@ pub enum Effect {
     FindDefault,
     /// Ends in [`Event::Found`].
     Find(String),
+    /// Ends in [`Event::DrafterFound`].
+    FindDrafter(String),
     /// Ends in [`Event::SpecialistsFound`].
     FindSpecialists(Lookup),
     /// Gives [`Event::ModelsScanned`] and [`Event::SpecialistsScanned`] whenever something has changed.

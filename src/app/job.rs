@@ -106,7 +106,11 @@ impl App {
             }
         } else if let Some((repo, lookup)) = self.pending.download.take() {
             self.download(repo, Some(lookup));
-        } else if self.pending.lookup.is_none() && !self.start_adapting() && self.opening.is_none() {
+        } else if self.pending.lookup.is_none()
+            && !self.start_adapting()
+            && self.opening.is_none()
+            && !self.is_finding_a_drafter()
+        {
             self.start_answering();
         }
     }

@@ -136,6 +136,7 @@ impl App {
             Action::Settings => self.enter(Mode::Tuning(tuning::Panel::default())),
             Action::System => self.set(Setting::System, argument),
             Action::Preset => self.set(Setting::Preset, argument),
+            Action::Speculate => self.set(Setting::Speculate, &command::name(argument)),
             Action::Think => self.set(Setting::Thinking, argument),
             Action::Theme => self.open_themes(&command::name(argument)),
             Action::Pull => self.open_getting(argument),

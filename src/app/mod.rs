@@ -11,6 +11,7 @@ pub mod command;
 mod completion;
 pub mod dashboard;
 mod draft;
+mod drafting;
 mod event;
 pub mod figures;
 mod freeing;
@@ -74,6 +75,7 @@ use chats::Opening;
 use completion::Completion;
 use dashboard::Dashboard;
 use draft::{Draft, Edit};
+use drafting::Drafter;
 use freeing::VramCheck;
 use history::History;
 use layout::Layout;
@@ -134,6 +136,7 @@ pub struct App {
     pub cannot_save: bool,
     editing: Option<Editing>,
     attaching: Attaching,
+    drafter: Option<Drafter>,
     history: History,
     opening: Option<Opening>,
     /// Deleted chats, the latest last; and the one that was open when it was deleted.
@@ -186,6 +189,7 @@ impl App {
             cannot_save: false,
             editing: None,
             attaching: Attaching::default(),
+            drafter: None,
             history: History::default(),
             opening: None,
             trash: Vec::new(),
@@ -241,6 +245,7 @@ impl App {
             Event::Exported(written) => self.on_exported(written),
             Event::DefaultFound(default) => self.on_default_found(default),
             Event::Found(found) => self.on_found(found),
+            Event::DrafterFound(name, found) => self.on_drafter_found(&name, found),
             Event::SpecialistsFound(lookup, found) => self.on_specialists_found(lookup, found),
             Event::ModelsScanned { models, available_bytes } => self.on_models_scanned(models, available_bytes),
             Event::SpecialistsScanned { entries, followed } => self.on_specialists_scanned(entries, followed),
@@ -275,6 +280,7 @@ impl App {
         }
         self.notice_a_lost_model();
         self.follow_specialists();
+        self.follow_drafter();
         self.start_next_job();
         self.check_mode();
         self.follow_mentions();

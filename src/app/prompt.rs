@@ -29,7 +29,7 @@ impl App {
     }
 
     /// The engine itself fills in the sampling that the user has not chosen, since plain greedy takes none of it.
-    fn tuning(&self) -> Tuning {
+    pub(super) fn tuning(&self) -> Tuning {
         let [chosen @ .., _, (_, defaults)] = self.sources();
         let chosen = chosen.iter().fold(Tuning::default(), |all, (_, next)| all.or(next));
         Tuning { sampling: chosen.sampling, ..chosen.or(&defaults) }
@@ -40,7 +40,7 @@ impl App {
         // They cost a GPU its sampling on the device, and the CPU next to nothing.
         let runners_up = if self.runs_on_a_gpu() && !self.transcript.shows_odds() { 0 } else { RUNNERS_UP };
         let (fallback, stop) = (self.settings.defaults.sampling, self.settings.stop.clone());
-        Request { prompt, sampling, fallback, max_tokens, seed, stop, runners_up }
+        Request { prompt, sampling, fallback, max_tokens, seed, stop, runners_up, speculate: self.speculate() }
     }
 
     /// The conversation up to `last`, then the user's `next` message, and then the start of the answer.

@@ -20,22 +20,26 @@ pub struct Tuning {
     max_tokens: Option<usize>,
     seed: Option<u64>,
     thinking: Option<bool>,
+    /// Left out unless it is set, so that a release that does not know it can read the rest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    speculate: Option<String>,
 }
 
 impl Tuning {
     pub fn of(tuning: &config::Tuning) -> Self {
-        let config::Tuning { system, sampling, max_tokens, seed, thinking } = tuning.clone();
+        let config::Tuning { system, sampling, max_tokens, seed, thinking, speculate } = tuning.clone();
         let Sampling { temperature, top_k, top_p, min_p, repeat_penalty } = sampling;
-        Self { system, temperature, top_k, top_p, min_p, repeat_penalty, max_tokens, seed, thinking }
+        Self { system, temperature, top_k, top_p, min_p, repeat_penalty, max_tokens, seed, thinking, speculate }
     }
 
     pub fn checked(self) -> Result<config::Tuning> {
-        let Self { system, temperature, top_k, top_p, min_p, repeat_penalty, max_tokens, seed, thinking } = self;
+        let Self { system, temperature, top_k, top_p, min_p, repeat_penalty, max_tokens, seed, thinking, speculate } =
+            self;
         let sampling = Sampling { temperature, top_k, top_p, min_p, repeat_penalty };
         if let Some(problem) = sampling.problem() {
             bail!("{problem}");
         }
-        Ok(config::Tuning { system, sampling, max_tokens, seed, thinking })
+        Ok(config::Tuning { system, sampling, max_tokens, seed, thinking, speculate })
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::failure::Outcome;
 use super::output::{self, Line};
 use super::runner::{Runner, stopped};
-use crate::engine::protocol::{Answer, Command, Event, Request, StopReason};
+use crate::engine::protocol::{Answer, Command, Drafts, Event, Request, StopReason};
 use crate::library::Choice;
 use crate::units;
 
@@ -43,8 +43,8 @@ pub fn as_json(runner: &mut Runner, request: Request, author: &Author) -> Outcom
         first_token_ms: answer.prefill.first_token_ms.unwrap_or(0.0),
         prefill_tok_s: answer.prefill.prefill_tok_s.unwrap_or(0.0),
         decode_tok_s: answer.decode_tok_s.unwrap_or(0.0),
-        drafted: 0,
-        accepted: 0,
+        drafted: answer.drafts.drafted,
+        accepted: answer.drafts.accepted,
         format: &model.format,
         quantised_from: model.quantised_from.as_deref(),
         ran_on: model.into(),
@@ -121,8 +121,14 @@ fn summary(answer: &Answer, labels: &[String]) -> String {
         StopReason::Cancelled => "cancelled",
     };
     let specialists = if labels.is_empty() { String::new() } else { format!("with {} · ", labels.join(" + ")) };
+    let drafts = match answer.drafts {
+        Drafts { drafted: 0, .. } => String::new(),
+        Drafts { drafted, accepted } => {
+            format!(" · drafted {}, accepted {}", units::count(drafted), units::count(accepted))
+        }
+    };
     format!(
-        "{specialists}prompt tokens {} · answer tokens {} · first token {} · prefill {} · decode {} · stopped: {stop}",
+        "{specialists}prompt tokens {} · answer tokens {} · first token {} · prefill {} · decode {}{drafts} · stopped: {stop}",
         units::count(answer.prefill.prompt_tokens),
         units::count(answer.completion_tokens),
         figure(answer.prefill.first_token_ms, "ms"),

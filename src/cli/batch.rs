@@ -15,7 +15,7 @@ use super::output::{self, Line};
 use super::runner::Runner;
 use super::setup::{self, Setup};
 use super::{answer, batch_request, interrupt, locate};
-use crate::engine::protocol::Request;
+use crate::engine::protocol::{Request, Speculate};
 use crate::error::{Error, InFile, Result};
 use crate::{aside, library};
 
@@ -27,7 +27,7 @@ pub fn start(file: &Path, setup: &Setup) -> Outcome {
         return Err(Error::new(format!("{}: a folder, not a file of requests.", file.display())).into());
     }
     let lines = read_aside((!from_stdin).then(|| file.to_owned()))?;
-    let mut batch = Batch { setup, runner: Runner::start()?, paths: HashMap::new() };
+    let mut batch = Batch { setup, runner: Runner::start()?, paths: HashMap::new(), drafters: HashMap::new() };
     locate::chosen_specialists(setup)?;
     // With no -m, every request may name its own model, and the default one may never be needed.
     if setup.options.loading.model.is_some() {
@@ -73,6 +73,8 @@ struct Batch<'a> {
     runner: Runner,
     /// What each model's name has resolved to, since that takes a search. `None` is the command line's model.
     paths: HashMap<Option<String>, PathBuf>,
+    /// The same for `speculate`.
+    drafters: HashMap<String, PathBuf>,
 }
 
 impl Batch<'_> {
@@ -81,8 +83,15 @@ impl Batch<'_> {
             batch_request::parse(line, self.setup, &self.setup.given_tuning()?)?;
         let (author, path) = self.switch_to(model, &adapters)?;
         let tuning = self.setup.tuning(&given, &author.specialists, &path);
-        let request = Request { stop, ..self.setup.request(&tuning, setup::tuned(prompt, &tuning)) };
-        answer::as_json(&mut self.runner, request, &author).map(drop)
+        // Taken out, so that a name whose model no longer drafts is looked up again.
+        let mut find = |name: &str| self.drafters.remove(name).map_or_else(|| locate::drafter(name, self.setup), Ok);
+        let speculate = tuning.drafts().or_else(|name| find(name).map(Speculate::Model))?;
+        let request = Request { stop, ..self.setup.request(&tuning, setup::tuned(prompt, &tuning), speculate.clone()) };
+        answer::as_json(&mut self.runner, request, &author)?;
+        if let (Some(name), Speculate::Model(path)) = (tuning.speculate, speculate) {
+            self.drafters.insert(name, path);
+        }
+        Ok(())
     }
 
     /// Goes to the engine even when the names are those of the last request: it knows whether the files still are,

@@ -60,6 +60,7 @@ pub fn parse(line: &str, setup: &Setup, command_line: &Tuning) -> Result<Asked> 
         min_p: fields.take("min_p", "a number")?,
         repeat_penalty: fields.take("repeat_penalty", "a number")?,
         seed: fields.take("seed", COUNT)?,
+        speculate: fields.speculate()?,
         stop: fields.stop()?.unwrap_or_else(|| defaults.stop.clone()),
     };
     if fields.take::<Vec<Value>>("images", "a list")?.is_some_and(|list| !list.is_empty()) {
@@ -144,6 +145,11 @@ impl Fields {
             *value = Value::Bool(word == "on");
         }
         self.take(name, "true or false")
+    }
+
+    fn speculate(&mut self) -> Result<Option<String>> {
+        let typed: Option<String> = self.take("speculate", r#""auto", "off", "ngram" or a model's name"#)?;
+        typed.as_deref().map(Tuning::checked_speculate).transpose().map_err(Error::new)
     }
 
     fn stop(&mut self) -> Result<Option<Stop>> {

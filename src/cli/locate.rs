@@ -36,6 +36,14 @@ pub fn named(name: &str, setup: &Setup) -> Result<PathBuf> {
     }
 }
 
+/// The smaller model that `speculate` names.
+pub fn drafter(name: &str, setup: &Setup) -> Result<PathBuf> {
+    match library::find_drafter(name, &setup.folders)? {
+        Found::Local(path) => Ok(path),
+        Found::Remote(repo) => announce_and_download(library::download, &repo, setup),
+    }
+}
+
 /// The command line's specialists.
 pub fn chosen_specialists(setup: &Setup) -> Result<Vec<Choice>> {
     let choices = specialists(&setup.options.loading.adapters.names, setup)?;

@@ -95,6 +95,9 @@ pub struct Answering {
     /// Makes sampling repeatable
     #[arg(long, global = true, value_name = "N", allow_negative_numbers = true)]
     pub seed: Option<u64>,
+    /// Where guesses at the next tokens come from: the conversation's n-grams, or a smaller model too [default: auto]
+    #[arg(long, global = true, value_name = "auto|off|ngram|MODEL", value_parser = Tuning::checked_speculate)]
+    pub speculate: Option<String>,
     #[command(flatten)]
     pub stop: Stop,
 }
@@ -131,7 +134,7 @@ impl Answering {
     pub fn tuning(&self) -> Tuning {
         let Self { temperature, top_k, top_p, min_p, repeat_penalty, max_tokens, seed, thinking, .. } = *self;
         let sampling = Sampling { temperature, top_k, top_p, min_p, repeat_penalty };
-        Tuning { system: self.system.clone(), sampling, max_tokens, seed, thinking }
+        Tuning { system: self.system.clone(), sampling, max_tokens, seed, thinking, speculate: self.speculate.clone() }
     }
 
     /// What is wrong with these options together, as a sentence.

@@ -11,6 +11,7 @@ use super::runner::Runner;
 use super::setup::{self, Setup};
 use super::{answer, batch, input, locate, output};
 use crate::app::figures::TOKENS_FOR_A_SPEED;
+use crate::engine::protocol::Speculate;
 use crate::error::Error;
 use crate::library;
 
@@ -54,7 +55,8 @@ pub fn start(args: Args, mut setup: Setup) -> Outcome {
     let specialists = locate::chosen_specialists(&setup)?;
     let path = locate::chosen(&setup)?;
     let tuning = setup.tuning(&setup.given_tuning()?, &specialists, &path);
-    let request = setup.request(&tuning, setup::tuned(prompt, &tuning));
+    let speculate = tuning.drafts().or_else(|name| locate::drafter(name, &setup).map(Speculate::Model))?;
+    let request = setup.request(&tuning, setup::tuned(prompt, &tuning), speculate);
     let mut runner = Runner::start()?;
     runner.load(setup.load_options(path.clone()))?;
     library::remember(&setup.folders, &path);
@@ -70,7 +72,7 @@ pub fn start(args: Args, mut setup: Setup) -> Outcome {
     if author.specialists.is_empty()
         && runner.model()?.placement == placement
         && answer.completion_tokens >= TOKENS_FOR_A_SPEED
-        && let Some(decode_tok_s) = answer.decode_tok_s
+        && let Some(decode_tok_s) = answer.undrafted_tok_s
     {
         library::record_speed(&setup.folders, &path, &placement, decode_tok_s);
     }

@@ -6,7 +6,7 @@ use super::failure::{Failure, Outcome};
 use super::options::{Loading, Options};
 use super::output;
 use crate::config::{Folders, Loaded, ModelLoading, PerModel, Settings, Tuning, expand_home};
-use crate::engine::protocol::{Device, LoadOptions, Message, Prompt, Request, Role, Sampling};
+use crate::engine::protocol::{Device, LoadOptions, Message, Prompt, Request, Role, Sampling, Speculate};
 use crate::error::{Error, Result};
 use crate::library::{self, Choice};
 
@@ -76,7 +76,7 @@ impl Setup {
         given.or(&theirs).or(&self.settings.models.tuning(model)).or(&general)
     }
 
-    pub fn request(&self, tuning: &Tuning, prompt: Prompt) -> Request {
+    pub fn request(&self, tuning: &Tuning, prompt: Prompt, speculate: Speculate) -> Request {
         Request {
             prompt,
             sampling: tuning.sampling,
@@ -85,6 +85,7 @@ impl Setup {
             seed: tuning.seed,
             stop: self.options.answering.stop.texts.clone(),
             runners_up: 0,
+            speculate,
         }
     }
 }

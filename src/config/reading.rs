@@ -91,6 +91,7 @@ impl Reading<'_> {
             "engine.kv_budget_mb" => settings.kv_budget_bytes = bytes_or_auto(entry)?,
             "engine.memory_budget_mb" => settings.memory_budget_bytes = bytes_or_auto(entry)?,
             "engine.read_ahead" => settings.read_ahead = entry.flag()?,
+            "engine.speculate" => settings.speculate = Some(tuning::speculate(entry)?),
             "sampling.max_tokens" => settings.max_tokens = entry.count_or_auto(0..=MAX_COUNT)?,
             _ => return Ok(false),
         }

@@ -28,6 +28,7 @@ pub struct Settings {
     pub kv_budget_bytes: Option<u64>,
     pub memory_budget_bytes: Option<u64>,
     pub read_ahead: bool,
+    pub speculate: Option<String>,
     pub sampling: Sampling,
     pub max_tokens: Option<usize>,
     pub keys: Vec<KeySetting>,
@@ -60,7 +61,8 @@ impl Settings {
     /// What holds where nothing else has a say.
     pub fn tuning(&self) -> Tuning {
         let system = (!self.system.is_empty()).then(|| self.system.clone());
-        Tuning { system, sampling: self.sampling, max_tokens: self.max_tokens, ..Tuning::default() }
+        let speculate = self.speculate.clone();
+        Tuning { system, sampling: self.sampling, max_tokens: self.max_tokens, speculate, ..Tuning::default() }
     }
 
     pub fn defaults() -> Result<Self> {

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::MAX_COUNT;
 use super::document::{Entry, Problem};
-use crate::engine::protocol::Sampling;
+use crate::engine::protocol::{Sampling, Speculate};
+
+const SPECULATE: &str = "auto, off, ngram or a smaller model";
 
 /// `None` leaves a setting to the next source.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,13 +24,26 @@ pub struct Tuning {
     /// Whether the model reasons first, where its template has a switch for that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thinking: Option<bool>,
+    /// As it was typed: one of [`Speculate::WORDS`], or what finds a model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub speculate: Option<String>,
 }
 
 impl Tuning {
     /// The `max_tokens` that "auto" stands for. Unlike `None`, it wins over a later source's limit.
     pub const UNLIMITED: usize = MAX_COUNT;
-    pub(super) const NAMES: [&str; 9] =
-        ["system", "temperature", "top_k", "top_p", "min_p", "repeat_penalty", "max_tokens", "seed", "thinking"];
+    pub(super) const NAMES: [&str; 10] = [
+        "system",
+        "temperature",
+        "top_k",
+        "top_p",
+        "min_p",
+        "repeat_penalty",
+        "max_tokens",
+        "seed",
+        "thinking",
+        "speculate",
+    ];
 
     /// These settings, with the gaps filled from `other`.
     pub fn or(&self, other: &Self) -> Self {
@@ -38,6 +53,24 @@ impl Tuning {
             max_tokens: self.max_tokens.or(other.max_tokens),
             seed: self.seed.or(other.seed),
             thinking: self.thinking.or(other.thinking),
+            speculate: self.speculate.as_ref().or(other.speculate.as_ref()).cloned(),
+        }
+    }
+
+    /// What `speculate` asks for, or else the name of a model that has yet to be found.
+    pub fn drafts(&self) -> Result<Speculate, &str> {
+        self.speculate.as_deref().map_or(Ok(Speculate::Auto), |typed| Speculate::of_word(typed).ok_or(typed))
+    }
+
+    /// A value for `speculate`, or what is wrong with it.
+    pub fn checked_speculate(typed: &str) -> Result<String, String> {
+        match typed.trim() {
+            // These are likelier to be meant as a switch than as a part of some model's name.
+            word if ["", "on", "true", "false", "yes", "no", "none"].contains(&word.to_lowercase().as_str()) => {
+                Err(format!("speculate must be {SPECULATE}, not {word:?}."))
+            }
+            word if Speculate::of_word(word).is_some() => Ok(word.to_lowercase()),
+            name => Ok(name.to_owned()),
         }
     }
 
@@ -48,10 +81,15 @@ impl Tuning {
             "max_tokens" => self.max_tokens = Some(entry.count_or_auto(0..=MAX_COUNT)?.unwrap_or(Self::UNLIMITED)),
             "seed" => self.seed = Some(entry.count()?),
             "thinking" => self.thinking = Some(entry.flag()?),
+            "speculate" => self.speculate = Some(speculate(entry)?),
             _ => return set_sampling(&mut self.sampling, entry),
         }
         Ok(true)
     }
+}
+
+pub(super) fn speculate(entry: &Entry) -> Result<String, Problem> {
+    Tuning::checked_speculate(&entry.text()?).map_err(|cause| entry.problem(cause))
 }
 
 /// Whether the entry is a sampling setting. One that is out of range changes nothing.

@@ -8,7 +8,7 @@ use super::protocol::{AdapterSource, GpuId, Placement};
 /// Sums over some decoding steps. A step runs from one sampled token to the next.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
-    /// The length of each step. Steps that a GPU ran in one go share their time equally.
+    /// The length of each step. Steps that one pass made, or that a GPU ran in one go, share their time equally.
     pub gaps: Vec<Duration>,
     pub split: Split,
     /// Each layer's attention, feed-forward and adapter time. On a GPU this is empty and `split` is zero, unless
@@ -16,6 +16,21 @@ pub struct Profile {
     pub layers: Vec<Duration>,
     pub read: Traffic,
     pub experts: ExpertUse,
+    pub drafts: Drafts,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Drafts {
+    /// Tokens that were guessed, and given a row in a pass.
+    pub drafted: usize,
+    /// Those of them that were then sampled.
+    pub accepted: usize,
+}
+
+impl Drafts {
+    pub fn add(&mut self, more: Self) {
+        (self.drafted, self.accepted) = (self.drafted + more.drafted, self.accepted + more.accepted);
+    }
 }
 
 /// How often each expert of a mixture was chosen. A GPU counts only while `TimeLayers` is on.
@@ -50,6 +65,8 @@ pub struct Split {
     pub head: Duration,
     /// With turning the token into text.
     pub sampling: Duration,
+    /// Making drafts. Checking them is in the other parts.
+    pub drafting: Duration,
 }
 
 /// Bytes that were read from memory.
@@ -58,6 +75,8 @@ pub struct Traffic {
     pub weight_bytes: u64,
     pub adapter_bytes: u64,
     pub kv_bytes: u64,
+    /// All that a smaller model read to make drafts.
+    pub draft_bytes: u64,
 }
 
 impl Profile {
@@ -72,18 +91,21 @@ impl Profile {
         self.split.adapter += more.split.adapter;
         self.split.head += more.split.head;
         self.split.sampling += more.split.sampling;
+        self.split.drafting += more.split.drafting;
         self.layers.resize(more.layers.len().max(self.layers.len()), Duration::ZERO);
         self.layers.iter_mut().zip(&more.layers).for_each(|(sum, time)| *sum += *time);
         self.read.weight_bytes += more.read.weight_bytes;
         self.read.adapter_bytes += more.read.adapter_bytes;
         self.read.kv_bytes += more.read.kv_bytes;
+        self.read.draft_bytes += more.read.draft_bytes;
         self.experts.add(&more.experts);
+        self.drafts.add(more.drafts);
     }
 }
 
 impl Traffic {
     pub fn bytes(self) -> u64 {
-        self.weight_bytes + self.adapter_bytes + self.kv_bytes
+        self.weight_bytes + self.adapter_bytes + self.kv_bytes + self.draft_bytes
     }
 }
 

@@ -1,6 +1,6 @@
 //! From a path to a model that can answer.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::adapter::Registry;
 use super::backend::candle::{self, Found, Gpu};
@@ -164,6 +164,8 @@ fn carry_out(
         runner,
         on_gpu,
         latest_answer: Vec::new(),
+        drafts_for: Weak::new(),
+        has_refused_drafts: false,
     })
 }
 

@@ -263,6 +263,30 @@ pub struct Request {
     pub stop: Vec<String>,
     /// How many other tokens each `Token` event names. With any, a GPU leaves sampling to the host.
     pub runners_up: usize,
+    pub speculate: Speculate,
+}
+
+/// Where drafts come from. They change the speed of an answer, and never its text.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Speculate {
+    /// `Ngram`, but it says nothing where that cannot be had.
+    #[default]
+    Auto,
+    Off,
+    /// From what followed the same tokens earlier in the conversation.
+    Ngram,
+    /// From a smaller model too, which is loaded if need be and stays so.
+    Model(PathBuf),
+}
+
+impl Speculate {
+    pub const WORDS: [&str; 3] = ["auto", "off", "ngram"];
+
+    /// `None` if `typed` is none of [`Speculate::WORDS`], and so names a model.
+    pub fn of_word(typed: &str) -> Option<Self> {
+        let mut meanings = Self::WORDS.into_iter().zip([Self::Auto, Self::Off, Self::Ngram]);
+        meanings.find(|(word, _)| word.eq_ignore_ascii_case(typed.trim())).map(|(_, meaning)| meaning)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -377,6 +401,9 @@ pub struct Answer {
     pub completion_tokens: usize,
     /// `None` if no token was decoded after the first.
     pub decode_tok_s: Option<f64>,
+    /// Over the passes that had no draft, which says more of the model and less of the text.
+    pub undrafted_tok_s: Option<f64>,
+    pub drafts: Drafts,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -58,7 +58,7 @@ pub fn is_alone(test: &str) -> bool {
     alone
 }
 
-/// Sixteen greedy tokens after `text`.
+/// Sixteen greedy tokens after `text`, a pass for each.
 pub fn request(text: &str) -> Request {
     Request {
         prompt: Prompt::Raw(text.to_owned()),
@@ -68,6 +68,7 @@ pub fn request(text: &str) -> Request {
         seed: None,
         stop: Vec::new(),
         runners_up: 0,
+        speculate: Speculate::Off,
     }
 }
 

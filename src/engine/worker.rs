@@ -127,7 +127,9 @@ fn carry_out(command: Command, models: &mut Models, outdated: &Cancel, job: &Job
         Command::Generate(request) => {
             let text = models.current()?.text.clone();
             let mut answering = Answering::new(&request, &text, job)?;
-            let stop = models.making_room(job, |model| answering.go_on(model));
+            let stop = models.with_drafter(&request.speculate, job, |models, mut drafter| {
+                models.making_room(job, |model| answering.go_on(model, drafter.as_deref_mut()))
+            });
             Event::Done(answering.finish(stop)?)
         }
         Command::Score(text) => Event::Scored(models.making_room(job, |model| model.score(&text, job))?),

@@ -6,8 +6,9 @@ use super::address::{Address, without_site};
 use super::cache::{self, Repo};
 use super::scan::{self, Candidate, has_extension};
 use super::{names, ollama, quantisation, repository, stores, twins};
-use crate::config::{Folders, expand_home};
-use crate::engine::{self, SplitName, protocol::Quantize};
+use crate::config::{Folders, did_you_mean, expand_home};
+use crate::engine::protocol::{Quantize, Speculate};
+use crate::engine::{self, SplitName};
 use crate::error::{Error, InFile, Result, bail};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,6 +56,15 @@ pub fn find(name: &str, folders: &Folders) -> Result<Found> {
             bail!("\"{name}\" matches {} models. Give more of the name, or the path:{list}", several.len())
         }
     }
+}
+
+/// The same for the model that `speculate` names, whose errors must not be taken for the main model's.
+pub fn find_drafter(name: &str, folders: &Folders) -> Result<Found> {
+    let [auto, off, ngram] = Speculate::WORDS;
+    let hint = did_you_mean(name, Speculate::WORDS);
+    find(name, folders).map_err(|cause| {
+        Error::new(format!("speculate takes {auto}, {off}, {ngram} or a smaller model.{hint} {cause}"))
+    })
 }
 
 pub fn no_such_path(path: &Path) -> Error {

@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 pub use address::{Address, repository};
 pub use catalog::{Catalog, ModelEntry, SpecialistEntry};
 pub use choose::default_model;
-pub use find::{Found, find};
+pub use find::{Found, find, find_drafter};
 pub use last_used::remember;
 pub use ollama::ollama_adapter;
 pub use pull::{

@@ -147,6 +147,7 @@ impl<'a> EventLoop<'a> {
                 Effect::Engine(command) => self.jobs.command(command),
                 Effect::FindDefault => self.jobs.find_default(self.app.settings.load.quantize),
                 Effect::Find(name) => self.jobs.find(name),
+                Effect::FindDrafter(name) => self.jobs.find_drafter(name),
                 Effect::FindSpecialists(lookup) => self.jobs.find_specialists(lookup),
                 Effect::Watch(watch) => self.jobs.watch(watch),
                 Effect::Download(repo) => self.jobs.download(repo, library::download),

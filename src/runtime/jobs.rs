@@ -112,6 +112,12 @@ impl Jobs {
         self.run(move |folders| Event::Found(library::find(&name, folders)), |error| Event::Found(Err(error)));
     }
 
+    pub fn find_drafter(&self, name: String) {
+        let asked = name.clone();
+        let find = move |folders: &Folders| Event::DrafterFound(name.clone(), library::find_drafter(&name, folders));
+        self.run(find, move |error| Event::DrafterFound(asked.clone(), Err(error)));
+    }
+
     pub fn find_specialists(&self, lookup: Lookup) {
         let (asked, sender) = (lookup.clone(), self.sender.clone());
         let find = move |folders: &Folders| {

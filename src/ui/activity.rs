@@ -58,6 +58,10 @@ pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) {
             match turn.progress {
                 None => ("Reading the prompt", String::new(), None, Vec::new()),
                 Some((Stage::Reading, read)) => ("Reading the prompt", String::new(), Some(read), vec![tokens(read)]),
+                // Only a model on a GPU moves, and only one on the CPU has another draft for it.
+                Some((_, loaded)) if !app.runs_on_a_gpu() => {
+                    ("Loading the draft model", String::new(), Some(loaded), vec![bytes(loaded)])
+                }
                 Some((_, loaded)) => ("Moving the model", String::new(), Some(loaded), vec![bytes(loaded)]),
             }
         }

@@ -20,7 +20,7 @@ pub fn draw(app: &App, settings: &tuning::Panel, panel: &Panel, cells: &mut Buff
         let (value, source) = app.setting(setting).unwrap_or_default();
         let value = match setting {
             _ if !value.is_empty() => Line::new(text::start_in_one_row(&value, row.width.into()), theme.text),
-            Setting::MaxTokens => Line::new("auto", theme.muted),
+            Setting::MaxTokens | Setting::Speculate => Line::new("auto", theme.muted),
             Setting::Seed => Line::new("random", theme.muted),
             Setting::Thinking => Line::new("this model has no switch", theme.muted),
             _ => Line::new("none", theme.muted),

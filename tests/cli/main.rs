@@ -20,6 +20,7 @@ mod pull;
 mod pull_faults;
 mod run;
 mod specialists;
+mod speculation;
 mod stores;
 mod switching;
 mod terminal;

@@ -17,7 +17,7 @@ fn fingerprint(args: &[&str], input: &str) -> Vec<Value> {
 #[test]
 fn json_has_an_event_for_each_token_and_every_field_of_done() {
     let case = &expected()["cases"][0];
-    let finished = greedy(&["--raw", "--json"], case["text"].as_str().unwrap());
+    let finished = greedy(&["--raw", "--json", "--speculate", "off"], case["text"].as_str().unwrap());
     assert_eq!(json!(finished.tokens("id")), case["greedy"]);
     let text: String = finished.tokens("text").iter().map(|text| text.as_str().unwrap()).collect();
     let mut done = finished.result();

@@ -42,6 +42,7 @@ pub enum Action {
     System,
     Preset,
     Think,
+    Speculate,
     Theme,
     Mouse,
     On(Verb),

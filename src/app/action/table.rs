@@ -96,6 +96,7 @@ pub const GROUPS: &[Group] = &[
         bind(Action::System, "system", &[], "set this chat's system prompt").or("/system [TEXT]"),
         bind(Action::Preset, "preset", &[], "use a preset's settings, or none").or("/preset NAME"),
         bind(Action::Think, "think", &[], "switch the model's reasoning").or("/think [on|off]"),
+        bind(Action::Speculate, "speculate", &[], "choose where drafts come from").or("/speculate [HOW]"),
     ] },
     Group { title: "Reading", scope: Scope::Chat, bindings: &[
         bind(Action::Find, "find", &[ctrl(Char('s'))], "find in this chat").or("/find [TEXT]"),

@@ -80,10 +80,10 @@ impl Decoding {
         self.per_token(watts * self.time.as_secs_f64())
     }
 
-    /// Attention, feed-forward, adapter, output head and sampling.
-    pub fn split(&self) -> [Duration; 5] {
+    /// Attention, feed-forward, adapter, output head, sampling and drafting.
+    pub fn split(&self) -> [Duration; 6] {
         let split = self.sum.split;
-        [split.attention, split.feed_forward, split.adapter, split.head, split.sampling]
+        [split.attention, split.feed_forward, split.adapter, split.head, split.sampling, split.drafting]
     }
 
     fn per_second(&self, total: f64) -> Option<f64> {

@@ -99,7 +99,7 @@ impl History {
     pub fn add_answer(&mut self, answer: &Answer, model: &ModelInfo, specialist: String, gpus: usize, at: Instant) {
         self.meet(&specialist);
         let (time_s, prefill, decoding) = (self.advance(at).as_secs_f64(), answer.prefill, &self.running);
-        let [attention, feed_forward, adapter, head, sampling] =
+        let [attention, feed_forward, adapter, head, sampling, drafting] =
             decoding.split().map(|sum| decoding.ms_per_token(sum).filter(|_| decoding.is_timed()));
         let answered = Answered {
             time_s,
@@ -112,6 +112,8 @@ impl History {
             prompt_tokens: prefill.prompt_tokens,
             cached_tokens: prefill.cached_tokens,
             completion_tokens: answer.completion_tokens,
+            drafted: answer.drafts.drafted,
+            accepted: answer.drafts.accepted,
             stop: answer.stop,
             decode_tok_s: answer.decode_tok_s,
             prefill_tok_s: figures::prefill_tok_s(prefill),
@@ -120,7 +122,7 @@ impl History {
             gap_p99_ms: decoding.gap_ms(0.99),
             token_bytes: decoding.per_token(decoding.sum.read.bytes() as f64),
             read_gb_s: decoding.gb_s(),
-            token_ms: SplitMs { attention, feed_forward, adapter, head, sampling },
+            token_ms: SplitMs { attention, feed_forward, adapter, head, sampling, drafting },
             gpu_joules_per_token: (0..gpus).map(|gpu| decoding.joules_per_token(gpu)).collect(),
         };
         keep(&mut self.answers, answered, ANSWERS_KEPT);

@@ -90,6 +90,8 @@ pub struct Answered {
     pub prompt_tokens: usize,
     pub cached_tokens: usize,
     pub completion_tokens: usize,
+    pub drafted: usize,
+    pub accepted: usize,
     pub stop: StopReason,
     pub decode_tok_s: Option<f64>,
     pub prefill_tok_s: Option<f64>,
@@ -109,4 +111,5 @@ pub struct SplitMs {
     pub adapter: Option<f64>,
     pub head: Option<f64>,
     pub sampling: Option<f64>,
+    pub drafting: Option<f64>,
 }

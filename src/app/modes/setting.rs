@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use crate::config::Tuning;
+use crate::engine::protocol;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Setting {
@@ -16,14 +17,15 @@ pub enum Setting {
     MaxTokens,
     Seed,
     Thinking,
+    Speculate,
 }
 
 use Setting::*;
 
 const AUTO: &str = "auto";
 
-pub const ALL: [Setting; 10] =
-    [Preset, System, Temperature, TopK, TopP, MinP, RepeatPenalty, MaxTokens, Seed, Thinking];
+pub const ALL: [Setting; 11] =
+    [Preset, System, Temperature, TopK, TopP, MinP, RepeatPenalty, MaxTokens, Seed, Thinking, Speculate];
 
 impl Setting {
     /// Its name, and what it does.
@@ -39,6 +41,7 @@ impl Setting {
             MaxTokens => ("max_tokens", "The longest answer, in tokens. auto is no limit."),
             Seed => ("seed", "Makes an answer repeatable, a retry too."),
             Thinking => ("thinking", "Whether the model reasons before it answers."),
+            Speculate => ("speculate", "Drafts for speed, same text: auto, off, ngram or a small model."),
         }
     }
 
@@ -58,6 +61,7 @@ impl Setting {
             }
             Seed => tuning.seed.map(|seed| seed.to_string()),
             Thinking => tuning.thinking.map(|is_on| if is_on { "on" } else { "off" }.into()),
+            Speculate => tuning.speculate.clone(),
         }
     }
 
@@ -86,6 +90,7 @@ impl Setting {
                 };
                 tuning.thinking = self.read(word.map(flag), "on or off")?;
             }
+            Speculate => tuning.speculate = word.and(typed).map(Tuning::checked_speculate).transpose()?,
         }
         tuning.sampling.problem().map_or(Ok(tuning), Err)
     }
@@ -100,6 +105,11 @@ impl Setting {
         let (step, least, most) = match self {
             Preset | System => return None,
             Thinking => return Some(if now == Some("on") { "off" } else { "on" }.into()),
+            Speculate => {
+                let words = protocol::Speculate::WORDS;
+                let step = |at| (at + if is_up { 1 } else { words.len() - 1 }) % words.len();
+                return Some(words[words.iter().position(|&word| Some(word) == now).map_or(0, step)].into());
+            }
             Temperature => (0.1, 0.0, 5.0),
             TopK => (5.0, 0.0, 1000.0),
             TopP => (0.05, 0.0, 1.0),

@@ -53,11 +53,12 @@ impl App {
         self.settings.presets.iter().position(|(_, preset)| *own != Tuning::default() && self.under(preset) == *own)
     }
 
-    /// A system prompt that the user wrote outlasts a preset that has none.
+    /// A system prompt that the user wrote outlasts a preset that has none, and so does the source of drafts.
     fn under(&self, preset: &Tuning) -> Tuning {
         let own = &self.own_tuning().system;
         let written = own.as_ref().filter(|_| self.settings.presets.iter().all(|(_, other)| other.system != *own));
-        Tuning { system: preset.system.as_ref().or(written).cloned(), ..preset.clone() }
+        let speculate = preset.speculate.as_ref().or(self.own_tuning().speculate.as_ref()).cloned();
+        Tuning { system: preset.system.as_ref().or(written).cloned(), speculate, ..preset.clone() }
     }
 
     fn tune(&mut self, setting: Setting, typed: Option<&str>) -> Result<(), String> {
@@ -79,6 +80,10 @@ impl App {
             }
             _ => setting.set(self.own_tuning().clone(), typed)?,
         };
+        if setting == Setting::Speculate {
+            // The same name may find a model by now.
+            self.drafter = None;
+        }
         self.transcript.change(|chat| chat.tune(tuning));
         Ok(())
     }
@@ -86,6 +91,7 @@ impl App {
     /// What a command does. With nothing after it, a switch is flipped and anything else is shown in the panel.
     pub(in crate::app) fn set(&mut self, setting: Setting, argument: &str) {
         let flipped = setting.stepped(self.setting(setting).map(|(value, _)| value).as_deref(), true);
+        let flipped = flipped.filter(|_| setting != Setting::Speculate);
         let Some(value) = Some(argument).filter(|argument| !argument.is_empty()).or(flipped.as_deref()) else {
             self.enter(Mode::Tuning(Panel { highlight: setting as usize, value: None }));
             return if setting == Setting::System {

@@ -72,8 +72,11 @@ impl Chat {
         for step in 0..steps {
             self.token(if step == 0 { "month, " } else { "" }, gap_ms);
         }
-        let read =
-            Traffic { weight_bytes: (366 << 20) * steps as u64, adapter_bytes: 0, kv_bytes: (9 << 20) * steps as u64 };
+        let read = Traffic {
+            weight_bytes: (366 << 20) * steps as u64,
+            kv_bytes: (9 << 20) * steps as u64,
+            ..Traffic::default()
+        };
         self.engine(Event::Profile(Profile {
             gaps: vec![Duration::from_millis(gap_ms); steps],
             read,

@@ -95,10 +95,14 @@ impl Chat {
             chat.send("Total sales per month?").engine(Prefilled(prefill));
             for step in 0..24 {
                 chat.decode(15 + step % 5 + turn as u64, 30);
+                chat.engine(Engine::Profile(Profile {
+                    drafts: Drafts { drafted: 10, accepted: 6 },
+                    ..Profile::default()
+                }));
                 sample(&mut chat, 1.0);
             }
             if turn < 2 {
-                chat.engine(Done(Answer { prefill, ..done }));
+                chat.engine(Done(Answer { prefill, drafts: Drafts { drafted: 20, accepted: 12 }, ..done }));
             }
             if turn == 0 {
                 chat.adapter(&["sql"]).settle();
@@ -127,9 +131,10 @@ impl Chat {
                 adapter: part(40),
                 head: part(120),
                 sampling: part(10),
+                drafting: part(1),
             },
             layers: (0..32).map(|layer| part(24 + layer * 5 % 7)).collect(),
-            read: Traffic { weight_bytes: bytes(366), adapter_bytes: bytes(4), kv_bytes: bytes(9) },
+            read: Traffic { weight_bytes: bytes(366), adapter_bytes: bytes(4), kv_bytes: bytes(9), draft_bytes: 0 },
             ..Profile::default()
         }))
     }

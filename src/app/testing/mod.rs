@@ -74,7 +74,15 @@ pub fn model() -> ModelInfo {
 pub fn answer(text: &str, stop: StopReason) -> Answer {
     let prefill =
         Prefill { prompt_tokens: 221, cached_tokens: 212, first_token_ms: Some(21.0), prefill_tok_s: Some(402.0) };
-    Answer { text: text.into(), stop, prefill, completion_tokens: 38, decode_tok_s: Some(61.4) }
+    Answer {
+        text: text.into(),
+        stop,
+        prefill,
+        completion_tokens: 38,
+        decode_tok_s: Some(61.4),
+        undrafted_tok_s: Some(61.4),
+        drafts: Default::default(),
+    }
 }
 
 /// With `|` between its messages.

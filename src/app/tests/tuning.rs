@@ -1,6 +1,7 @@
 use crate::app::testing::{Chat, colours, model};
 use crate::app::{Effect, Event};
-use crate::engine::protocol::{self, ModelInfo, Prompt, Sampling};
+use crate::engine::protocol::{self, ModelInfo, Prompt, Sampling, Speculate};
+use crate::library::Found;
 use crate::theme::{self, Depth};
 
 fn thinking(chat: &Chat) -> Option<bool> {
@@ -65,4 +66,25 @@ fn a_theme_shows_while_it_is_highlighted_and_stays_only_on_enter() {
     assert_eq!(*chat.press("Esc").theme(), colours());
     assert_eq!(*chat.send("/theme LIGHT").event(Event::ThemesListed(listed)).lacks("Themes").theme(), light);
     assert_eq!(chat.effects.last(), Some(&Effect::SaveTheme("light".into())));
+}
+
+#[test]
+fn speculation_is_stepped_in_the_panel_and_outlasts_a_preset() {
+    let mut chat = Chat::ready();
+    assert_eq!(chat.send("q").request().speculate, Speculate::Auto);
+    chat.reply("a").send("/speculate").press("→").press("→").press("Esc").send("/preset precise");
+    assert_eq!(chat.send("r").request().speculate, Speculate::Off);
+    chat.reply("b").send("/speculate on").shows("speculate must be auto, off, ngram");
+}
+
+#[test]
+fn an_answer_waits_until_its_draft_model_is_found_and_goes_without_one_that_is_not_there() {
+    let found = |found| Event::DrafterFound("Tiny".into(), Ok(found));
+    let mut chat = Chat::ready();
+    chat.send("/speculate Tiny").send("q");
+    assert_eq!(chat.effects.last(), Some(&Effect::FindDrafter("Tiny".into())));
+    chat.event(found(Found::Remote("a/Tiny".into()))).shows("/pull a/Tiny");
+    assert_eq!(chat.request().speculate, Speculate::Auto);
+    chat.reply("a").send("/speculate Tiny").event(found(Found::Local("tiny.gguf".into())));
+    assert_eq!(chat.send("r").request().speculate, Speculate::Model("tiny.gguf".into()));
 }

@@ -135,6 +135,7 @@ fn take(chat: &mut Chat, (kind, n, text): Step) {
                 max_tokens: Some(n),
                 seed: Some(u64::MAX),
                 thinking: Some(false),
+                speculate: (n % 2 == 0).then(|| "ngram".into()),
             });
         }
     }

@@ -2,14 +2,17 @@
 
 use std::time::{Duration, Instant};
 
+use super::draft::{Drafter, Drafting};
 use super::runner::Logits;
 use super::sample::{Sampled, Sampler, finite};
-use super::steps::Steps;
+use super::steps::{Extra, Steps};
 use super::stream::Stream;
 use super::{Keep, Loaded, Runner};
 use crate::engine::job::Job;
 use crate::engine::kv::Sequence;
-use crate::engine::protocol::{Answer, CacheUsage, Event, Prefill, Prompt, Request, Stage, StopReason};
+use crate::engine::protocol::{
+    Answer, CacheUsage, Drafts, Event, Prefill, Prompt, Request, Speculate, Stage, StopReason,
+};
 use crate::engine::text::Text;
 use crate::error::{Error, Result, bail};
 
@@ -55,7 +58,8 @@ impl<'a> Answering<'a> {
         })
     }
 
-    pub fn go_on(&mut self, model: &mut Loaded) -> Result<StopReason> {
+    /// `drafter` is the smaller model that the request names.
+    pub fn go_on(&mut self, model: &mut Loaded, mut drafter: Option<&mut Loaded>) -> Result<StopReason> {
         self.job.cancel.check()?;
         if self.stream.tokens == 0 {
             model.adapters.refresh(&mut model.runner, self.job)?;
@@ -71,9 +75,14 @@ impl<'a> Answering<'a> {
         let limit = self.request.max_tokens.map_or(room, |most| room.min(most - self.stream.tokens));
         let under_one_rope = model.runner.fit_rope(self.tokens.len()).saturating_add(1);
         let (reusable, mut active_tokens) = (reusable.to_vec(), 0);
+        let speculates = self.request.speculate != Speculate::Off && model.can_check_drafts();
         let stop = model.runner.with_sequence(&reusable, Keep::All, |runner, sequence| {
-            let stop =
-                self.prefill(runner, sequence).and_then(|()| self.decode(runner, sequence, limit.min(under_one_rope)));
+            let stop = self.prefill(runner, sequence).and_then(|()| {
+                Drafter::with(drafter.as_deref_mut(), &self.tokens.clone(), self.job, |drafter| {
+                    let drafting = speculates.then(|| Drafting::new(&self.tokens, self.text, drafter));
+                    self.decode(runner, sequence, drafting, limit.min(under_one_rope))
+                })
+            });
             active_tokens = sequence.tokens().len();
             stop
         });
@@ -81,7 +90,7 @@ impl<'a> Answering<'a> {
         if self.stream.tokens > 0 {
             model.latest_answer = self.tokens[self.answer_at..].to_vec();
         }
-        if stop == Ok(StopReason::Length) && under_one_rope < limit { self.go_on(model) } else { stop }
+        if stop == Ok(StopReason::Length) && under_one_rope < limit { self.go_on(model, drafter) } else { stop }
     }
 
     pub fn finish(mut self, stop: Result<StopReason>) -> Result<Answer> {
@@ -93,7 +102,9 @@ impl<'a> Answering<'a> {
             stop,
             prefill: self.prefill,
             completion_tokens: self.stream.tokens,
-            decode_tok_s: rate(self.steps.count, self.steps.time),
+            decode_tok_s: rate(self.steps.all.count, self.steps.all.time),
+            undrafted_tok_s: rate(self.steps.undrafted.count, self.steps.undrafted.time),
+            drafts: self.steps.drafts,
         })
     }
 
@@ -120,11 +131,17 @@ impl<'a> Answering<'a> {
     }
 
     /// Samples at most `limit` more tokens.
-    fn decode(&mut self, runner: &mut Runner, sequence: &mut Sequence, limit: usize) -> Result<StopReason> {
+    fn decode(
+        &mut self,
+        runner: &mut Runner,
+        sequence: &mut Sequence,
+        mut drafting: Option<Drafting>,
+        limit: usize,
+    ) -> Result<StopReason> {
         if limit == 0 {
             return Ok(StopReason::Length);
         }
-        let (first, end) = (self.sampler.sample(runner.logits(), &self.tokens)?, self.tokens.len() + limit);
+        let (first, end) = (self.sampler.sample(runner.logits(0), &self.tokens)?, self.tokens.len() + limit);
         self.steps.start();
         if self.stream.tokens == 0 {
             self.prefill.first_token_ms = Some(self.started.elapsed().as_secs_f64() * 1e3);
@@ -134,6 +151,10 @@ impl<'a> Answering<'a> {
             }
         }
         let (mut stop, rule) = (self.accept(first), self.sampler.rule);
+        runner.costs.start_answer();
+        if let Some(drafting) = &mut drafting {
+            drafting.follow(&self.tokens, 0);
+        }
         // A device gives back only the token that it drew.
         let slots = runner.model.ring().filter(|_| self.request.runners_up == 0).map_or(0, |ring| ring.slots(&rule));
         if let Some(ring) = runner.model.ring().filter(|_| slots > 0 && rule.repeat_penalty != 1.0) {
@@ -142,19 +163,50 @@ impl<'a> Answering<'a> {
         while stop.is_none() && self.tokens.len() < end {
             runner.report(runner.usage(Some(sequence)), self.job);
             stop = match slots.min(end - self.tokens.len()) {
-                0 => self.sample_on_host(runner, sequence)?,
+                0 => self.sample_on_host(runner, sequence, drafting.as_mut(), end)?,
                 most => self.sample_on_device(runner, sequence, most)?,
             };
         }
         Ok(stop.unwrap_or(StopReason::Length))
     }
 
-    fn sample_on_host(&mut self, runner: &mut Runner, sequence: &mut Sequence) -> Result<Option<StopReason>> {
-        runner.step(sequence, self.last_token(), self.job)?;
-        let sampled = self.steps.sampling(|| self.sampler.sample(runner.logits(), &self.tokens))?;
-        self.steps.sampled(1);
-        self.steps.keep(runner.model.last_pass(), runner.kv_bytes(sequence), self.job);
-        Ok(self.accept(sampled))
+    /// One pass, and a token from each of its rows for as long as the draft has it too, up to `end` tokens in all.
+    fn sample_on_host(
+        &mut self,
+        runner: &mut Runner,
+        sequence: &mut Sequence,
+        mut drafting: Option<&mut Drafting>,
+        end: usize,
+    ) -> Result<Option<StopReason>> {
+        if let Some(drafting) = &mut drafting {
+            let room = end - self.tokens.len() - 1;
+            self.steps.drafting(|| drafting.propose(room, (runner, sequence), &mut self.sampler, self.job))?;
+        }
+        let (start, draft) = (sequence.tokens().len(), drafting.as_deref().map_or(&[][..], Drafting::draft));
+        runner.step(sequence, &self.tokens[start..], draft, self.job)?;
+        let mut extra = Extra { drafts: Drafts { drafted: draft.len(), accepted: 0 }, ..Extra::default() };
+        let stop = loop {
+            let sampled = self.steps.sampling(|| self.sampler.sample(runner.logits(extra.steps), &self.tokens))?;
+            let (is_drafted, stop) = (draft.get(extra.steps) == Some(&sampled.id), self.accept(sampled));
+            extra.drafts.accepted += usize::from(is_drafted);
+            if stop.is_some() || !is_drafted || self.job.cancel.is_set() {
+                break stop;
+            }
+            sequence.commit(&[self.last_token()]);
+            extra.steps += 1;
+        };
+        let kv_bytes = runner.kv_bytes(sequence);
+        if let Some(drafting) = drafting {
+            extra.draft_bytes = self.steps.drafting(|| {
+                if stop.is_none() {
+                    runner.take_back(sequence, sequence.tokens().len(), start)?;
+                }
+                Ok::<_, Error>(drafting.follow(&self.tokens, extra.drafts.accepted))
+            })?;
+        }
+        self.steps.sampled(1 + extra.steps);
+        self.steps.keep(runner.model.last_pass(), kv_bytes, extra, self.job);
+        Ok(stop)
     }
 
     /// Steps past a stop are thrown away: the sequence never learns of their keys and values, and a recurrent
@@ -173,7 +225,7 @@ impl<'a> Answering<'a> {
             self.job.cancel.check()?;
             sequence.commit(&[self.last_token()]);
             self.sampler.drawn += 1;
-            self.steps.keep(runner.model.last_pass(), runner.kv_bytes(sequence), self.job);
+            self.steps.keep(runner.model.last_pass(), runner.kv_bytes(sequence), Extra::default(), self.job);
             if let Some(stop) = self.accept(Sampled { id, logprob: finite(logprob)?, runners_up: Vec::new() }) {
                 return Ok(Some(stop));
             }

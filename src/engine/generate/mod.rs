@@ -2,6 +2,7 @@
 
 mod ahead;
 mod answer;
+mod draft;
 mod measure;
 mod recurrent;
 mod runner;
@@ -10,9 +11,10 @@ mod score;
 mod steps;
 mod stops;
 mod stream;
+mod survey;
 mod usage;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use answer::Answering;
 pub use runner::{Keep, Runner};
@@ -38,9 +40,18 @@ pub struct Loaded {
     pub on_gpu: Option<OnGpu>,
     /// Its tokens as they were sampled, in case it is continued.
     pub latest_answer: Vec<u32>,
+    /// The vocabulary that its own was last found to agree with.
+    pub drafts_for: Weak<Text>,
+    /// It has said why it does not draft as it was asked to.
+    pub has_refused_drafts: bool,
 }
 
 impl Loaded {
+    /// Only the CPU back end gives a row the same bits in any batch, without which a draft could change the text.
+    pub fn can_check_drafts(&self) -> bool {
+        self.on_gpu.is_none()
+    }
+
     pub fn adapt(&mut self, adapters: &[Adapter], job: &Job) -> Result<()> {
         self.adapters.adapt(adapters, &mut self.runner, job)
     }

@@ -26,6 +26,17 @@ impl Runner {
         self.checkpoints.save(sequence, |copy| self.model.copy_state(copy))
     }
 
+    pub(super) fn is_recurrent(&self) -> bool {
+        self.checkpoints.capacity() > 0
+    }
+
+    /// Undoes the rows after the first `len`. A state that has read any goes back to its checkpoint at `saved` tokens,
+    /// and the sequence with it.
+    pub(super) fn take_back(&mut self, sequence: &mut Sequence, len: usize, saved: usize) -> Result<()> {
+        let is_exact = !self.is_recurrent() || self.checkpoints.has_read(len);
+        self.rewind(sequence, if is_exact { len } else { saved })
+    }
+
     /// Goes back to `len` tokens, where a checkpoint must have been kept.
     pub(super) fn rewind(&mut self, sequence: &mut Sequence, len: usize) -> Result<()> {
         sequence.rewind(len);

@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::slice::ChunksExact;
+use std::time::Instant;
 
+use super::draft::Costs;
 use crate::engine::backend::{Batch, Draw, PageLayout, Row, page_bytes};
 use crate::engine::budget::Budget;
 use crate::engine::format::Arena;
@@ -57,6 +59,7 @@ pub struct Runner {
     /// `[rows that ask, vocab]` of `f32`
     pub(super) logits: Arena,
     pub(super) passes: u64,
+    pub costs: Costs,
     pub(super) prompt_tokens: u64,
     pub(super) cached_tokens: u64,
     /// The table's version, `prompt_tokens` and whether a pass had run, when the pages were last reported.
@@ -89,6 +92,7 @@ impl Runner {
             most_tokens: 0,
             vocab,
             passes: 0,
+            costs: Costs::default(),
             prompt_tokens: 0,
             cached_tokens: 0,
             reported: Cell::default(),
@@ -162,13 +166,14 @@ impl Runner {
         result.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
+    /// The most rows that can ask for logits in one pass.
+    pub fn most_logits(&self) -> usize {
+        self.model.max_rows().min((MAX_LOGITS / self.vocab).max(1))
+    }
+
     /// `tokens` in the fewest passes, of about equal size.
     pub fn passes<'a>(&self, tokens: &'a [u32], logits: Logits) -> std::slice::Chunks<'a, u32> {
-        let most = self.model.max_rows().min(if logits == Logits::All {
-            (MAX_LOGITS / self.vocab).max(1)
-        } else {
-            usize::MAX
-        });
+        let most = if logits == Logits::All { self.most_logits() } else { self.model.max_rows() };
         let even = tokens.len().div_ceil(tokens.len().div_ceil(most).max(1));
         tokens.chunks(even.next_multiple_of(4).clamp(1, most))
     }
@@ -181,24 +186,24 @@ impl Runner {
         logits: Logits,
         cancel: &Cancel,
     ) -> Result<ChunksExact<'_, f32>> {
-        self.forward(sequence, tokens, logits, cancel, false)
+        self.forward(sequence, [tokens, &[]], [0, 1, tokens.len()][logits as usize], cancel, false)
     }
 
+    /// Appends `tokens` and not the `draft` after them. The last `asking` rows get logits.
     fn forward(
         &mut self,
         sequence: &mut Sequence,
-        tokens: &[u32],
-        logits: Logits,
+        [tokens, draft]: [&[u32]; 2],
+        asking: usize,
         cancel: &Cancel,
         timed: bool,
     ) -> Result<ChunksExact<'_, f32>> {
-        self.table.reserve(sequence, tokens.len())?;
+        let (start, rows) = (sequence.tokens().len(), tokens.len() + draft.len());
+        self.table.reserve(sequence, rows)?;
         self.checkpoints.start_passes(sequence, |copy| self.model.copy_state(copy))?;
-        let (start, asking) = (sequence.tokens().len(), [0, 1, tokens.len()][logits as usize]);
-        let row =
-            |(i, &token)| Row { token, position: start + i, sequence: 0, wants_logits: i + asking >= tokens.len() };
+        let row = |(i, &token)| Row { token, position: start + i, sequence: 0, wants_logits: i + asking >= rows };
         self.rows.clear();
-        self.rows.extend(tokens.iter().enumerate().map(row));
+        self.rows.extend(tokens.iter().chain(draft).enumerate().map(row));
         let out = &mut bytemuck::cast_slice_mut(&mut self.logits)[..asking * self.vocab];
         self.passes += 1;
         self.model.forward(
@@ -213,7 +218,7 @@ impl Runner {
             out,
         )?;
         sequence.commit(tokens);
-        self.checkpoints.end_passes(sequence.tokens().len());
+        self.checkpoints.end_passes(start + rows);
         Ok(out.chunks_exact(self.vocab))
     }
 
@@ -234,9 +239,16 @@ impl Runner {
         Ok(())
     }
 
-    /// Appends `token`, and leaves its logits in [`Runner::logits`].
-    pub fn step(&mut self, sequence: &mut Sequence, token: u32, job: &Job) -> Result<()> {
-        self.forward(sequence, &[token], Logits::Last, &job.cancel, job.times_layers()).map(drop)
+    /// Appends `tokens`, and leaves in [`Runner::logits`] the last one's and those of each token of `draft`. The caller
+    /// commits the tokens of the draft that were right, so no later sequence learns of the others' keys and values.
+    pub fn step(&mut self, sequence: &mut Sequence, tokens: &[u32], draft: &[u32], job: &Job) -> Result<()> {
+        let started = Instant::now();
+        if !draft.is_empty() {
+            self.checkpoint(sequence)?;
+        }
+        self.forward(sequence, [tokens, draft], 1 + draft.len(), &job.cancel, job.times_layers()).map(drop)?;
+        self.costs.record(tokens.len() + draft.len(), started.elapsed());
+        Ok(())
     }
 
     /// Runs a step for each of `draws` on the device, starting from `token`, and returns the tokens that it drew. The
@@ -258,7 +270,8 @@ impl Runner {
         Ok(drawn)
     }
 
-    pub fn logits(&mut self) -> &mut [f32] {
-        &mut bytemuck::cast_slice_mut(&mut self.logits)[..self.vocab]
+    /// Of one of the latest pass's rows that asked.
+    pub fn logits(&mut self, row: usize) -> &mut [f32] {
+        &mut bytemuck::cast_slice_mut(&mut self.logits)[row * self.vocab..][..self.vocab]
     }
 }

@@ -4,13 +4,10 @@
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::engine::backend::cpu::log_sum_exp;
+use super::survey::{Candidate, Survey};
 use crate::engine::backend::{Draw, Rule};
 use crate::engine::protocol::{Request, Sampling};
 use crate::error::{Error, Result, bail};
-
-/// A token with its logit, and later its weight.
-type Candidate = (u32, f32);
 
 /// A less likely token is no runner-up.
 const LEAST_PROBABILITY: f32 = 0.001;
@@ -29,6 +26,7 @@ pub struct Sampler {
     rng: ChaCha8Rng,
     /// Tokens so far, on the host or on a device.
     pub drawn: usize,
+    survey: Survey,
     candidates: Vec<Candidate>,
     /// The logits of the tokens seen so far, from before the penalty.
     unpenalised: Vec<Candidate>,
@@ -55,81 +53,80 @@ impl Sampler {
             runners_up: request.runners_up,
             drawn: 0,
             rng: ChaCha8Rng::seed_from_u64(request.seed.unwrap_or_else(rand::random)),
+            survey: Survey::default(),
             candidates: Vec::new(),
             unpenalised: Vec::new(),
         })
     }
 
-    /// Each token of an answer has its own, so a seed gives the same text wherever it is drawn, and after steps that
-    /// were thrown away.
-    fn chance(&mut self, ahead: usize) -> f64 {
-        self.rng.set_word_pos(2 * (self.drawn + ahead) as u128);
-        self.rng.random()
-    }
-
     /// For a device that is `slot` tokens ahead.
     pub fn draw(&mut self, slot: usize) -> Draw {
-        Draw { rule: self.rule, slot, chance: self.chance(slot) as f32 }
+        Draw { rule: self.rule, slot, chance: chances(&mut self.rng, self.drawn + slot)() as f32 }
     }
 
     pub fn sample(&mut self, logits: &mut [f32], history: &[u32]) -> Result<Sampled> {
-        let normaliser = normaliser(logits)?;
-        self.unpenalised.clear();
-        if self.rule.repeat_penalty != 1.0 {
-            self.unpenalised.extend(history.iter().map(|&token| (token, logits[token as usize])));
-        }
-        for &(token, logit) in &self.unpenalised {
-            let penalised =
-                if logit > 0.0 { logit / self.rule.repeat_penalty } else { logit * self.rule.repeat_penalty };
-            logits[token as usize] = penalised.clamp(f32::MIN, f32::MAX);
-        }
-        self.narrow(logits);
-        self.unpenalised.iter().for_each(|&(token, logit)| logits[token as usize] = logit);
-
-        let mut left = self.chance(0) * total(&self.candidates);
-        self.drawn += 1;
-        let drawn = self.candidates.iter().find(|(_, weight)| {
-            left -= f64::from(*weight);
-            left < 0.0
-        });
-        let id = drawn.or(self.candidates.first()).map_or(0, |&(token, _)| token);
-        Ok(Sampled {
-            id,
-            logprob: logits[id as usize] - normaliser,
-            runners_up: self.runners_up(logits, normaliser, id),
-        })
-    }
-
-    fn runners_up(&self, logits: &[f32], normaliser: f32, sampled: u32) -> Vec<(u32, f32)> {
-        let mut likeliest = Vec::new();
+        let (normaliser, mut runners_up) = (normaliser(&mut self.survey, logits)?, Vec::new());
         if self.runners_up > 0 {
             let floor = normaliser + LEAST_PROBABILITY.ln();
-            highest(logits, self.runners_up.min(logits.len()) + 1, floor, &mut likeliest);
+            self.survey.highest(logits, self.runners_up.min(logits.len()) + 1, floor, &mut runners_up);
         }
-        let others = likeliest.into_iter().filter(|&(id, _)| id != sampled).take(self.runners_up);
-        others.map(|(id, logit)| (id, logit - normaliser)).collect()
+        let id = self.choose(logits, history, 0);
+        self.drawn += 1;
+        runners_up.retain(|&(other, _)| other != id);
+        runners_up.truncate(self.runners_up);
+        runners_up.iter_mut().for_each(|(_, logit)| *logit -= normaliser);
+        Ok(Sampled { id, logprob: logits[id as usize] - normaliser, runners_up })
     }
 
-    /// Leaves in `candidates` the tokens that the settings allow, weighted so that the likeliest has 1.
+    /// The token that will be sampled after `ahead` more, if the model's logits are then these; with its log-probability.
+    pub fn guess(&mut self, logits: &mut [f32], history: &[u32], ahead: usize) -> Result<(u32, f32)> {
+        let normaliser = normaliser(&mut self.survey, logits)?;
+        let id = self.choose(logits, history, ahead);
+        Ok((id, logits[id as usize] - normaliser))
+    }
+
+    /// The survey must be of `logits`, which are left as they were.
+    fn choose(&mut self, logits: &mut [f32], history: &[u32], ahead: usize) -> u32 {
+        self.penalise(logits, history);
+        let id = if self.rule.top_k < logits.len() {
+            self.narrow(logits);
+            let mut left = chances(&mut self.rng, self.drawn + ahead)() * total(&self.candidates);
+            let drawn = self.candidates.iter().find(|(_, weight)| {
+                left -= f64::from(*weight);
+                left < 0.0
+            });
+            drawn.or(self.candidates.first()).map_or(0, |&(token, _)| token)
+        } else {
+            self.survey.draw(logits, &self.rule, chances(&mut self.rng, self.drawn + ahead))
+        };
+        self.unpenalised.drain(..).for_each(|(token, logit)| logits[token as usize] = logit);
+        id
+    }
+
+    fn penalise(&mut self, logits: &mut [f32], history: &[u32]) {
+        let penalty = self.rule.repeat_penalty;
+        if penalty == 1.0 {
+            return;
+        }
+        self.unpenalised.extend(history.iter().map(|&token| (token, logits[token as usize])));
+        for &(token, logit) in &self.unpenalised {
+            let penalised = if logit > 0.0 { logit / penalty } else { logit * penalty };
+            logits[token as usize] = penalised.clamp(f32::MIN, f32::MAX);
+        }
+        self.survey.take(logits);
+    }
+
+    /// Leaves in `candidates` the tokens that a rule with a top-k allows, in order and weighted so that the first has 1.
     fn narrow(&mut self, logits: &[f32]) {
         let kept = &mut self.candidates;
-        kept.clear();
-        if self.rule.top_k < logits.len() {
-            highest(logits, self.rule.top_k, f32::NEG_INFINITY, kept);
-        } else {
-            kept.extend((0..).zip(logits.iter().copied()));
-        }
-        let top = kept.iter().fold(f32::MIN, |top, &(_, logit)| top.max(logit));
+        self.survey.highest(logits, self.rule.top_k, f32::NEG_INFINITY, kept);
+        let top = kept.first().map_or(0.0, |&(_, logit)| logit);
         for (_, value) in kept.iter_mut() {
             *value = if *value == top { 1.0 } else { ((*value - top) / self.rule.temperature).exp() };
         }
-        let sum = total(kept);
-        // Tokens below this cannot together make up what top-p leaves out, so they need not be sorted.
-        let negligible = (f64::from(1.0 - self.rule.top_p) * sum / kept.len() as f64) as f32;
-        kept.retain(|&(_, weight)| weight > 0.0 && weight >= self.rule.min_p.max(negligible).min(1.0));
+        let mut wanted = f64::from(self.rule.top_p) * total(kept);
+        kept.retain(|&(_, weight)| weight > 0.0 && weight >= self.rule.min_p);
         if self.rule.top_p < 1.0 {
-            kept.sort_unstable_by(likelier_first);
-            let mut wanted = f64::from(self.rule.top_p) * sum;
             let last = kept.iter().position(|(_, weight)| {
                 wanted -= f64::from(*weight);
                 wanted <= 0.0
@@ -139,9 +136,22 @@ impl Sampler {
     }
 }
 
-/// What to take off a logit to get a log-probability.
-pub fn normaliser(logits: &[f32]) -> Result<f32> {
-    finite(log_sum_exp(logits))
+/// The random numbers of an answer's token at `position`. Each token has its own, so a seed gives the same text wherever
+/// it is drawn, and after steps that were thrown away.
+fn chances(rng: &mut ChaCha8Rng, position: usize) -> impl FnMut() -> f64 {
+    let mut stream = 0;
+    move || {
+        rng.set_stream(stream);
+        rng.set_word_pos(2 * position as u128);
+        stream += 1;
+        rng.random()
+    }
+}
+
+/// Surveys `logits`, and returns what to take off one to get a log-probability.
+pub fn normaliser(survey: &mut Survey, logits: &[f32]) -> Result<f32> {
+    survey.take(logits);
+    finite(survey.normaliser(logits))
 }
 
 pub fn finite(output: f32) -> Result<f32> {
@@ -153,26 +163,6 @@ pub fn finite(output: f32) -> Result<f32> {
 
 fn total(candidates: &[Candidate]) -> f64 {
     candidates.iter().map(|&(_, weight)| f64::from(weight)).sum()
-}
-
-fn likelier_first(a: &Candidate, b: &Candidate) -> std::cmp::Ordering {
-    b.1.total_cmp(&a.1).then(a.0.cmp(&b.0))
-}
-
-/// The `k` highest logits above `floor`, in order. Raising the floor lets most of the vocabulary be passed over a vector at a time.
-fn highest(logits: &[f32], k: usize, mut floor: f32, kept: &mut Vec<Candidate>) {
-    const RUN: usize = 32;
-    for (first, run) in (0..).step_by(RUN).zip(logits.chunks(RUN)) {
-        if run.iter().fold(false, |any, &logit| any | (logit > floor)) {
-            kept.extend((first..).zip(run.iter().copied()).filter(|&(_, logit)| logit > floor));
-            if kept.len() >= 2 * k {
-                floor = kept.select_nth_unstable_by(k - 1, likelier_first).1.1;
-                kept.truncate(k);
-            }
-        }
-    }
-    kept.sort_unstable_by(likelier_first);
-    kept.truncate(k);
 }
 
 #[cfg(test)]
@@ -211,7 +201,12 @@ mod tests {
                 counts[token as usize] += 1.0;
             }
             let expected = list(&case["probabilities"]);
-            assert_eq!(sampler.candidates.len(), expected.iter().filter(|p| **p > 0.0).count(), "{settings:?}");
+            let mut penalised = logits.clone();
+            sampler.penalise(&mut penalised, &history);
+            let has_top_k = sampler.rule.top_k < logits.len();
+            let allowed =
+                if has_top_k { sampler.candidates.len() } else { sampler.survey.allowed(&penalised, &sampler.rule) };
+            assert_eq!(allowed, expected.iter().filter(|p| **p > 0.0).count(), "{settings:?}");
             for (count, p) in counts.iter().zip(expected) {
                 let spread = if p > 0.0 { 5.0 * (DRAWS * p).sqrt() + 2.0 } else { 0.0 };
                 assert!((count - DRAWS * p).abs() <= spread, "{settings:?}: {count} draws at probability {p}");

@@ -2,6 +2,7 @@
 
 use super::runner::Logits;
 use super::sample::normaliser;
+use super::survey::Survey;
 use super::{Keep, Loaded};
 use crate::engine::job::Job;
 use crate::engine::protocol::{Prompt, Score, Stage};
@@ -15,11 +16,12 @@ impl Loaded {
         }
         let (inputs, mut targets) = (&tokens[..tokens.len() - 1], tokens[1..].iter());
         let (mut logprobs, mut progress) = (Vec::new(), job.progress(Stage::Reading, inputs.len()));
+        let mut survey = Survey::default();
         self.runner.fit_rope(tokens.len());
         self.runner.with_sequence(&[], Keep::Nothing, |runner, sequence| {
             for part in runner.passes(inputs, Logits::All) {
                 for (logits, &next) in runner.pass(sequence, part, Logits::All, &job.cancel)?.zip(&mut targets) {
-                    logprobs.push(logits[next as usize] - normaliser(logits)?);
+                    logprobs.push(logits[next as usize] - normaliser(&mut survey, logits)?);
                 }
                 progress.advance(part.len())?;
             }

@@ -171,6 +171,11 @@ impl Checkpoints {
         self.running = Some(len);
     }
 
+    /// Whether the running state has read `len` tokens of the open sequence, and nothing more.
+    pub fn has_read(&self, len: usize) -> bool {
+        self.running == Some(len)
+    }
+
     /// Makes a passing checkpoint, if the running state is that of `sequence`.
     pub fn save(&mut self, sequence: &Sequence, copy: impl FnOnce(StateCopy) -> Result<()>) -> Result<()> {
         if self.capacity == 0 || self.running != Some(sequence.tokens.len()) || sequence.tokens.is_empty() {

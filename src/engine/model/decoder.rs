@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::attach::attach;
 use super::pass::Pass;
 use super::patch::{Change, Stack};
-use super::{Spec, Weights};
+use super::{Part, Slot, Spec, Weights};
 use crate::engine::backend::{Backend, Batch, Ring};
 use crate::engine::job::Job;
 use crate::engine::kv::{PageCopy, StateCopy};
@@ -55,6 +55,8 @@ pub struct Decoder<B: Backend> {
     weights: Weights<B::Matrix, B::Vector>,
     stack: Stack<B::Matrix, B::Vector>,
     last_pass: Profile,
+    /// What a pass of one row reads of the weights.
+    row_bytes: u64,
 }
 
 impl<B: Backend> Decoder<B> {
@@ -62,7 +64,8 @@ impl<B: Backend> Decoder<B> {
         let per_layer = spec.experts().map_or(0, |experts| experts.count);
         let experts = ExpertUse { per_layer, picks: vec![0; per_layer * spec.layers.len()] };
         let last_pass = Profile { layers: Vec::with_capacity(weights.layers.len()), experts, ..Profile::default() };
-        let mut decoder = Self { backend, spec: spec.clone(), weights, stack: Stack(Vec::new()), last_pass };
+        let mut decoder =
+            Self { backend, spec: spec.clone(), weights, stack: Stack(Vec::new()), last_pass, row_bytes: 0 };
         decoder.count_traffic();
         decoder
     }
@@ -76,14 +79,29 @@ impl<B: Backend> Decoder<B> {
             read.weight_bytes += bytes(linear.matrix);
             read.adapter_bytes += linear.terms().map(|added| bytes(&added.term.a) + bytes(&added.term.b)).sum::<u64>();
         }
-        self.last_pass.read = read;
+        (self.last_pass.read, self.row_bytes) = (read, read.weight_bytes);
+    }
+
+    /// Several rows read every expert that one of them has chosen.
+    fn count_experts(&mut self) {
+        let Some(active) = self.spec.experts().map(|experts| experts.active) else { return };
+        self.last_pass.read.weight_bytes = self.row_bytes;
+        for layer in self.weights.layers.clone() {
+            let chosen = self.last_pass.experts.of_layer(layer).iter().filter(|&&picks| picks > 0).count();
+            let parts = [Part::ExpertGate, Part::ExpertUp, Part::ExpertDown];
+            let one = parts.into_iter().filter_map(|part| self.weights.experts(Slot::Layer(layer, part)).first());
+            let bytes: usize = one.map(|matrix| B::footprint(matrix).bytes).sum();
+            self.last_pass.read.weight_bytes += (chosen.saturating_sub(active) * bytes) as u64;
+        }
     }
 }
 
 impl<B: Backend> Model for Decoder<B> {
     fn forward(&mut self, batch: &Batch, logits: &mut [f32]) -> Result<()> {
-        let Self { backend, spec, weights, stack, last_pass } = self;
-        Pass { spec, weights, stack, batch }.run(backend, logits, last_pass)
+        let Self { backend, spec, weights, stack, last_pass, .. } = self;
+        Pass { spec, weights, stack, batch }.run(backend, logits, last_pass)?;
+        self.count_experts();
+        Ok(())
     }
 
     fn copy_page(&mut self, copy: PageCopy) -> Result<()> {

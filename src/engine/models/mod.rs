@@ -1,5 +1,6 @@
 //! The models in memory, kept within their budget.
 
+mod drafter;
 mod room;
 
 use std::path::{Path, PathBuf};

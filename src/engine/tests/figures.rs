@@ -36,7 +36,7 @@ fn the_profile_has_every_step_and_its_parts_lie_within_them() {
             let events = driver.run(Command::Generate(lamps(1)));
             let (profile, (answer, _)) = (profile(&events), finished(events));
             assert_eq!(answer.decode_tok_s, Some(profile.gaps.len() as f64 / profile.time().as_secs_f64()));
-            let Split { attention, feed_forward, adapter, head, sampling } = profile.split;
+            let Split { attention, feed_forward, adapter, head, sampling, .. } = profile.split;
             assert!(
                 [attention, feed_forward, head, sampling].iter().chain(&profile.layers).all(|time| !time.is_zero())
             );

@@ -218,7 +218,7 @@ fn a_damaged_header_never_panics() {
         replace_file(&path, &bytes);
         let (job, request) = (Job::unwatched(), request("The"));
         let answer = load(&LoadOptions { path, ..options("") }, None, &job, |_| ())
-            .and_then(|mut model| Answering::new(&request, &model.text.clone(), &job)?.go_on(&mut model));
+            .and_then(|mut model| Answering::new(&request, &model.text.clone(), &job)?.go_on(&mut model, None));
         prop_assert!(!answer.is_err_and(|error| error.to_string().contains("hit a bug")));
     });
 }

@@ -20,4 +20,5 @@ mod resident;
 mod runners_up;
 mod settings;
 mod specialists;
+mod speculation;
 mod split_files;

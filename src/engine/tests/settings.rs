@@ -49,7 +49,7 @@ fn survives(path: &std::path::Path) -> bool {
     let (job, request) = (Job::unwatched(), Request { max_tokens: Some(2), ..request("The") });
     let options = LoadOptions { path: path.to_owned(), context: Some(64), threads: Some(1), ..options("") };
     let answer = load(&options, None, &job, |_| ())
-        .and_then(|mut model| Answering::new(&request, &model.text.clone(), &job)?.go_on(&mut model));
+        .and_then(|mut model| Answering::new(&request, &model.text.clone(), &job)?.go_on(&mut model, None));
     !answer.is_err_and(|error| {
         ["hit a bug", "lacks weights", "reserve"].iter().any(|sign| error.to_string().contains(sign))
     })

@@ -164,6 +164,11 @@ impl Text {
         bytes / self.vocabulary.longest_token_bytes()
     }
 
+    /// How the two vocabularies differ, if a token means one thing here and another in `other`.
+    pub fn differs_from(&self, other: &Self) -> Option<String> {
+        self.vocabulary.differs_from(&other.vocabulary)
+    }
+
     pub fn is_end(&self, token: u32) -> bool {
         self.end_tokens.contains(&token)
     }

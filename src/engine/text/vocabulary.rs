@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 
 use aho_corasick::AhoCorasick;
-use tokenizers::AddedToken;
 use tokenizers::normalizers::Replace;
+use tokenizers::{AddedToken, Model};
 
 use super::marks::{self, Marks};
 use super::reasoning::inside;
 use super::tokenizer::{Recipe, Tokenizer, contained, failed};
 use crate::engine::protocol::{THINK_END, THINK_START};
 use crate::error::{Error, Result};
+use crate::units::count;
 
 /// Put inside a special token's spelling, this stops it from matching. The normaliser, which runs after
 /// special tokens are matched, takes it out again. These code points are never assigned to characters.
@@ -82,6 +83,19 @@ impl Vocabulary {
 
     pub fn spelling(&self, id: u32) -> Option<String> {
         self.added(id).map(str::to_owned).or_else(|| self.tokenizer.id_to_token(id))
+    }
+
+    /// Added tokens and the padding at the end are passed over: they differ within a family, and between containers.
+    pub fn differs_from(&self, other: &Self) -> Option<String> {
+        let sizes = [self, other].map(|vocabulary| vocabulary.tokenizer.get_model().get_vocab_size());
+        let [fewer, more] = [sizes[0].min(sizes[1]), sizes[0].max(sizes[1])];
+        if more - fewer > more / 20 {
+            return Some(format!("one has {} tokens and the other {}", count(sizes[0]), count(sizes[1])));
+        }
+        (0..fewer as u32).filter(|&id| self.added(id).or(other.added(id)).is_none()).find_map(|id| {
+            let (own, others) = (self.spelling(id)?, other.spelling(id)?);
+            (own != others).then(|| format!("token {id} is {own:?} in one and {others:?} in the other"))
+        })
     }
 
     pub fn added(&self, id: u32) -> Option<&str> {

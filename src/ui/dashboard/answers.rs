@@ -42,7 +42,7 @@ const fn figure(heading: &'static str, rank: u8, width: Width, cell: fn(&Answere
 }
 
 const SPECIALIST: &str = "specialist";
-const COLUMNS: [Column; 13] = [
+const COLUMNS: [Column; 14] = [
     figure("#", 7, Greatest(|answer| answer.number), |answer| answer.number.to_string()),
     words("model", 1, Greatest(|answer| text::width(&answer.model)), |answer| answer.model.clone()),
     words(SPECIALIST, 2, Greatest(|answer| text::width(&answer.specialist)), |answer| {
@@ -56,6 +56,7 @@ const COLUMNS: [Column; 13] = [
     figure("tok/s", 0, Greatest(|answer| answer.decode_tok_s.unwrap_or(0.0) as usize), |answer| {
         or_unavailable(answer.decode_tok_s.map(figures::rate))
     }),
+    figure("accepted", 9, Greatest(|answer| drafts(answer).len()), drafts),
     figure("prefill", 10, Fixed(7), |answer| or_unavailable(answer.prefill_tok_s.map(figures::rate))),
     figure("first", 8, Fixed(7), |answer| or_unavailable(answer.first_token_ms.map(figures::duration))),
     figure("gap", 11, Fixed(7), |answer| or_unavailable(answer.gap_median_ms.map(figures::duration))),
@@ -71,6 +72,11 @@ const COLUMNS: [Column; 13] = [
         reason.into()
     }),
 ];
+
+/// Those that were accepted, of those that were drafted.
+fn drafts(answer: &Answered) -> String {
+    [answer.accepted, answer.drafted].map(units::count).join("/")
+}
 
 impl Board<'_> {
     pub fn answers(&mut self, area: Rect, scrolled: usize) {

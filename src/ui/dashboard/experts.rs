@@ -25,7 +25,9 @@ impl Board<'_> {
     /// Names the busiest in one row. With more rows, a map follows: experts across, and layers down.
     pub fn experts(&mut self, decoding: &Decoding, mut area: Rect) {
         let (picks, per_layer) = (&decoding.sum.experts.picks, decoding.sum.experts.per_layer);
-        let share = |picks: u32| chart::share(picks.into(), decoding.steps as u64);
+        // A drafted token that was wrong has chosen experts too.
+        let rows = decoding.steps + decoding.sum.drafts.drafted - decoding.sum.drafts.accepted;
+        let share = |picks: u32| chart::share(picks.into(), rows as u64);
         let mut used: Vec<_> = picks.iter().copied().enumerate().filter(|&(_, picks)| picks > 0).collect();
         used.sort_by_key(|&(_, picks)| Reverse(picks));
         // A layer without experts has chosen none, and does not count.

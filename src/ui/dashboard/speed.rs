@@ -6,7 +6,10 @@ use super::Board;
 use super::graph::{Graph, SCALE_COLUMNS, Scale};
 use crate::app::figures::{self, or_unavailable};
 use crate::app::layout::take_top;
+use crate::engine::protocol::Drafts;
+use crate::ui::chart;
 use crate::ui::line::{self, Line};
+use crate::units;
 
 const TILE_COLUMNS: [u16; 5] = [11, 14, 11, 7, 7];
 const TILE_GAP_COLUMNS: u16 = 3;
@@ -52,6 +55,11 @@ impl Board<'_> {
             inner
         };
 
+        // A GPU makes no drafts.
+        if decoding.steps > 0 && inner.height >= 3 && self.view.model.is_none_or(|model| model.placement.gpu.is_none())
+        {
+            self.drafts(decoding.sum.drafts, line::indent(take_top(&mut inner, 1), SCALE_COLUMNS.into()));
+        }
         let below = if inner.height >= 4 { (inner.height / 3).max(1) } else { 0 };
         let rows = inner.height - below - below.min(1);
         let above = take_top(&mut inner, rows);
@@ -65,6 +73,13 @@ impl Board<'_> {
                 self.notice("no prompt read in this time", line::indent(inner, SCALE_COLUMNS.into()));
             }
         }
+    }
+
+    fn drafts(&mut self, Drafts { drafted, accepted }: Drafts, area: Rect) {
+        let counts = [("drafted", drafted), ("accepted", accepted)];
+        let counts = counts.map(|(name, tokens)| self.figure(name, Some(units::count(tokens))));
+        let share = (drafted > 0).then(|| self.label(chart::percent(chart::share(accepted as u64, drafted as u64))));
+        self.listed(counts.into_iter().chain(share), area.width).draw(area, self.cells);
     }
 
     /// Each figure under its label.

@@ -15,15 +15,16 @@ use crate::ui::line::{self, Line};
 use crate::units;
 
 /// In the order of [`Decoding::split`], each with its short name.
-const PARTS: [(&str, &str); 5] = [
+const PARTS: [(&str, &str); 6] = [
     ("attention", "attn"),
     ("feed-forward", "ffn"),
     ("adapter", "lora"),
     ("output head", "head"),
     ("sampling", "sample"),
+    ("drafting", "draft"),
 ];
 /// The number of each part's colour. The adapter has the one that `lora` has in Memory.
-const COLOURS: [usize; 5] = [0, 2, 1, 3, 4];
+const COLOURS: [usize; 6] = [0, 2, 1, 3, 4, 5];
 const LABEL_COLUMNS: usize = 13;
 /// From this share of the bandwidth on, faster arithmetic would gain little.
 const MEMORY_BOUND: f64 = 0.7;
@@ -51,8 +52,8 @@ impl Board<'_> {
             rows.extend([Row::gap(9), self.not_timed(inner.width)]);
             return self.rows(rows, &mut inner);
         }
-        rows.extend((inner.height >= 9).then(|| Row::gap(9)));
-        rows.extend(if inner.height >= 8 {
+        rows.extend((usize::from(inner.height) >= 4 + parts(decoding)).then(|| Row::gap(9)));
+        rows.extend(if usize::from(inner.height) >= 3 + parts(decoding) {
             self.split_rows(decoding, inner.width)
         } else {
             self.split_bar(decoding, inner.width)
@@ -123,7 +124,12 @@ impl Board<'_> {
         let label = if columns >= 40 { format!("{:LABEL_COLUMNS$}", "token reads") } else { "token reads ".into() };
         let left = self.label(label).and(or_unavailable(each(read.bytes()).map(units::bytes)), self.theme.key);
         let room = columns.saturating_sub(left.width() as u16 + 2);
-        let parts = [("weights", read.weight_bytes), ("kv", read.kv_bytes), ("lora", read.adapter_bytes)];
+        let parts = [
+            ("weights", read.weight_bytes),
+            ("kv", read.kv_bytes),
+            ("lora", read.adapter_bytes),
+            ("draft", read.draft_bytes),
+        ];
         let part = |(name, bytes)| {
             each(bytes).filter(|&bytes| bytes > 0).map(|bytes| self.figure(name, Some(figures::size(bytes))))
         };
@@ -161,7 +167,7 @@ impl Board<'_> {
             let ends = [self.label(format!("{name:LABEL_COLUMNS$}")), Line::new(figure, self.theme.text)];
             self.gauge(2, ends, columns, |columns| self.stacked([(COLOURS[index], share.unwrap_or(0.0))], columns))
         };
-        shares(decoding).into_iter().zip(decoding.split()).enumerate().map(row).collect()
+        shares(decoding).into_iter().zip(decoding.split()).enumerate().take(parts(decoding)).map(row).collect()
     }
 
     /// One bar, and its legend.
@@ -173,7 +179,7 @@ impl Board<'_> {
         };
         let bar = self.stacked(COLOURS.into_iter().zip(shares.map(|share| share.unwrap_or(0.0))), columns.into());
         let mut rows = vec![Row::new(8, bar)];
-        rows.extend(self.flowed(2, PARTS.into_iter().enumerate().map(part), columns));
+        rows.extend(self.flowed(2, PARTS.into_iter().enumerate().take(parts(decoding)).map(part), columns));
         rows
     }
 
@@ -223,8 +229,13 @@ impl Board<'_> {
     }
 }
 
+/// How many of [`PARTS`] are shown. Drafting is left out where there was none.
+fn parts(decoding: &Decoding) -> usize {
+    PARTS.len() - usize::from(decoding.sum.drafts.drafted == 0)
+}
+
 /// Of the time between tokens. `None` before there is any, or if its parts were not timed.
-fn shares(decoding: &Decoding) -> [Option<f64>; 5] {
+fn shares(decoding: &Decoding) -> [Option<f64>; 6] {
     let is_timed = !decoding.time.is_zero() && decoding.is_timed();
     decoding.split().map(|time| is_timed.then(|| time.div_duration_f64(decoding.time)))
 }

@@ -7,6 +7,7 @@ mod experts;
 mod factors;
 mod kernels;
 mod layer;
+pub mod logits;
 mod matrix;
 mod pool;
 mod project;
