@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 
 use crate::config::{MAX_THREADS, Tuning};
-use crate::engine::protocol::{Device, Quantize, Sampling};
+use crate::engine::protocol::{Device, KvType, Quantize, Sampling};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -39,6 +39,9 @@ pub struct Loading {
     /// What to do with F32, F16 and BF16 weights on load
     #[arg(long, global = true, ignore_case = true, value_name = "TYPE")]
     pub quantize: Option<Quantize>,
+    /// How the KV cache stores keys and values
+    #[arg(long, global = true, ignore_case = true, value_name = "TYPE")]
+    pub kv: Option<KvType>,
     /// A Jinja chat template to use in place of the model's
     #[arg(long, global = true, value_name = "FILE")]
     pub template: Option<PathBuf>,

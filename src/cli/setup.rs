@@ -55,6 +55,7 @@ impl Setup {
                 context: own.context.filter(|_| given.context.is_none()),
                 gpu_layers: own.gpu_layers.filter(|_| given.gpu_layers.is_none()),
                 quantize: own.quantize.filter(|_| given.quantize.is_none()),
+                kv: own.kv.filter(|_| given.kv.is_none()),
                 template: own.template.take().filter(|_| given.template.is_none()),
             };
         }
@@ -114,6 +115,7 @@ pub fn load_options(given: &Loading, settings: &Settings, cache_dir: PathBuf) ->
         threads: given.threads.or(settings.threads),
         context: given.context.or(settings.context),
         quantize: given.quantize.unwrap_or(settings.quantize),
+        kv: given.kv.unwrap_or(settings.kv),
         kv_budget_bytes: settings.kv_budget_bytes,
         memory_budget_bytes: settings.memory_budget_bytes,
         template: given.template.as_deref().map(expand_home),

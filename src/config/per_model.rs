@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::document::{Entry, Problem};
 use super::pattern::Pattern;
 use super::{MAX_COUNT, Tuning, expand_home};
-use crate::engine::protocol::{LoadOptions, Quantize};
+use crate::engine::protocol::{KvType, LoadOptions, Quantize};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PerModel {
@@ -31,6 +31,7 @@ pub struct ModelLoading {
     pub context: Option<Option<usize>>,
     pub gpu_layers: Option<Option<usize>>,
     pub quantize: Option<Quantize>,
+    pub kv: Option<KvType>,
     pub template: Option<Option<PathBuf>>,
 }
 
@@ -46,6 +47,7 @@ impl PerModel {
             context: own.context.unwrap_or(earlier.context),
             gpu_layers: own.gpu_layers.unwrap_or(earlier.gpu_layers),
             quantize: own.quantize.unwrap_or(earlier.quantize),
+            kv: own.kv.unwrap_or(earlier.kv),
             template: own.template.clone().unwrap_or(earlier.template),
             ..earlier
         })
@@ -73,7 +75,7 @@ impl PerModel {
 }
 
 impl ModelLoading {
-    pub(super) const NAMES: [&str; 4] = ["context", "gpu_layers", "quantize", "template"];
+    pub(super) const NAMES: [&str; 5] = ["context", "gpu_layers", "quantize", "kv", "template"];
 
     /// Whether the entry is one of these settings. A relative path is from `folder`.
     pub(super) fn set(&mut self, entry: &Entry, folder: &Path) -> Result<bool, Problem> {
@@ -81,6 +83,7 @@ impl ModelLoading {
             "context" => self.context = Some(entry.count_or_auto(1..=MAX_COUNT)?),
             "gpu_layers" => self.gpu_layers = Some(entry.count_or_auto(0..=MAX_COUNT)?),
             "quantize" => self.quantize = Some(entry.choice()?),
+            "kv" => self.kv = Some(entry.choice()?),
             "template" => {
                 let text = entry.text()?;
                 let path = Some(text.trim()).filter(|path| !path.is_empty());

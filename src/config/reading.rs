@@ -88,6 +88,7 @@ impl Reading<'_> {
             "engine.threads" => settings.threads = entry.count_or_auto(1..=MAX_THREADS)?,
             "engine.context" => settings.context = entry.count_or_auto(1..=MAX_COUNT)?,
             "engine.quantize" => settings.quantize = entry.choice()?,
+            "engine.kv" => settings.kv = entry.choice()?,
             "engine.kv_budget_mb" => settings.kv_budget_bytes = bytes_or_auto(entry)?,
             "engine.memory_budget_mb" => settings.memory_budget_bytes = bytes_or_auto(entry)?,
             "engine.read_ahead" => settings.read_ahead = entry.flag()?,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{DEFAULTS, MAX_FILE_BYTES, PerModel, Tuning, did_you_mean, privacy, reading};
-use crate::engine::protocol::{Device, Quantize, Sampling};
+use crate::engine::protocol::{Device, KvType, Quantize, Sampling};
 use crate::error::{Error, Result};
 use crate::text_file;
 
@@ -25,6 +25,7 @@ pub struct Settings {
     pub threads: Option<usize>,
     pub context: Option<usize>,
     pub quantize: Quantize,
+    pub kv: KvType,
     pub kv_budget_bytes: Option<u64>,
     pub memory_budget_bytes: Option<u64>,
     pub read_ahead: bool,

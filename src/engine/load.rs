@@ -13,7 +13,7 @@ use super::job::Job;
 use super::model::{self, Model, Spec, SplitModel, Weights};
 use super::outline::ModelOutline;
 use super::plan::Plan;
-use super::protocol::{Device, LoadOptions, ModelInfo, Offer, Stage};
+use super::protocol::{Device, KvType, LoadOptions, ModelInfo, Offer, Stage};
 use super::text::Text;
 use crate::aside::Aside;
 use crate::error::{Error, InFile, Result};
@@ -137,13 +137,17 @@ fn carry_out(
     }
     let tensors = Weights::find(spec, &checkpoint.tensors).in_file(&options.path)?;
     let gpu = on_gpu.as_ref().map(|share| (&share.gpu, placement.gpu_layers));
-    let (model, backend) = build(spec, tensors, gpu, threads, budget.pages, job)?;
+    let (model, backend) = build(spec, tensors, gpu, threads, (budget.pages, budget.kv), job)?;
     let text = Arc::new(text.wait(|| job.cancel.is_set())?);
     if let Some(notice) = options.needs_template.then(|| text.announce()).flatten() {
         job.notice(notice);
     }
 
     let runner = Runner::new(model, spec, &budget, placement.gpu_layers)?;
+    if budget.kv != options.kv {
+        job.notice(format!("The KV cache of {} stays in f16, since q8 is only for models that run on the CPU alone.", outline.name));
+    }
+    cpu::chosen().problems.iter().for_each(|problem| job.notice(problem.clone()));
     budget.notice.into_iter().for_each(|notice| job.notice(notice));
     let info = ModelInfo {
         name: outline.name.clone(),
@@ -175,7 +179,7 @@ fn build(
     mut tensors: Weights<Tensor, Tensor>,
     gpu: Option<(&Arc<Gpu>, usize)>,
     threads: usize,
-    pages: usize,
+    pages: (usize, KvType),
     job: &Job,
 ) -> Result<(Box<dyn Model>, String)> {
     let back = gpu

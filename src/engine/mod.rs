@@ -49,8 +49,12 @@ pub fn check_config(json: &str) -> Result<()> {
 
 /// The instruction set that the CPU back end uses on this processor.
 pub fn kernels() -> &'static str {
-    use backend::cpu::simd::{Simd, with_best};
-    with_best!(simd => simd.name())
+    backend::cpu::chosen().set.name()
+}
+
+/// Why that is not the one that would be expected.
+pub fn kernel_problems() -> &'static [String] {
+    &backend::cpu::chosen().problems
 }
 
 /// The tokens of `prompt`, without loading weights. `bare` adds no special tokens to a raw prompt.

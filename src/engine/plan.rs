@@ -1,7 +1,7 @@
 //! Where a model will run, and what it will take there. The picker's estimate and the load itself use the same plan.
 
 use super::backend::{PageLayout, candle, cpu, page_bytes};
-use super::budget::{self, Budget, VramShare};
+use super::budget::{self, Budget, GPU_KV, VramShare};
 use super::kv::{LEAST_STATES, PAGE_TOKENS};
 use super::outline::{Form, ModelOutline};
 use super::protocol::{Device, Estimate, GpuId, LoadOptions, Offer, Placement};
@@ -33,17 +33,17 @@ impl ModelOutline {
         offer: &Offer,
         tokens_in_use: usize,
     ) -> Result<Plan<'_>> {
-        let (spec, layers, page_bytes) = (&self.spec, self.spec.layers.len(), page_bytes(&self.spec));
+        let (spec, layers) = (&self.spec, self.spec.layers.len());
         let state_part = |gpu_layers: usize| spec.state_bytes(layers - gpu_layers..layers);
-        let settle =
-            |vram| budget::settle(options, spec.trained_context, [page_bytes, state_part(layers)], total_bytes, vram);
+        let settle = |page_bytes, vram| budget::settle(options, spec.trained_context, [page_bytes, state_part(layers)], total_bytes, vram);
         let on_cpu = |because: &str| {
             let why = match because {
                 "" => "Running on the CPU.".to_owned(),
                 _ => format!("Running on the CPU, because {because}."),
             };
             let placement = Placement { gpu: None, gpu_layers: 0, layers, why };
-            Ok(Plan { form: &self.usual, placement, budget: settle(None)?, page_vram_bytes: 0, vram_bytes: 0 })
+            let budget = settle(page_bytes(spec, options.kv), None)?;
+            Ok(Plan { form: &self.usual, placement, budget, page_vram_bytes: 0, vram_bytes: 0 })
         };
         let (gpu, room) = match offer {
             Offer::Cpu { why } => return on_cpu(why),
@@ -54,10 +54,11 @@ impl ModelOutline {
             return on_cpu(obstacle);
         }
 
+        let page_bytes = page_bytes(spec, GPU_KV);
         let tokens = options.context.unwrap_or(LEAST_CONTEXT.max(2 * tokens_in_use).min(spec.trained_context));
         let pages =
             (tokens.div_ceil(PAGE_TOKENS) as u64).min(options.kv_budget_bytes.unwrap_or(u64::MAX) / page_bytes as u64);
-        let page_part = |gpu_layers: usize| PageLayout::new(spec, layers - gpu_layers..layers).bytes();
+        let page_part = |gpu_layers: usize| PageLayout::new(spec, layers - gpu_layers..layers, GPU_KV).bytes();
         let fixed = |form: &Form, gpu_layers| {
             form.bytes(gpu_layers)[1]
                 + candle::work_bytes(spec, gpu.device)
@@ -92,7 +93,7 @@ impl ModelOutline {
         let most_states = spare_states.map_or(usize::MAX, |spare| LEAST_STATES + spare as usize);
         let spare_pages = (spare - spare_states.unwrap_or(0) * state_vram_bytes) / page_vram_bytes as u64;
         let most_pages = usize::try_from(pages + spare_pages).unwrap_or(usize::MAX);
-        let budget = settle(Some(VramShare {
+        let budget = settle(page_bytes, Some(VramShare {
             page_bytes: if gpu.shares_ram { 0 } else { page_vram_bytes },
             most_pages,
             most_states,
@@ -123,7 +124,7 @@ impl ModelOutline {
             quantised_to: form.target.map(|target| target.dtype().name()),
             context: budget.context,
             weight_bytes: in_ram + in_vram,
-            kv_bytes: pages * page_bytes(spec) as u64 + state_bytes,
+            kv_bytes: pages * page_bytes(spec, budget.kv) as u64 + state_bytes,
             other_bytes: cpu_work + gpu_work + TOKENIZER_BYTES_PER_TOKEN * spec.vocab as u64 + PROGRAM_BYTES,
             vram_bytes: in_vram + pages * page_vram_bytes as u64 + state_vram_bytes + gpu_work,
             token_bytes: form.token_bytes(),

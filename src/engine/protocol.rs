@@ -140,6 +140,7 @@ pub struct LoadOptions {
     /// `None` is the length the model was trained for, or what the KV budget holds if that is less.
     pub context: Option<usize>,
     pub quantize: Quantize,
+    pub kv: KvType,
     /// `None` is room for two full contexts, within a quarter of the machine's memory.
     pub kv_budget_bytes: Option<u64>,
     /// For all loaded models together, with their specialists and KV caches. `None` is half the machine's memory.
@@ -161,6 +162,15 @@ pub enum Quantize {
     None,
     Q8,
     Q4,
+}
+
+/// How the KV cache stores keys and values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum KvType {
+    #[default]
+    F16,
+    /// 8 bits, in half the memory. A model with layers on a GPU keeps f16.
+    Q8,
 }
 
 #[derive(Clone, Debug, PartialEq)]

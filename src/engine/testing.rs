@@ -26,6 +26,7 @@ pub fn options(model: &str) -> LoadOptions {
         threads: Some(2),
         context: None,
         quantize: Quantize::None,
+        kv: Default::default(),
         kv_budget_bytes: None,
         memory_budget_bytes: None,
         template: None,

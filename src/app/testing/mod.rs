@@ -134,6 +134,7 @@ impl Chat {
             threads: None,
             context: None,
             quantize: Quantize::Auto,
+            kv: Default::default(),
             kv_budget_bytes: None,
             memory_budget_bytes: None,
             template: None,

@@ -74,6 +74,7 @@ fn examine(given: &Loading) -> Result<Report> {
         problems.push(format!("The NVIDIA driver did not answer in {seconds} seconds. See whether `nvidia-smi` does."));
     }
     problems.extend(monitor::problems(&sample, options.threads));
+    problems.extend_from_slice(engine::kernel_problems());
     // After the sample, since starting a driver takes VRAM.
     let offer = device::ask(options, 3 * PATIENCE).inspect_err(|problem| problems.push(problem.to_string()));
     if offer.is_ok() {

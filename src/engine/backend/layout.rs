@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use crate::engine::kv::PAGE_TOKENS;
 use crate::engine::model::{Attention, Spec};
+use crate::engine::protocol::KvType;
 
-/// A page holds, for each layer that stores any and for each of its KV heads, keys and then values in f16. All
+/// A page holds, for each layer that stores any and for each of its KV heads, keys and then values. All
 /// positions are kept, in or out of a window, so that any prefix can be taken up again.
 pub struct PageLayout {
     /// In halves, by the model's number for a layer. A layer that shares keys and values has its source's.
@@ -16,13 +17,17 @@ pub struct PageLayout {
 
 impl PageLayout {
     /// For the back end that runs `layers`.
-    pub fn new(spec: &Spec, layers: Range<usize>) -> Self {
+    pub fn new(spec: &Spec, layers: Range<usize>, kv: KvType) -> Self {
         let (mut starts, mut len) = (vec![0; spec.layers.len()], 0);
         for (layer, attention) in layers.filter_map(|layer| Some((layer, spec.layers[layer].attention?))) {
             starts[layer] = attention.shared_with().map_or(len, |source| starts[source]);
-            len += if attention.shared_with().is_none() { attention.kv_heads * head_len(&attention) } else { 0 };
+            len += if attention.shared_with().is_none() { attention.kv_heads * head_len(&attention, kv) } else { 0 };
         }
         Self { starts, len }
+    }
+
+    pub fn start_byte(&self, layer: usize) -> usize {
+        self.starts[layer] * size_of::<u16>()
     }
 
     pub fn bytes(&self) -> usize {
@@ -30,12 +35,20 @@ impl PageLayout {
     }
 }
 
-/// The halves that one KV head takes. Its size is rounded up to whole vectors.
-pub fn head_len(attention: &Attention) -> usize {
-    2 * PAGE_TOKENS * attention.head_dim.next_multiple_of(8)
+/// A head's size in a page.
+pub fn padded_dims(attention: &Attention) -> usize {
+    attention.head_dim.next_multiple_of(8)
+}
+
+/// The halves that one KV head takes. In 8 bits, each key and each value has one for its scale.
+fn head_len(attention: &Attention, kv: KvType) -> usize {
+    match kv {
+        KvType::F16 => 2 * PAGE_TOKENS * padded_dims(attention),
+        KvType::Q8 => PAGE_TOKENS * (padded_dims(attention) + 2),
+    }
 }
 
 /// Of all layers together.
-pub fn page_bytes(spec: &Spec) -> usize {
-    PageLayout::new(spec, 0..spec.layers.len()).bytes()
+pub fn page_bytes(spec: &Spec, kv: KvType) -> usize {
+    PageLayout::new(spec, 0..spec.layers.len(), kv).bytes()
 }

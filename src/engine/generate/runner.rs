@@ -14,6 +14,7 @@ use crate::engine::job::{Cancel, Job};
 use crate::engine::kv::{Checkpoints, PageTable, Prefix, Sequence};
 use crate::engine::model::patch::Change;
 use crate::engine::model::{Attached, Model, Spec};
+use crate::engine::protocol::KvType;
 use crate::error::Result;
 
 /// The most logits that one pass returns.
@@ -48,6 +49,7 @@ pub struct Runner {
     /// What the user calls each partition that has pages.
     pub(super) labels: HashMap<Prefix, String>,
     pub(super) guess: Option<Sequence>,
+    pub(super) kv: KvType,
     pub(super) page_bytes: usize,
     pub page_vram_bytes: usize,
     pub(super) state_bytes: usize,
@@ -85,8 +87,9 @@ impl Runner {
             long_rope: false,
             labels: HashMap::new(),
             guess: None,
-            page_bytes: page_bytes(spec),
-            page_vram_bytes: PageLayout::new(spec, layers - gpu_layers..layers).bytes(),
+            kv: budget.kv,
+            page_bytes: page_bytes(spec, budget.kv),
+            page_vram_bytes: PageLayout::new(spec, layers - gpu_layers..layers, budget.kv).bytes(),
             state_bytes: spec.state_bytes(0..layers),
             state_vram_bytes: spec.state_bytes(layers - gpu_layers..layers),
             most_tokens: 0,

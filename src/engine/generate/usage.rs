@@ -66,7 +66,7 @@ impl Runner {
 
     /// The keys, values and recurrent state that a row at the end of `sequence` has read.
     pub fn kv_bytes(&self, sequence: &Sequence) -> u64 {
-        self.spec.kv_bytes_read(sequence.tokens().len()) + self.state_bytes as u64
+        self.spec.kv_bytes_read(sequence.tokens().len(), self.kv) + self.state_bytes as u64
     }
 
     /// With the bytes of it that are on a GPU.

@@ -2,6 +2,7 @@
 
 use super::families::Family;
 use super::{Names, Recurrence, Rope};
+use crate::engine::protocol::KvType;
 use crate::error::{Result, bail};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -178,9 +179,15 @@ impl Spec {
     }
 
     /// The bytes of keys and values that the last of `tokens` attends to.
-    pub fn kv_bytes_read(&self, tokens: usize) -> u64 {
-        let seen = |attention: &Attention| tokens.min(attention.window.unwrap_or(tokens)) * attention.kv_width();
-        (2 * size_of::<u16>() * self.attentions().map(seen).sum::<usize>()) as u64
+    pub fn kv_bytes_read(&self, tokens: usize, kv: KvType) -> u64 {
+        let seen = |attention: &Attention| {
+            let halves = match kv {
+                KvType::F16 => 2 * attention.kv_width(),
+                KvType::Q8 => attention.kv_width() + 2 * attention.kv_heads,
+            };
+            tokens.min(attention.window.unwrap_or(tokens)) * halves
+        };
+        (size_of::<u16>() * self.attentions().map(seen).sum::<usize>()) as u64
     }
 
     /// Refuses settings that are each in range, but do not go together.

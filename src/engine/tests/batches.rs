@@ -18,8 +18,8 @@ fn back_ends(name: &str) -> [Box<dyn Model>; 3] {
     let (tensors, progress) =
         (Weights::find(&spec, &checkpoint.tensors).unwrap(), &mut job.progress(Stage::Loading, 1));
     [
-        with_best!(s => Box::new(cpu::load(s, &spec, &tensors, 2, 4, progress).unwrap()) as Box<dyn Model>),
-        Box::new(cpu::load(Portable, &spec, &tensors, 3, 4, progress).unwrap()),
+        with_best!(s => Box::new(cpu::load(s, &spec, &tensors, 2, (4, Default::default()), progress).unwrap()) as Box<dyn Model>),
+        Box::new(cpu::load(Portable, &spec, &tensors, 3, (4, Default::default()), progress).unwrap()),
         Box::new(candle::load(&candle::Gpu::host(), &spec, &tensors, progress).unwrap()),
     ]
 }

@@ -3,19 +3,21 @@
 use std::ops::Range;
 
 use super::MAX_ROWS;
-use super::kernels::attention::{self, Head, PARTIAL_HEADER, Query, SEGMENT, Scores, TILE};
-use super::kernels::rows::{norm_in_place, padded, rotate};
+use super::kernels::attention::{self, Head, OVERREACH, Query, SEGMENT, Scratch, partial_len};
+use super::kernels::cache::{self, Places};
+use super::kernels::rows::{norm_in_place, rotate};
 use super::pool::{Disjoint, Pool};
-use super::simd::{LANES, Simd, vectorised};
-use crate::engine::backend::layout::head_len;
+use super::simd::{Simd, vectorised};
+use crate::engine::backend::layout::padded_dims;
 use crate::engine::backend::{Batch, PageLayout};
 use crate::engine::format::Arena;
 use crate::engine::kv::{PAGE_TOKENS, PageCopy};
 use crate::engine::model::{self, Rope, Spec};
+use crate::engine::protocol::KvType;
 use crate::error::Result;
 
 /// Rows whose queries go through a segment together, while its pages are in the cache.
-const SPAN_ROWS: usize = 12;
+const SPAN_ROWS: usize = 32;
 /// Room for the partials of a decoding step, when its segments go to different threads.
 const SPLIT_BYTES: usize = 8 << 20;
 
@@ -23,15 +25,14 @@ const SPLIT_BYTES: usize = 8 << 20;
 type Layer<'a> = (usize, &'a model::Attention);
 
 struct Workspace {
-    scores: Scores,
-    /// `[TILE]` partials
-    next: Vec<f32>,
+    scratch: Scratch,
     /// `[SPAN_ROWS * queries per KV head]` partials
     totals: Vec<f32>,
 }
 
 pub struct Attention {
     layout: PageLayout,
+    kv: KvType,
     pages: Arena,
     norm_eps: f32,
     /// Each with its `[rows, dimensions that turn]`: cosines, then sines
@@ -43,18 +44,18 @@ pub struct Attention {
 }
 
 impl Attention {
-    pub fn new(spec: &Spec, layers: Range<usize>, pages: usize, threads: usize) -> Result<Self> {
-        let partial = PARTIAL_HEADER + spec.widest(|shape| shape.head_dim).next_multiple_of(LANES);
+    pub fn new(spec: &Spec, layers: Range<usize>, (pages, kv): (usize, KvType), threads: usize) -> Result<Self> {
+        let head_dim = spec.widest(|shape| shape.head_dim);
         let workspace = |_| Workspace {
-            scores: Scores([[0.0; SEGMENT]; TILE]),
-            next: vec![0.0; TILE * partial],
-            totals: vec![0.0; SPAN_ROWS * spec.widest(|shape| shape.heads / shape.kv_heads) * partial],
+            scratch: Scratch::new(head_dim),
+            totals: vec![0.0; SPAN_ROWS * spec.widest(|shape| shape.heads / shape.kv_heads) * partial_len(head_dim)],
         };
         let (layout, turns) =
-            (PageLayout::new(spec, layers), |rope: &Rope| vec![0.0; MAX_ROWS * 2 * rope.frequencies.len()]);
+            (PageLayout::new(spec, layers, kv), |rope: &Rope| vec![0.0; MAX_ROWS * 2 * rope.frequencies.len()]);
         Ok(Self {
-            pages: Arena::huge(pages * layout.bytes())?,
+            pages: Arena::huge(pages * layout.bytes() + OVERREACH)?,
             layout,
+            kv,
             norm_eps: spec.norm_eps,
             ropes: spec.ropes.iter().map(|rope| (rope.clone(), turns(rope))).collect(),
             spans: Vec::with_capacity(MAX_ROWS),
@@ -102,13 +103,14 @@ impl Attention {
         [query_norm, key_norm]: [Option<&Vec<f32>>; 2],
         qkv: [&mut [f32]; 3],
     ) {
-        let ((rope, turns), eps, start) = (&self.ropes[shape.rope], self.norm_eps, self.layout.starts[layer]);
-        let (dim, turning, page_len, head_len) =
-            (shape.head_dim, 2 * rope.frequencies.len(), self.layout.len, head_len(shape));
-        let (query_width, kv_width, dims) = (shape.query_width(), shape.kv_width(), dim.next_multiple_of(LANES));
+        let ((rope, turns), eps, start) = (&self.ropes[shape.rope], self.norm_eps, self.layout.start_byte(layer));
+        let (dim, turning, page_bytes) = (shape.head_dim, 2 * rope.frequencies.len(), self.layout.bytes());
+        let (query_width, kv_width, places) = (shape.query_width(), shape.kv_width(), places(shape, self.kv));
+        let spreads = self.kv == KvType::Q8;
+        let query_scale = shape.scale() / if spreads { cache::spread_len(dim) as f32 } else { 1.0 };
         let kv_heads = if shape.shared_with().is_some() { 0 } else { shape.kv_heads };
         let [queries, keys, values] = qkv.map(Disjoint::new);
-        let pages = Disjoint::new(bytemuck::cast_slice_mut::<u8, u16>(&mut self.pages));
+        let pages = Disjoint::new(&mut self.pages);
         pool.each(batch.rows.len().div_ceil(PAGE_TOKENS), |task| {
             // SAFETY: each task has its own rows, and each row its own slot in a page.
             vectorised!(s, unsafe {
@@ -120,7 +122,10 @@ impl Attention {
                         if let Some(weight) = query_norm {
                             norm_in_place(s, &mut query[..dim], Some(weight), eps);
                         }
-                        rotate(&mut query[..dim], turns, shape.scale());
+                        rotate(&mut query[..dim], turns, query_scale);
+                        if spreads {
+                            cache::spread(&mut query[..dim]);
+                        }
                     }
                     let page = batch.sequences[row.sequence][row.position / PAGE_TOKENS];
                     let slot = row.position % PAGE_TOKENS;
@@ -134,14 +139,10 @@ impl Attention {
                             norm_in_place(s, value, None, eps);
                         }
                         rotate(key, turns, 1.0);
-                        let to = page * page_len + start + head * head_len;
-                        for at in (0..dim).step_by(LANES) {
-                            for (lane, half) in halves(s, &key[at..]).into_iter().enumerate() {
-                                pages.part(to + (at + lane) * PAGE_TOKENS + slot, 1)[0] = half;
-                            }
-                            let place = pages.part(to + (PAGE_TOKENS + slot) * dims + at, LANES);
-                            place.copy_from_slice(&halves(s, &value[at..]));
+                        if spreads {
+                            cache::spread(key);
                         }
+                        places.write(s, &pages, (page * page_bytes + start + head * places.end, slot), [key, value]);
                     }
                 }
             });
@@ -159,9 +160,9 @@ impl Attention {
         out: &mut [f32],
     ) {
         let Self { layout, spans, workspaces, .. } = self;
-        let pages = &bytemuck::cast_slice(&self.pages)[layout.starts[layer]..];
-        let step = Step { shape, batch, queries, pages, page_len: layout.len };
-        let (group, partial, dim) = (step.group(), step.partial_len(), shape.head_dim);
+        let (pages, places) = (&self.pages[layout.start_byte(layer)..], places(shape, self.kv));
+        let step = Step { shape, batch, queries, pages, page_bytes: layout.bytes(), places };
+        let (group, partial, dim) = (step.group(), partial_len(shape.head_dim), shape.head_dim);
         let segments = |rows: &Range<usize>| {
             shape.first_seen(batch.rows[rows.start].position) / SEGMENT..batch.rows[rows.end - 1].position / SEGMENT + 1
         };
@@ -177,10 +178,10 @@ impl Attention {
             let place =
                 |segment: usize, row: usize, head: usize| ((row * shape.heads + head) * longest + segment) * partial;
             let partials = Disjoint::new(split);
-            pool.each_with(units * longest, workspaces, |Workspace { scores, next, .. }, task| {
+            pool.each_with(units * longest, workspaces, |Workspace { scratch, .. }, task| {
                 let (unit, segment) = (task / longest, task % longest);
                 let (rows, kv_head) = (&spans[unit / shape.kv_heads], unit % shape.kv_heads);
-                step.segment(s, rows, kv_head, segments(rows).start + segment, (scores, next), |query, found| {
+                step.segment(s, rows, kv_head, segments(rows).start + segment, scratch, #[inline(always)] |query, found| {
                     let at = place(segment, rows.start + query / group, kv_head * group + query % group);
                     // SAFETY: each task has its own queries' places for its own segment.
                     unsafe { partials.part(at, partial) }.copy_from_slice(found);
@@ -197,10 +198,10 @@ impl Attention {
         }
 
         let out = Disjoint::new(out);
-        pool.each_with(units, workspaces, |Workspace { scores, next, totals }, unit| {
+        pool.each_with(units, workspaces, |Workspace { scratch, totals }, unit| {
             let (rows, kv_head) = (&spans[unit % spans.len()], unit / spans.len());
             for (done, segment) in segments(rows).enumerate().take_while(|_| !batch.cancel.is_set()) {
-                step.segment(s, rows, kv_head, segment, (scores, next), |query, found| {
+                step.segment(s, rows, kv_head, segment, scratch, #[inline(always)] |query, found| {
                     let total = &mut totals[query * partial..][..partial];
                     if done == 0 { total.copy_from_slice(found) } else { attention::merge(total, found) }
                 });
@@ -213,10 +214,8 @@ impl Attention {
     }
 }
 
-/// Up to eight values in f16, padded with zeros and kept finite.
-#[inline(always)]
-fn halves<S: Simd>(s: S, values: &[f32]) -> [u16; LANES] {
-    s.to_f16(s.min(s.splat(65504.0), s.max(s.splat(-65504.0), padded(s, values))))
+fn places(shape: &model::Attention, kv: KvType) -> Places {
+    Places::new(padded_dims(shape), kv == KvType::Q8)
 }
 
 /// What every task of one layer's attention reads.
@@ -225,18 +224,15 @@ struct Step<'a> {
     batch: &'a Batch<'a>,
     queries: &'a [f32],
     /// From the layer's place in the first.
-    pages: &'a [u16],
-    page_len: usize,
+    pages: &'a [u8],
+    page_bytes: usize,
+    places: Places,
 }
 
 impl Step<'_> {
     /// Query heads that share a KV head.
     fn group(&self) -> usize {
         self.shape.heads / self.shape.kv_heads
-    }
-
-    fn partial_len(&self) -> usize {
-        PARTIAL_HEADER + self.shape.head_dim.next_multiple_of(LANES)
     }
 
     /// Where query number `query` of `rows` and `kv_head` lies among `[rows, heads]`.
@@ -252,34 +248,24 @@ impl Step<'_> {
         rows: &Range<usize>,
         kv_head: usize,
         segment: usize,
-        (scores, next): (&mut Scores, &mut [f32]),
-        mut found: impl FnMut(usize, &[f32]),
+        scratch: &mut Scratch,
+        found: impl FnMut(usize, &[f32]),
     ) {
-        let Self { shape, batch, page_len, .. } = *self;
-        let stride = shape.query_width() / shape.heads;
+        let Self { shape, batch, page_bytes, places, .. } = *self;
         let head = Head {
-            storage: &self.pages[kv_head * head_len(shape)..],
-            page_len,
+            storage: &self.pages[kv_head * places.end..],
+            page_bytes,
             score_cap: shape.score_cap,
             pages: batch.sequences[batch.rows[rows.start].sequence],
-            dims: shape.head_dim.next_multiple_of(LANES),
+            places,
         };
-        let (count, from) = (rows.len() * self.group(), segment * SEGMENT);
-        for first in (0..count).step_by(TILE) {
-            let (mut tile, len) = ([Query::default(); TILE], TILE.min(count - first));
-            for (query, slot) in (first..count).zip(&mut tile) {
-                let values = &self.queries[self.place(rows, kv_head, query) * stride..][..shape.head_dim];
-                let position = batch.rows[rows.start + query / self.group()].position;
-                *slot = Query { values, first: shape.first_seen(position), visible: position + 1 };
-            }
-            match len {
-                1 => vectorised!(s, attention::partials::<S, 1>(s, &head, &tile, from, scores, next)),
-                2 => vectorised!(s, attention::partials::<S, 2>(s, &head, &tile, from, scores, next)),
-                _ => vectorised!(s, attention::partials::<S, TILE>(s, &head, &tile, from, scores, next)),
-            }
-            for (query, partial) in (first..count).zip(next.chunks_exact(self.partial_len())) {
-                found(query, partial);
-            }
-        }
+        let stride = shape.query_width() / shape.heads;
+        let query = |query: usize| {
+            let values = &self.queries[self.place(rows, kv_head, query) * stride..][..shape.head_dim];
+            let position = batch.rows[rows.start + query / self.group()].position;
+            Query { values, first: shape.first_seen(position), visible: position + 1 }
+        };
+        let is_last = batch.rows[rows.end - 1].position / SEGMENT <= segment;
+        attention::partials(s, &head, (segment, is_last), (rows.len() * self.group(), query), scratch, found);
     }
 }

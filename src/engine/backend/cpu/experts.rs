@@ -128,22 +128,21 @@ fn multiply<S: Simd>(
     out: &mut [f32],
 ) {
     let Projector { simd, pool, inputs, sums, .. } = projector;
-    let (s, strips, width, out) = (*simd, matrices[0].strips(), matrices[0].rows, Disjoint::new(out));
+    let (s, bands, width, out) = (*simd, matrices[0].bands(), matrices[0].rows, Disjoint::new(out));
     let used = groups.iter().flat_map(|&(expert, _)| [Some(&matrices[expert]), ups.map(|(_, ups)| &ups[expert])]);
-    let group_of = |row| groups[groups.partition_point(|(_, rows)| rows.end <= row)].1.clone();
-    let input = inputs.prepare_groups(s, pool, x, used.flatten(), group_of);
-    pool.each_with(groups.len() * strips, sums, |sums, task| {
-        let ((expert, rows), strip) = (&groups[task / strips], task % strips);
+    let input = inputs.prepare(s, pool, x, used.flatten());
+    pool.each_with(groups.len() * bands, sums, |sums, task| {
+        let ((expert, rows), band) = (&groups[task / bands], task % bands);
         let (input, (own, other)) = (input.group(rows.clone()), sums[..2 * rows.len()].split_at_mut(rows.len()));
         if x.cancel.is_set() {
             return;
         }
-        kernels::multiply(s, matrices[*expert].dtype, matrices[*expert].strip(strip), &input, own);
+        kernels::multiply(s, matrices[*expert].dtype, matrices[*expert].band(band), &input, own);
         if let Some((activation, ups)) = ups {
-            kernels::multiply(s, ups[*expert].dtype, ups[*expert].strip(strip), &input, other);
+            kernels::multiply(s, ups[*expert].dtype, ups[*expert].band(band), &input, other);
             vectorised!(s, rows::gate(s, activation, bytemuck::cast_slice_mut(own), bytemuck::cast_slice(other)));
         }
-        // SAFETY: each task has its own strip of its own rows.
-        unsafe { scatter(s, own, &out, width, (rows.start, strip), Write::Set) };
+        // SAFETY: each task has its own band of its own rows.
+        unsafe { scatter(s, own, &out, width, (rows.start, band), Write::Set) };
     });
 }

@@ -47,13 +47,11 @@ fn transpose<const BYTES: usize>(
     strip: &mut [u8],
     to_f16: impl Fn([[u8; BYTES]; LANES]) -> [u16; LANES],
 ) {
-    let columns = strip.as_chunks_mut::<{ 2 * LANES }>().0.as_chunks_mut::<2>().0;
-    for (side, rows) in rows.as_chunks::<LANES>().0.iter().enumerate() {
-        let rows = rows.map(|row| &row.as_chunks::<BYTES>().0[..columns.len()]);
-        for (col, panels) in columns.iter_mut().enumerate() {
-            let mut lanes = [[0; BYTES]; LANES];
-            lanes.iter_mut().zip(&rows).for_each(|(lane, row)| *lane = row[col]);
-            panels[side] = bytemuck::cast(to_f16(lanes));
-        }
+    let columns = strip.as_chunks_mut::<{ 2 * LANES }>().0;
+    let rows = rows.map(|row| &row.as_chunks::<BYTES>().0[..columns.len()]);
+    for (col, panel) in columns.iter_mut().enumerate() {
+        let mut lanes = [[0; BYTES]; LANES];
+        lanes.iter_mut().zip(&rows).for_each(|(lane, row)| *lane = row[col]);
+        *panel = bytemuck::cast(to_f16(lanes));
     }
 }

@@ -1,9 +1,8 @@
-//! Weights as the kernels read them: the file's bytes, transposed so that one vector spans eight rows.
+//! Weights as the kernels read them: the file's bytes, transposed so that one vector spans 16 rows.
 //!
-//! A matrix is a run of *strips* of 16 rows. A strip holds, for each block along the row, two *panels* of
-//! eight rows. In a panel, each piece of the block (a scale, or a lane's worth of quants) stands eight times
-//! side by side. So a dot product needs no sum across lanes, a thread reads one straight stream, and the
-//! size is the file's.
+//! A matrix is a run of *strips* of 16 rows, and a strip is a *panel* for each block along the row. In a panel, each
+//! piece of the block (a scale, or a lane's worth of quants) stands 16 times side by side. So a dot product needs no
+//! sum across lanes, a thread reads one straight stream, and the size is the file's. Two strips, a *band*, are one task.
 
 use std::ops::Range;
 
@@ -14,7 +13,8 @@ use crate::engine::job::Progress;
 use crate::error::Result;
 
 /// Rows in a strip.
-pub const STRIP: usize = 2 * LANES;
+pub const STRIP: usize = LANES;
+pub const BAND: usize = 2 * STRIP;
 
 pub struct Matrix {
     pub dtype: DType,
@@ -27,6 +27,15 @@ pub struct Matrix {
 impl Matrix {
     pub fn strips(&self) -> usize {
         self.rows.div_ceil(STRIP)
+    }
+
+    pub fn bands(&self) -> usize {
+        self.rows.div_ceil(BAND)
+    }
+
+    /// The last may be one strip.
+    pub fn band(&self, index: usize) -> &[u8] {
+        &self.packed[2 * index * self.strip_bytes..self.strips().min(2 * index + 2) * self.strip_bytes]
     }
 
     /// Rows up to the end of the last strip.
@@ -52,7 +61,7 @@ impl Matrix {
         let (dtype, lane) = (self.dtype, row % LANES);
         let panels = self.strip(row / STRIP).chunks_exact(LANES * dtype.block_bytes());
         let mut block = [0; 256];
-        for (panel, out) in panels.skip(row % STRIP / LANES).step_by(2).zip(out.chunks_exact_mut(dtype.block_len())) {
+        for (panel, out) in panels.zip(out.chunks_exact_mut(dtype.block_len())) {
             for (bytes, piece) in fields(dtype) {
                 let (from, to) = (&panel[bytes.start * LANES..bytes.end * LANES], &mut block[bytes.clone()]);
                 match piece {
@@ -80,7 +89,7 @@ fn fields(dtype: DType) -> &'static [(Range<usize>, usize)] {
         DType::Q4_1 => &[(0..4, 2), (4..20, 4)],
         DType::Q5_0 => &[(0..2, 2), (2..22, 4)],
         DType::Q5_1 => &[(0..4, 2), (4..24, 4)],
-        DType::Q8_0 => &[(0..34, 2)],
+        DType::Q8_0 => &[(0..2, 2), (2..34, 4)],
         DType::Q2_K => &[(0..16, 1), (16..80, 4), (80..84, 2)],
         DType::Q3_K => &[(0..96, 4), (96..108, 1), (108..110, 2)],
         DType::Q4_K => &[(0..4, 2), (4..16, 1), (16..144, 4)],
@@ -175,10 +184,9 @@ pub fn rows_of_strip<'a>(tensor: &'a Tensor, first: usize, zeros: &'a [u8]) -> [
 fn pack_strip(dtype: DType, rows: &[&[u8]; STRIP], strip: &mut [u8]) {
     let block_bytes = dtype.block_bytes();
     for (index, panel) in strip.chunks_exact_mut(LANES * block_bytes).enumerate() {
-        let rows = &rows[index % 2 * LANES..][..LANES];
         for (bytes, piece) in fields(dtype) {
             let (from, to) =
-                (index / 2 * block_bytes + bytes.start, &mut panel[bytes.start * LANES..bytes.end * LANES]);
+                (index * block_bytes + bytes.start, &mut panel[bytes.start * LANES..bytes.end * LANES]);
             match piece {
                 1 => interleave::<1>(rows, from, to),
                 2 => interleave::<2>(rows, from, to),
@@ -193,9 +201,9 @@ fn pack_strip(dtype: DType, rows: &[&[u8]; STRIP], strip: &mut [u8]) {
     }
 }
 
-fn interleave<const PIECE: usize>(rows: &[&[u8]], from: usize, to: &mut [u8]) {
+fn interleave<const PIECE: usize>(rows: &[&[u8]; STRIP], from: usize, to: &mut [u8]) {
     let vectors = to.as_chunks_mut::<PIECE>().0.as_chunks_mut::<LANES>().0;
-    for (lane, row) in rows.iter().enumerate().take(LANES) {
+    for (lane, row) in rows.iter().enumerate() {
         for (vector, piece) in vectors.iter_mut().zip(row[from..].as_chunks::<PIECE>().0) {
             vector[lane] = *piece;
         }

@@ -3,6 +3,7 @@
 
 mod attend;
 mod bandwidth;
+mod choice;
 mod experts;
 mod factors;
 mod kernels;
@@ -20,6 +21,7 @@ use std::time::Duration;
 
 use attend::Attention;
 pub use bandwidth::measure_bandwidth;
+pub use choice::chosen;
 use experts::Experts;
 use layer::Output;
 use matrix::{Matrix, Store};
@@ -33,7 +35,7 @@ use crate::engine::format::{Arena, Tensor};
 use crate::engine::job::{Cancel, Progress};
 use crate::engine::kv::{PageCopy, StateCopy};
 use crate::engine::model::{Decoder, Spec, Weights, Wiring};
-use crate::engine::protocol::Scratch;
+use crate::engine::protocol::{KvType, Scratch};
 use crate::error::Result;
 
 /// Enough rows to make reading and unpacking the weights a small part of a pass.
@@ -100,7 +102,7 @@ pub fn load<S: Simd>(
     spec: &Spec,
     tensors: &Weights<Tensor, Tensor>,
     threads: usize,
-    pages: usize,
+    pages: (usize, KvType),
     progress: &mut Progress,
 ) -> Result<Decoder<Cpu<S>>> {
     let (mut pool, mut store) = (Pool::new(threads)?, Store::for_tensors(tensors.matrices())?);

@@ -1,14 +1,12 @@
-//! Matrix products over a batch: prepares the input once, then shares out the strips among threads.
+//! Matrix products over a batch: prepares the input once, then shares out the bands among threads.
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::MAX_ROWS;
-use super::kernels::activations::{self, BLOCK, Block, CHUNK, Input, Precision, WideBlock};
-
+use super::kernels::activations::{self, Block, Input};
 use super::kernels::{self, Sums, rows};
-use super::matrix::{Matrix, STRIP};
+use super::matrix::{BAND, Matrix};
 use super::pool::{Disjoint, Pool};
 use super::simd::{Simd, vectorised};
 use super::terms::Parts;
@@ -60,8 +58,8 @@ pub struct Inputs {
     normed: Arena,
     /// `[MAX_ROWS, the widest input]` of [`Block`]
     blocks: Arena,
-    /// The same of [`WideBlock`]
-    wide_blocks: Arena,
+    /// The same again, of which little is ever written
+    remainders: Arena,
 }
 
 impl<S: Simd> Projector<S> {
@@ -71,7 +69,7 @@ impl<S: Simd> Projector<S> {
             norm_eps: spec.norm_eps,
             normed: Arena::new(MAX_ROWS * spec.width * size_of::<f32>())?,
             blocks: Arena::new(blocks * size_of::<Block>())?,
-            wide_blocks: Arena::new(blocks * size_of::<WideBlock>())?,
+            remainders: Arena::new(blocks * size_of::<Block>())?,
         };
         Ok(Self {
             simd,
@@ -85,7 +83,7 @@ impl<S: Simd> Projector<S> {
     }
 
     pub fn arenas(&self) -> [&Arena; 4] {
-        [&self.inputs.normed, &self.inputs.blocks, &self.inputs.wide_blocks, &self.parts]
+        [&self.inputs.normed, &self.inputs.blocks, &self.inputs.remainders, &self.parts]
     }
 
     /// Projects `x` through each of `linears` into the matching one of `outs`, as one job.
@@ -109,20 +107,20 @@ impl<S: Simd> Projector<S> {
             },
         )?;
         if !adapted {
-            let (s, input) = (self.simd, self.inputs.prepare(self.simd, &mut self.pool, x, &linears));
-            self.pool.each_with(strips(&linears), &mut self.sums, |sums, task| {
-                let (sums, (which, strip)) = (&mut sums[..input.rows], locate(&linears, task));
+            let (s, input) = (self.simd, self.inputs.prepare(self.simd, &mut self.pool, x, matrices(&linears)));
+            self.pool.each_with(bands(&linears), &mut self.sums, |sums, task| {
+                let (sums, (which, band)) = (&mut sums[..input.rows], locate(&linears, task));
                 if !x.cancel.is_set() {
-                    multiply(s, linears[which], strip, &input, sums);
-                    // SAFETY: each task has its own strip.
-                    unsafe { scatter(s, sums, &outs[which], widths[which], (0, strip), write) };
+                    multiply(s, linears[which], band, &input, sums);
+                    // SAFETY: each task has its own band.
+                    unsafe { scatter(s, sums, &outs[which], widths[which], (0, band), write) };
                 }
             });
         }
         Ok(())
     }
 
-    /// `out = activation(gate(x)) * up(x)`, with each strip's two products taken by the same thread.
+    /// `out = activation(gate(x)) * up(x)`, with each band's two products taken by the same thread.
     pub fn gated(&mut self, x: Rows, activation: Activation, [gate, up]: [&Linear; 2], out: &mut [f32]) -> Result<()> {
         let (s, width, out) = (self.simd, gate.matrix.rows, Disjoint::new(out));
         let adapted = self.with_terms(
@@ -136,18 +134,18 @@ impl<S: Simd> Projector<S> {
             },
         )?;
         if !adapted {
-            let input = self.inputs.prepare(s, &mut self.pool, x, &[gate, up]);
-            self.pool.each_with(gate.matrix.strips(), &mut self.sums, |sums, strip| {
+            let input = self.inputs.prepare(s, &mut self.pool, x, [gate.matrix, up.matrix].into_iter());
+            self.pool.each_with(gate.matrix.bands(), &mut self.sums, |sums, band| {
                 if !x.cancel.is_set() {
                     let (gates, ups) = sums[..2 * input.rows].split_at_mut(input.rows);
-                    multiply(s, gate, strip, &input, gates);
-                    multiply(s, up, strip, &input, ups);
+                    multiply(s, gate, band, &input, gates);
+                    multiply(s, up, band, &input, ups);
                     vectorised!(
                         s,
                         rows::gate(s, activation, bytemuck::cast_slice_mut(gates), bytemuck::cast_slice(ups))
                     );
-                    // SAFETY: each task has its own strip.
-                    unsafe { scatter(s, gates, &out, width, (0, strip), Write::Set) };
+                    // SAFETY: each task has its own band.
+                    unsafe { scatter(s, gates, &out, width, (0, band), Write::Set) };
                 }
             });
         }
@@ -163,12 +161,12 @@ impl<S: Simd> Projector<S> {
     ) -> Result<bool> {
         let (s, rows) = (self.simd, x.values.len() / linears[0].matrix.cols);
         let Some(parts) = Parts::new(&mut self.parts, &mut self.regrown, linears, rows)? else { return Ok(false) };
-        let (input, term_tasks) = (self.inputs.prepare(s, &mut self.pool, x, &linears), parts.tasks());
+        let (input, term_tasks) = (self.inputs.prepare(s, &mut self.pool, x, matrices(&linears)), parts.tasks());
         // SAFETY: only the next job uses them.
         let bases = unsafe { parts.bases() };
         let term_ns = AtomicU64::new(0);
         // The terms come first, so that the caller takes them: it has the input in its cache, and needs their results.
-        self.pool.each_with(term_tasks + strips(&linears), &mut self.sums, |sums, task| {
+        self.pool.each_with(term_tasks + bands(&linears), &mut self.sums, |sums, task| {
             match task.checked_sub(term_tasks).map(|task| locate(&linears, task)) {
                 _ if x.cancel.is_set() => {}
                 None => {
@@ -177,11 +175,11 @@ impl<S: Simd> Projector<S> {
                     unsafe { parts.run(s, task, &input, sums) };
                     term_ns.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
                 }
-                Some((which, strip)) => {
+                Some((which, band)) => {
                     let (matrix, sums) = (linears[which].matrix, &mut sums[..rows]);
-                    kernels::multiply(s, matrix.dtype, matrix.strip(strip), &input, sums);
-                    // SAFETY: each task has its own strip.
-                    unsafe { scatter(s, sums, &bases[which], matrix.padded_rows(), (0, strip), Write::Set) };
+                    kernels::multiply(s, matrix.dtype, matrix.band(band), &input, sums);
+                    // SAFETY: each task has its own band.
+                    unsafe { scatter(s, sums, &bases[which], matrix.padded_rows(), (0, band), Write::Set) };
                 }
             }
         });
@@ -233,43 +231,42 @@ pub fn each_row<S: Simd>(
     });
 }
 
-fn strips(linears: &[&Linear]) -> usize {
-    linears.iter().map(|linear| linear.matrix.strips()).sum()
+fn matrices<'a>(linears: &[&Linear<'a>]) -> impl Iterator<Item = &'a Matrix> + Clone {
+    linears.iter().map(|linear| linear.matrix)
 }
 
-/// Which of `linears` has strip number `strip` of them all, and the strip's number within it.
-fn locate(linears: &[&Linear], mut strip: usize) -> (usize, usize) {
+fn bands(linears: &[&Linear]) -> usize {
+    linears.iter().map(|linear| linear.matrix.bands()).sum()
+}
+
+/// Which of `linears` has band number `band` of them all, and the band's number within it.
+fn locate(linears: &[&Linear], mut band: usize) -> (usize, usize) {
     let mut which = 0;
-    while strip >= linears[which].matrix.strips() {
-        strip -= linears[which].matrix.strips();
+    while band >= linears[which].matrix.bands() {
+        band -= linears[which].matrix.bands();
         which += 1;
     }
-    (which, strip)
+    (which, band)
 }
 
 impl Inputs {
-    /// Normalises the rows if asked, and rounds them as `linears` need.
-    fn prepare<'a, S: Simd>(&'a mut self, s: S, pool: &mut Pool, x: Rows<'a>, linears: &[&Linear]) -> Input<'a> {
-        let rows = x.values.len() / linears[0].matrix.cols;
-        self.prepare_groups(s, pool, x, linears.iter().map(|linear| linear.matrix), |_| 0..rows)
-    }
-
-    /// The same, for rows that go through different `matrices`, each with the group that `group_of` gives.
-    pub fn prepare_groups<'a, 'm, S: Simd>(
+    /// Normalises the rows if asked, and rounds them as `matrices` need.
+    pub fn prepare<'a, 'm, S: Simd>(
         &'a mut self,
         s: S,
         pool: &mut Pool,
         x: Rows<'a>,
         matrices: impl Iterator<Item = &'m Matrix> + Clone,
-        group_of: impl Fn(usize) -> Range<usize> + Sync,
     ) -> Input<'a> {
         let (cols, eps) = (matrices.clone().next().map_or(1, |matrix| matrix.cols), self.norm_eps);
         let rows = x.values.len() / cols;
-        let needs = |precision| matrices.clone().any(|matrix| Precision::of(matrix.dtype) == precision);
-        let (narrow, wide) = (needs(Precision::Bits8), needs(Precision::Bits16));
+        let rounds = matrices.clone().any(|matrix| !matrix.dtype.is_float());
+        let refines = matrices.clone().any(|matrix| kernels::takes_remainders(matrix.dtype));
+        let (stride, needed) = (activations::stride(rows), if rounds { activations::blocks_needed(rows, cols) } else { 0 });
         let normed = Disjoint::new(bytemuck::cast_slice_mut::<u8, f32>(&mut self.normed));
-        let blocks = Disjoint::new(bytemuck::cast_slice_mut::<u8, Block>(&mut self.blocks));
-        let wide_blocks = Disjoint::new(bytemuck::cast_slice_mut::<u8, WideBlock>(&mut self.wide_blocks));
+        let [blocks, remainders] =
+            [&mut self.blocks, &mut self.remainders].map(|arena| &mut bytemuck::cast_slice_mut::<u8, Block>(arena)[..needed]);
+        let places = [Disjoint::new(blocks), Disjoint::new(remainders)];
         pool.each(rows.div_ceil(PREPARE_ROWS), |task| {
             // SAFETY: each task has its own rows.
             vectorised!(s, unsafe {
@@ -284,38 +281,28 @@ impl Inputs {
                         }
                         values = out;
                     }
-                    let group = group_of(row);
-                    let first = activations::blocks_needed(group.start, cols);
-                    for (chunk, values) in values.chunks(CHUNK * BLOCK).enumerate() {
-                        let at = first + activations::chunk_start(group.len(), row - group.start, chunk);
-                        if narrow {
-                            activations::quantise(s, values, blocks.part(at, CHUNK));
-                        }
-                        if wide {
-                            activations::quantise_wide(s, values, wide_blocks.part(at, CHUNK));
-                        }
+                    if rounds {
+                        activations::round(s, values, refines, &places, (row, stride));
                     }
                 }
             });
         });
         let floats = if x.norm.is_some() { bytemuck::cast_slice(&self.normed) } else { x.values };
-        let blocks = if narrow { bytemuck::cast_slice(&self.blocks) } else { &[] };
-        let wide_blocks = if wide { bytemuck::cast_slice(&self.wide_blocks) } else { &[] };
-        Input { rows, cols, floats, blocks, wide_blocks }
+        Input { rows, cols, floats, blocks, remainders, stride }
     }
 }
 
-fn multiply<S: Simd>(s: S, linear: &Linear, strip: usize, input: &Input, sums: &mut [Sums]) {
-    kernels::multiply(s, linear.matrix.dtype, linear.matrix.strip(strip), input, sums);
+fn multiply<S: Simd>(s: S, linear: &Linear, band: usize, input: &Input, sums: &mut [Sums]) {
+    kernels::multiply(s, linear.matrix.dtype, linear.matrix.band(band), input, sums);
 
     if let Some(bias) = linear.bias {
         for row in sums {
-            row.0.iter_mut().zip(&bias[strip * STRIP..]).for_each(|(sum, bias)| *sum += bias);
+            row.0.iter_mut().zip(&bias[band * BAND..]).for_each(|(sum, bias)| *sum += bias);
         }
     }
 }
 
-/// Writes one strip's columns of `out` (`[rows, width]`), from row `first` on.
+/// Writes one band's columns of `out` (`[rows, width]`), from row `first` on.
 ///
 /// # Safety
 /// Nothing else may be using those columns.
@@ -324,15 +311,15 @@ pub unsafe fn scatter<S: Simd>(
     sums: &[Sums],
     out: &Disjoint<f32>,
     width: usize,
-    (first, strip): (usize, usize),
+    (first, band): (usize, usize),
     write: Write,
 ) {
-    let len = STRIP.min(width - strip * STRIP);
+    let len = BAND.min(width - band * BAND);
     vectorised!(s, {
         for (row, Sums(sums)) in (first..).zip(sums) {
             // SAFETY: the caller has these columns alone.
-            let out = unsafe { out.part(row * width + strip * STRIP, len) };
-            match (out.first_chunk_mut::<STRIP>(), write) {
+            let out = unsafe { out.part(row * width + band * BAND, len) };
+            match (out.first_chunk_mut::<BAND>(), write) {
                 (Some(whole), Write::Set) => *whole = *sums,
                 (Some(whole), Write::Add) => *whole = std::array::from_fn(|i| whole[i] + sums[i]),
                 (None, _) => write.apply(out, sums),

@@ -1,6 +1,6 @@
 //! Products that have adapters' terms.
 //!
-//! Each term's `B(Ax)` is one more task in the job of the base's strips, and the parts are put together afterwards.
+//! Each term's `B(Ax)` is one more task in the job of the base's bands, and the parts are put together afterwards.
 //! So a token waits at no further barrier, and a term's weights are read as one stream.
 
 use super::MAX_ROWS;

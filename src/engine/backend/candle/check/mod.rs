@@ -100,7 +100,7 @@ mod tests {
             let (trial, progress) = (trial.unwrap(), &mut job.progress(Stage::Loading, 0));
             let found = logits(&mut load(&Gpu::host(), &trial.spec, &trial.tensors, progress).unwrap(), &trial, &job);
             let expected = with_best!(simd => {
-                logits(&mut cpu::load(simd, &trial.spec, &trial.tensors, 1, 5, progress).unwrap(), &trial, &job)
+                logits(&mut cpu::load(simd, &trial.spec, &trial.tensors, 1, (5, Default::default()), progress).unwrap(), &trial, &job)
             });
             let (found, expected) = (found.unwrap(), expected.unwrap());
             let error = distance(&found, &expected);

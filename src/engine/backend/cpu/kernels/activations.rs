@@ -1,55 +1,43 @@
 //! The input of a matrix product, and its rounding for quantised weights.
+//!
+//! Activations are rounded to 8 bits in blocks. One outlier coarsens its whole block, and the few blocks that have one
+//! make most of the error. So what their rounding leaves over is rounded too, and multiplied as one more block.
+
+use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::engine::backend::cpu::pool::Disjoint;
 use crate::engine::backend::cpu::simd::{LANES, Simd};
 use crate::engine::format::DType;
 
 /// Activations that share a scale.
-pub const BLOCK: usize = 32;
-/// Blocks along a row that a kernel works through at a time; their unpacked weights stay in the L1 cache.
-pub const CHUNK: usize = 16;
+pub const BLOCK: usize = 2 * LANES;
+/// A block has a remainder if its scale is this many times the geometric mean of its row's.
+const COARSE: f32 = 2.5;
 
 /// 32 activations in one cache line, with the sums that every weight format needs of them.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
 pub struct Block {
     pub quants: [i8; BLOCK],
+    /// Its lowest bit says whether there is a remainder.
     pub scale: f32,
-    /// The sum of the rounded activations, for formats with a minimum.
+    /// The sum of the rounded activations, for formats with a minimum, and that of their first half.
     pub sum: f32,
-    /// Weights are multiplied as unsigned numbers, 8, 16 or 32 too high. These starting sums take that back.
+    pub first_sum: f32,
+    /// Weights are multiplied as unsigned numbers, so many too high. These starting sums take that back.
     pub less_8: i32,
     pub less_16: i32,
+    pub less_128: i32,
     /// For each half of the block.
     pub less_32: [i32; 2],
-    /// `sum` for each half of the block.
-    pub half_sums: [f32; 2],
 }
 
-/// 32 activations in 16 bits.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct WideBlock {
-    pub pairs: [i32; BLOCK / 2],
-    pub scale: f32,
-}
-
-/// The form in which a type of weights takes its activations.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Precision {
-    Float,
-    Bits16,
-    Bits8,
-}
-
-impl Precision {
-    pub fn of(dtype: DType) -> Self {
-        match dtype {
-            DType::Q8_0 => Self::Bits16,
-            _ if dtype.is_float() => Self::Float,
-            _ => Self::Bits8,
-        }
+impl Block {
+    #[inline(always)]
+    pub fn has_remainder(&self) -> bool {
+        self.scale.to_bits() & 1 == 1
     }
 }
 
@@ -58,74 +46,103 @@ pub struct Input<'a> {
     pub cols: usize,
     /// `[rows, cols]`
     pub floats: &'a [f32],
-    /// `[chunks, rows, CHUNK]`, so that a kernel reads them in order. Empty if no weights need them.
+    /// `[cols / BLOCK, stride]`, so that a kernel reads them in order. Empty if no weights need them.
     pub blocks: &'a [Block],
-    /// Likewise.
-    pub wide_blocks: &'a [WideBlock],
+    /// Likewise, but written only for the blocks that have one.
+    pub remainders: &'a [Block],
+    pub stride: usize,
 }
 
 impl Input<'_> {
-    /// Rows that were rounded as a group, apart from the others.
-    pub fn group(&self, rows: std::ops::Range<usize>) -> Input<'_> {
-        let first = blocks_needed(rows.start, self.cols);
+    pub fn group(&self, rows: Range<usize>) -> Input<'_> {
         Input {
             rows: rows.len(),
             floats: &self.floats[rows.start * self.cols..],
-            blocks: self.blocks.get(first..).unwrap_or_default(),
-            wide_blocks: self.wide_blocks.get(first..).unwrap_or_default(),
+            blocks: self.blocks.get(rows.start..).unwrap_or_default(),
+            remainders: self.remainders.get(rows.start..).unwrap_or_default(),
             ..*self
+        }
+    }
+
+    /// Whether it has all its rows in the form that weights of `dtype` take.
+    pub fn is_whole(&self, dtype: DType) -> bool {
+        if dtype.is_float() {
+            return self.floats.len() >= self.rows * self.cols;
+        }
+        self.blocks.len().min(self.remainders.len()) + self.stride >= self.cols / BLOCK * self.stride + self.rows
+    }
+}
+
+/// Odd, or a row's blocks would all compete for the same few places in the caches.
+pub fn stride(rows: usize) -> usize {
+    rows | 1
+}
+
+pub fn blocks_needed(rows: usize, cols: usize) -> usize {
+    stride(rows) * cols.div_ceil(BLOCK)
+}
+
+/// Rounds one row into `blocks`, and if it `refines`, its coarse blocks into `remainders` too.
+///
+/// # Safety
+/// Nothing else may be using that row of them.
+#[inline(always)]
+pub unsafe fn round<S: Simd>(
+    s: S,
+    values: &[f32],
+    refines: bool,
+    [blocks, remainders]: &[Disjoint<Block>; 2],
+    (row, stride): (usize, usize),
+) {
+    let (values, mut logarithms) = (values.as_chunks::<LANES>().0.as_chunks::<2>().0, 0);
+    for (index, [a, b]) in values.iter().enumerate() {
+        let block = rounded(s, [s.read(a), s.read(b)]);
+        // The bits of a float are close to its logarithm.
+        logarithms += u64::from(block.scale.to_bits());
+        // SAFETY: the caller's promise.
+        unsafe { blocks.part(index * stride + row, 1)[0] = block };
+    }
+    if !refines {
+        return;
+    }
+    let coarse = coarse() * f32::from_bits((logarithms / values.len() as u64) as u32);
+    for (index, [a, b]) in values.iter().enumerate() {
+        // SAFETY: the caller's promise, and a block has two vectors of quants.
+        unsafe {
+            let block = &mut blocks.part(index * stride + row, 1)[0];
+            if block.scale > coarse {
+                block.scale = f32::from_bits(block.scale.to_bits() | 1);
+                let (quants, less) = (block.quants.as_ptr().cast::<u8>(), s.splat(-block.scale));
+                let first = s.fma(s.to_f32(s.load_i8(quants)), less, s.read(a));
+                let second = s.fma(s.to_f32(s.load_i8(quants.add(LANES))), less, s.read(b));
+                remainders.part(index * stride + row, 1)[0] = rounded(s, [first, second]);
+            }
         }
     }
 }
 
-pub fn blocks_needed(rows: usize, cols: usize) -> usize {
-    rows * cols.div_ceil(BLOCK).next_multiple_of(CHUNK)
-}
+fn coarse() -> f32 { static C: std::sync::LazyLock<f32> = std::sync::LazyLock::new(|| std::env::var("COARSE").map_or(COARSE, |x| x.parse().unwrap())); *C }
 
-/// The index of the first block of one row's chunk.
+/// Two vectors as whole numbers from -127 to 127, and their scale.
 #[inline(always)]
-pub fn chunk_start(rows: usize, row: usize, chunk: usize) -> usize {
-    (chunk * rows + row) * CHUNK
-}
-
-/// A block as whole numbers from `-most` to `most`, and their scale.
-#[inline(always)]
-fn levels<S: Simd>(s: S, block: &[f32; BLOCK], most: f32) -> ([S::I; 4], f32) {
-    let x = block.as_chunks::<LANES>().0;
-    let x = [s.read(&x[0]), s.read(&x[1]), s.read(&x[2]), s.read(&x[3])];
-    let highest = s.max(s.max(x[0], x[1]), s.max(x[2], x[3]));
-    let lowest = s.min(s.min(x[0], x[1]), s.min(x[2], x[3]));
-    let top = s.max_lane(s.max(highest, s.mul(lowest, s.splat(-1.0))));
-    let inverse = s.splat(if top > 1e-30 { most / top } else { 0.0 });
-    let mut levels = [s.splat_i(0); 4];
-    for i in 0..4 {
-        levels[i] = s.round(s.mul(x[i], inverse));
-    }
-    (levels, top / most)
+fn levels<S: Simd>(s: S, [a, b]: [S::F; 2]) -> ([i8; BLOCK], f32) {
+    let top = s.max_lane(s.max(s.max(a, b), s.mul(s.min(a, b), s.splat(-1.0))));
+    let inverse = s.splat(if top > 1e-30 { 127.0 / top } else { 0.0 });
+    (s.to_bytes([s.round(s.mul(a, inverse)), s.round(s.mul(b, inverse))]), top * (1.0 / 127.0))
 }
 
 #[inline(always)]
-pub fn quantise_wide<S: Simd>(s: S, values: &[f32], out: &mut [WideBlock]) {
-    for (x, block) in values.as_chunks().0.iter().zip(out) {
-        let ([a, b, c, d], scale) = levels(s, x, 32767.0);
-        *block = WideBlock { pairs: bytemuck::cast([s.to_words([a, b]), s.to_words([c, d])]), scale };
-    }
-}
-
-#[inline(always)]
-pub fn quantise<S: Simd>(s: S, values: &[f32], out: &mut [Block]) {
-    for (x, block) in values.as_chunks().0.iter().zip(out) {
-        let (levels, scale) = levels(s, x, 127.0);
-        let quants = s.to_bytes(levels);
-        let [[a, b], [c, d]] = s.pair_sums(&quants);
-        *block = Block {
-            quants,
-            scale,
-            sum: scale * (a + b + c + d) as f32,
-            less_8: s.start(-8 * (a + c), -8 * (b + d)),
-            less_16: s.start(-16 * (a + c), -16 * (b + d)),
-            less_32: [s.start(-32 * a, -32 * b), s.start(-32 * c, -32 * d)],
-            half_sums: [scale * (a + b) as f32, scale * (c + d) as f32],
-        };
+fn rounded<S: Simd>(s: S, x: [S::F; 2]) -> Block {
+    let (quants, scale) = levels(s, x);
+    let ([[a, b], [c, d]], scale) = (s.pair_sums(&quants), f32::from_bits(scale.to_bits() & !1));
+    Block {
+        quants,
+        scale,
+        sum: scale * (a + b + c + d) as f32,
+        first_sum: scale * (a + b) as f32,
+        less_8: s.start(-8 * (a + c), -8 * (b + d)),
+        less_16: s.start(-16 * (a + c), -16 * (b + d)),
+        less_128: -128 * (a + b + c + d),
+        less_32: [s.start(-32 * a, -32 * b), s.start(-32 * c, -32 * d)],
     }
 }

@@ -1,39 +1,46 @@
 //! Attention of a few queries over one KV head's pages.
 //!
-//! In a page, a head's keys are `[dims, PAGE_TOKENS]` and its values `[PAGE_TOKENS, dims]`, in f16. Both
-//! products are then the same tile of broadcasts and multiply-adds, with no sums across lanes.
-//!
 //! Positions are taken in fixed segments. Each gives a partial softmax, and partials are merged in order, so
 //! segments can go to different threads without changing the result.
 
-use super::rows;
-use crate::engine::backend::cpu::simd::{LANES, Simd};
+use super::cache::Places;
+use super::float_tile::{F16, I8, Load, MOST_ROWS, for_tiles, tile};
+use super::rows::{self, put};
+use crate::engine::backend::cpu::simd::{LANES, Simd, vectorised};
 use crate::engine::kv::{PAGE_TOKENS, PageId};
 
-pub const SEGMENT: usize = 8 * PAGE_TOKENS;
-/// Queries that share one read of the keys and values.
-pub const TILE: usize = 3;
+const SEGMENT_PAGES: usize = 8;
+pub const SEGMENT: usize = SEGMENT_PAGES * PAGE_TOKENS;
 /// A partial is the highest score and the sum of the weights, padded to a vector, then the weighted values.
-pub const PARTIAL_HEADER: usize = LANES;
+const PARTIAL_HEADER: usize = LANES;
+/// The last vector of a value may reach past its end, and so past the last page's.
+pub const OVERREACH: usize = 2 * F16::VECTOR_BYTES;
+
+pub fn partial_len(head_dim: usize) -> usize {
+    PARTIAL_HEADER + head_dim.next_multiple_of(2 * LANES)
+}
 
 /// One KV head of one layer, across a sequence's pages.
 pub struct Head<'a> {
     /// All pages, from this head's place in the first.
-    pub storage: &'a [u16],
-    pub page_len: usize,
+    pub storage: &'a [u8],
+    pub page_bytes: usize,
     pub pages: &'a [PageId],
-    /// The head's size, rounded up to whole vectors.
-    pub dims: usize,
+    pub places: Places,
     pub score_cap: Option<f32>,
 }
 
 impl Head<'_> {
-    /// The keys of the sequence's page `index`; its values follow them.
-    #[inline(always)]
-    fn page(&self, index: usize) -> *const u16 {
-        self.storage[self.pages[index] * self.page_len..][..2 * self.dims * PAGE_TOKENS].as_ptr()
+    /// Where the head starts in each page of a segment. The sequence's last page stands in for any past it.
+    fn segment(&self, segment: usize) -> Pages {
+        std::array::from_fn(|index| {
+            let page = self.pages[(segment * SEGMENT_PAGES + index).min(self.pages.len() - 1)];
+            self.storage[page * self.page_bytes..][..self.places.end + OVERREACH].as_ptr()
+        })
     }
 }
+
+type Pages = [*const u8; SEGMENT_PAGES];
 
 #[derive(Clone, Copy, Default)]
 pub struct Query<'a> {
@@ -45,135 +52,189 @@ pub struct Query<'a> {
 }
 
 #[repr(align(64))]
-pub struct Scores(pub [[f32; SEGMENT]; TILE]);
+pub struct Scratch {
+    scores: [[f32; SEGMENT]; MOST_ROWS],
+    /// `[MOST_ROWS]`
+    partials: Vec<f32>,
+}
 
-/// Fills `out` (`[Q]` partials) for the segment that starts at `from`. A query that sees none of it gets an empty one.
-#[inline(always)]
-pub fn partials<S: Simd, const Q: usize>(
-    s: S,
-    head: &Head,
-    queries: &[Query],
-    from: usize,
-    Scores(scores): &mut Scores,
-    out: &mut [f32],
-) {
-    let (head_dim, stride) = (queries[0].values.len(), PARTIAL_HEADER + head.dims);
-    let (mut inputs, mut skipped, mut len) = ([std::ptr::null(); Q], SEGMENT, 0);
-    for q in 0..Q {
-        inputs[q] = queries[q].values[..head_dim].as_ptr();
-        len = len.max(queries[q].visible.saturating_sub(from).min(SEGMENT));
-        skipped = skipped.min(queries[q].first.saturating_sub(from));
-    }
-    // Pages before every window would only add zeros, so leaving them out changes no bit.
-    let skipped = skipped.min(len) / PAGE_TOKENS * PAGE_TOKENS;
-    let (from, len) = (from + skipped, len - skipped);
-    assert!(head_dim <= head.dims && head.dims.is_multiple_of(LANES) && out.len() >= Q * stride);
-    let (first_page, pages) = (from / PAGE_TOKENS, len.div_ceil(PAGE_TOKENS));
-
-    for page in 0..pages {
-        let keys = head.page(first_page + page);
-        // Pages lie far apart, which the processor's own prefetching cannot guess.
-        let next = head.page((first_page + page + 1).min(head.pages.len() - 1));
-        let ahead = [next, keys.wrapping_add(head.dims * PAGE_TOKENS)];
-        let mut sums = [[s.splat(0.0); 4]; Q];
-        // SAFETY: a page has a row of 32 keys for each of the queries' dimensions.
-        unsafe { tile(s, &mut sums, inputs, keys, PAGE_TOKENS, head_dim, ahead) };
-        for q in 0..Q {
-            put(s, &sums[q], &mut scores[q][page * PAGE_TOKENS..]);
-        }
-    }
-
-    for q in 0..Q {
-        let scores = &mut scores[q][..len.next_multiple_of(LANES)];
-        let seen = queries[q].visible.saturating_sub(from).min(len);
-        if let Some(cap) = head.score_cap {
-            rows::cap(s, scores, cap);
-        }
-        scores[seen..].fill(f32::NEG_INFINITY);
-        scores[..queries[q].first.saturating_sub(from).min(seen)].fill(f32::NEG_INFINITY);
-        let top = rows::max(s, scores).max(f32::MIN);
-        let mut sum = s.splat(0.0);
-        for vector in scores.as_chunks_mut::<LANES>().0 {
-            let weights = s.exp(s.add(s.read(vector), s.splat(-top)));
-            (*vector, sum) = (s.lanes(weights), s.add(sum, weights));
-        }
-        (out[q * stride], out[q * stride + 1]) = (top, s.sum_lanes(sum));
-    }
-
-    let wide = head.dims - head.dims % (4 * LANES);
-    for dim in (0..wide).step_by(4 * LANES) {
-        weigh_values::<S, Q, 4>(s, head, first_page, len, dim, scores, out);
-    }
-    for dim in (wide..head.dims).step_by(LANES) {
-        weigh_values::<S, Q, 1>(s, head, first_page, len, dim, scores, out);
+impl Scratch {
+    pub fn new(head_dim: usize) -> Self {
+        Self { scores: [[0.0; SEGMENT]; MOST_ROWS], partials: vec![0.0; MOST_ROWS * partial_len(head_dim)] }
     }
 }
 
-/// Sums `V` vectors of the values, from dimension `dim`, over the segment's first `len` positions.
-#[inline(always)]
-fn weigh_values<S: Simd, const Q: usize, const V: usize>(
+/// Hands `found` the partial over one segment of each of `count` queries. One that sees none of it gets an empty one.
+/// `is_last` says that the next head is read after this, and not the next segment. `found` must be
+/// `#[inline(always)]` to be vectorised.
+pub fn partials<'a, S: Simd>(
     s: S,
     head: &Head,
-    first_page: usize,
-    len: usize,
-    dim: usize,
-    weights: &[[f32; SEGMENT]; TILE],
-    out: &mut [f32],
+    (segment, is_last): (usize, bool),
+    (count, query): (usize, impl Fn(usize) -> Query<'a>),
+    scratch: &mut Scratch,
+    mut found: impl FnMut(usize, &[f32]),
 ) {
-    let mut sums = [[s.splat(0.0); V]; Q];
-    for at in (0..len).step_by(PAGE_TOKENS) {
+    let later = if is_last { head.segment(0).map(|at| at.wrapping_add(head.places.end)) } else { head.segment(segment + 1) };
+    let mut segment = Segment { head, pages: head.segment(segment), later, from: segment * SEGMENT, seen: 0..0 };
+    for_tiles!(S, count, |first, Q| {
+        let queries: [Query; Q] = std::array::from_fn(|q| query(first + q));
+        match head.places.scales {
+            None => segment.attend::<S, F16, Q>(s, &queries, scratch),
+            Some(_) => segment.attend::<S, I8, Q>(s, &queries, scratch),
+        }
+        let len = partial_len(head.places.dims);
+        vectorised!(s, {
+            for (q, partial) in scratch.partials.chunks_exact(len).take(Q).enumerate() {
+                found(first + q, partial);
+            }
+        });
+    });
+}
+
+/// Pages lie far apart, which the processor's own prefetching cannot guess. So the values are requested while the keys
+/// are read, and the `later` keys while the values are, and memory is never idle.
+struct Segment<'a> {
+    head: &'a Head<'a>,
+    pages: Pages,
+    later: Pages,
+    /// Its first position.
+    from: usize,
+    /// The part that a tile's queries see, from the start of a page. The rest would only add zeros, so leaving it out
+    /// changes no bit.
+    seen: std::ops::Range<usize>,
+}
+
+impl Segment<'_> {
+    fn attend<S: Simd, L: Load, const Q: usize>(&mut self, s: S, queries: &[Query; Q], scratch: &mut Scratch) {
+        let within = |position: usize| position.saturating_sub(self.from).min(SEGMENT);
+        let end = queries.iter().map(|query| within(query.visible)).fold(0, usize::max);
+        let start = queries.iter().map(|query| within(query.first)).fold(end, usize::min);
+        self.seen = start / PAGE_TOKENS * PAGE_TOKENS..end;
+        vectorised!(s, self.score::<S, L, Q>(s, queries, scratch));
+        self.softmax(s, queries, scratch);
+        vectorised!(s, self.weigh::<S, L, Q>(s, scratch));
+    }
+
+    /// The pages that are seen.
+    #[inline(always)]
+    fn range(&self) -> std::ops::Range<usize> {
+        self.seen.start / PAGE_TOKENS..self.seen.end.div_ceil(PAGE_TOKENS)
+    }
+
+    #[inline(always)]
+    fn score<S: Simd, L: Load, const Q: usize>(&self, s: S, queries: &[Query; Q], scratch: &mut Scratch) {
+        let (head_dim, stride) = (queries[0].values.len().min(self.head.places.dims), 2 * L::VECTOR_BYTES);
         let mut inputs = [std::ptr::null(); Q];
         for q in 0..Q {
-            inputs[q] = weights[q][at..at + PAGE_TOKENS].as_ptr();
+            inputs[q] = queries[q].values[..head_dim].as_ptr();
         }
-        // SAFETY: the page's values follow its keys, and `dim + V * LANES` is within a value.
-        unsafe {
-            let values = head.page(first_page + at / PAGE_TOKENS).add(head.dims * PAGE_TOKENS + dim);
-            tile(s, &mut sums, inputs, values, head.dims, PAGE_TOKENS.min(len - at), []);
-        }
-    }
-    for q in 0..Q {
-        put(s, &sums[q], &mut out[q * (PARTIAL_HEADER + head.dims) + PARTIAL_HEADER + dim..]);
-    }
-}
-
-/// `sums[q] += inputs[q][k] * matrix[k]` for `k` below `len`, while fetching as much of each of `ahead`.
-#[inline(always)]
-unsafe fn tile<S: Simd, const Q: usize, const V: usize, const A: usize>(
-    s: S,
-    sums: &mut [[S::F; V]; Q],
-    inputs: [*const f32; Q],
-    matrix: *const u16,
-    stride: usize,
-    len: usize,
-    ahead: [*const u16; A],
-) {
-    for k in 0..len {
-        for later in ahead {
-            s.prefetch(later.wrapping_add(k * stride).cast());
-        }
-        // SAFETY: the caller vouches for `len` inputs and `len` rows of `V` vectors.
-        unsafe {
-            let mut x = [s.splat(0.0); Q];
-            for q in 0..Q {
-                x[q] = s.splat(*inputs[q].add(k));
+        for page in self.range() {
+            let (keys, next) = (self.pages[page], self.pages[(page + 1) % SEGMENT_PAGES]);
+            let (values, mut sums) = (keys.wrapping_add(self.head.places.values), [[s.splat(0.0); 2]; Q]);
+            if let Some([scales, _]) = self.head.places.scales {
+                s.prefetch(keys.wrapping_add(scales));
+                s.prefetch(keys.wrapping_add(scales + 64));
             }
-            for v in 0..V {
-                let row = s.load_f16(matrix.add(k * stride + v * LANES).cast());
+            // SAFETY: a page has a row of 32 keys for each of the queries' dimensions.
+            unsafe {
+                tile::<S, L, Q, 2>(
+                    s,
+                    &mut sums,
+                    inputs,
+                    ([keys, keys.add(L::VECTOR_BYTES)], stride),
+                    head_dim,
+                    #[inline(always)]
+                    |dim| {
+                        s.prefetch(next.wrapping_add(dim * stride));
+                        s.prefetch_far(values.wrapping_add(dim * stride));
+                    },
+                );
+            }
+            for q in 0..Q {
+                put_pair(s, sums[q], &mut scratch.scores[q][page * PAGE_TOKENS..]);
+            }
+        }
+    }
+
+    /// Turns scores into the weights of the stored values, and writes each partial's header.
+    fn softmax<S: Simd>(&self, s: S, queries: &[Query], Scratch { scores, partials }: &mut Scratch) {
+        let (start, end) = (self.seen.start, self.seen.end.next_multiple_of(PAGE_TOKENS));
+        let partials = partials.chunks_exact_mut(partial_len(self.head.places.dims));
+        vectorised!(s, {
+            for ((query, scores), partial) in queries.iter().zip(scores).zip(partials) {
+                let (scores, within) = (&mut scores[start..end], |at: usize| at.saturating_sub(self.from + start));
+                self.unround(s, 0, scores);
+                if let Some(cap) = self.head.score_cap {
+                    rows::cap(s, scores, cap);
+                }
+                let visible = within(query.visible).min(scores.len());
+                scores[visible..].fill(f32::NEG_INFINITY);
+                scores[..within(query.first).min(visible)].fill(f32::NEG_INFINITY);
+                let (top, mut sum) = (rows::max(s, scores).max(f32::MIN), s.splat(0.0));
+                for vector in scores.as_chunks_mut::<LANES>().0 {
+                    let weights = s.exp(s.add(s.read(vector), s.splat(-top)));
+                    (*vector, sum) = (s.lanes(weights), s.add(sum, weights));
+                }
+                (partial[0], partial[1]) = (top, s.sum_lanes(sum));
+                self.unround(s, 1, scores);
+            }
+        });
+    }
+
+    /// Multiplies `scores` with the scales of the keys (0) or of the values (1), if they have any.
+    #[inline(always)]
+    fn unround<S: Simd>(&self, s: S, which: usize, scores: &mut [f32]) {
+        let Some(scales) = self.head.places.scales else { return };
+        for (page, scores) in self.range().zip(scores.chunks_exact_mut(PAGE_TOKENS)) {
+            for (at, vector) in (scales[which]..).step_by(F16::VECTOR_BYTES).zip(scores.as_chunks_mut::<LANES>().0) {
+                // SAFETY: a page has a scale for each of its positions.
+                *vector = s.lanes(s.mul(s.read(vector), unsafe { s.load_f16(self.pages[page].add(at)) }));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn weigh<S: Simd, L: Load, const Q: usize>(&self, s: S, Scratch { scores, partials }: &mut Scratch) {
+        let Places { dims, values, .. } = self.head.places;
+        for dim in (0..dims).step_by(2 * LANES) {
+            let mut sums = [[s.splat(0.0); 2]; Q];
+            for page in self.range() {
+                let (at, mut weights) = (page * PAGE_TOKENS, [std::ptr::null(); Q]);
                 for q in 0..Q {
-                    sums[q][v] = s.fma_pinned(x[q], row, sums[q][v]);
+                    weights[q] = scores[q][at..at + PAGE_TOKENS].as_ptr();
+                }
+                let later = self.later[page].wrapping_add(dim * PAGE_TOKENS * L::BYTES);
+                let next = self.pages[(page + 1) % SEGMENT_PAGES].wrapping_add(values + dim * L::BYTES);
+                // SAFETY: the page has a value for each weight, and at most `OVERREACH` bytes past the last are read.
+                unsafe {
+                    let first = self.pages[page].add(values + dim * L::BYTES);
+                    tile::<S, L, Q, 2>(
+                        s,
+                        &mut sums,
+                        weights,
+                        ([first, first.add(L::VECTOR_BYTES)], dims * L::BYTES),
+                        PAGE_TOKENS.min(self.seen.end - at),
+                        #[inline(always)]
+                        |position| {
+                            s.prefetch(next.wrapping_add(position * dims * L::BYTES));
+                            s.prefetch_far(later.wrapping_add(position * 2 * L::VECTOR_BYTES));
+                        },
+                    );
                 }
             }
+            for q in 0..Q {
+                put_pair(s, sums[q], &mut partials[q * partial_len(dims) + PARTIAL_HEADER + dim..]);
+            }
         }
     }
 }
 
 #[inline(always)]
-fn put<S: Simd, const V: usize>(s: S, vectors: &[S::F; V], out: &mut [f32]) {
-    let out = &mut out.as_chunks_mut::<LANES>().0[..V];
-    for v in 0..V {
-        out[v] = s.lanes(vectors[v]);
-    }
+fn put_pair<S: Simd>(s: S, [a, b]: [S::F; 2], out: &mut [f32]) {
+    let (first, second) = out[..2 * LANES].split_at_mut(LANES);
+    put(s, a, first);
+    put(s, b, second);
 }
 
 /// Adds the partial of the next segment to `total`.

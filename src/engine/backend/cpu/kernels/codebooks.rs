@@ -1,4 +1,4 @@
-//! How each IQ type unpacks from a panel. They stay as small as they are in the file, so eight rows' entries are
+//! How each IQ type unpacks from a panel. They stay as small as they are in the file, so 16 rows' entries are
 //! gathered from the codebook each time. `format/quant/codebook.rs` has their layouts.
 
 use super::activations::Block;
@@ -34,7 +34,7 @@ fn iq2_levels<S: Simd>(s: S, entries: S::I) -> [S::I; 2] {
 
 format_of! {
     Iq2Xxs: IQ2_XXS, SIGNED: bool = true;
-    start(_, _) { 0 }
+    start(x, _) { x.less_128 }
     scale_and_min(s, panel, group) {
         odd_scale(s, s.load_f16(panel), s.shr(s.load_i(at(panel, 6 + 8 * group)), 28), 0.125)
     }
@@ -46,7 +46,7 @@ format_of! {
 
 format_of! {
     Iq2Xs: IQ2_XS, STEPS: usize = 4, SIGNED: bool = true;
-    start(_, _) { 0 }
+    start(x, part) { x.less_32[part].wrapping_mul(4) }
     scale_and_min(s, panel, group) {
         odd_scale(s, s.load_f16(panel), bits(s, s.load_u8(at(panel, 66 + group / 2)), group % 2 * 4, 15), 0.125)
     }
@@ -58,7 +58,7 @@ format_of! {
 
 format_of! {
     Iq2S: IQ2_S, STEPS: usize = 4, SIGNED: bool = true;
-    start(_, _) { 0 }
+    start(x, part) { x.less_32[part].wrapping_mul(4) }
     scale_and_min(s, panel, group) {
         odd_scale(s, s.load_f16(panel), bits(s, s.load_u8(at(panel, 74 + group / 2)), group % 2 * 4, 15), 0.125)
     }
@@ -72,7 +72,7 @@ format_of! {
 
 format_of! {
     Iq3Xxs: IQ3_XXS, SIGNED: bool = true;
-    start(_, _) { 0 }
+    start(x, _) { x.less_128 }
     scale_and_min(s, panel, group) {
         odd_scale(s, s.load_f16(panel), s.shr(s.load_i(at(panel, 66 + 4 * group)), 28), 0.25)
     }
@@ -107,14 +107,14 @@ unsafe fn iq4_levels<S: Simd>(s: S, from: *const u8, step: usize) -> S::I {
 
 format_of! {
     Iq4Nl: IQ4_NL, SIGNED: bool = true;
-    start(_, _) { 0 }
+    start(x, _) { x.less_128 }
     scale_and_min(s, panel, _) { (s.load_f16(panel), s.splat(0.0)) }
     step(_, step) { iq4_levels(s, at(panel, 2), step) }
 }
 
 format_of! {
     Iq4Xs: IQ4_XS, SIGNED: bool = true;
-    start(_, _) { 0 }
+    start(x, _) { x.less_128 }
     scale_and_min(s, panel, group) {
         let low = bits(s, s.load_u8(at(panel, 4 + group / 2)), group % 2 * 4, 15);
         let high = bits(s, s.load_u8(at(panel, 2 + group / 4)), group % 4 * 2, 3);

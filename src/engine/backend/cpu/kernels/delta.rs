@@ -1,6 +1,6 @@
-//! The steps of a Gated DeltaNet for one head. All sizes are whole vectors.
+//! The steps of a Gated DeltaNet for one head. All sizes are multiples of 8.
 
-use super::rows;
+use super::rows::{self, padded, put};
 use crate::engine::backend::cpu::simd::{LANES, Simd};
 use crate::engine::model::{Activation, Recurrence};
 
@@ -32,8 +32,8 @@ impl Gains {
 #[inline(always)]
 fn dot<S: Simd>(s: S, a: &[f32], b: &[f32]) -> f32 {
     let mut sum = s.splat(0.0);
-    for (a, b) in a.as_chunks().0.iter().zip(b.as_chunks().0) {
-        sum = s.fma(s.read(a), s.read(b), sum);
+    for (a, b) in a.chunks(LANES).zip(b.chunks(LANES)) {
+        sum = s.fma(padded(s, a), padded(s, b), sum);
     }
     s.sum_lanes(sum)
 }
@@ -42,17 +42,19 @@ fn dot<S: Simd>(s: S, a: &[f32], b: &[f32]) -> f32 {
 /// of each tap lie `stride` after those of the one before.
 #[inline(always)]
 pub fn convolve<S: Simd>(s: S, weights: &[f32], stride: usize, window: &mut [f32], x: &mut [f32]) {
-    let (x, window) = (x.as_chunks_mut::<LANES>().0, window.as_chunks_mut::<LANES>().0);
-    let (vectors, earlier, weights) = (x.len(), window.len() / x.len(), weights.as_chunks::<LANES>().0);
-    for (at, x) in x.iter_mut().enumerate() {
-        let (mut newer, mut sum) = (*x, s.mul(s.read(x), s.read(&weights[earlier * stride / LANES + at])));
+    let (len, earlier) = (x.len(), window.len() / x.len());
+    for (at, x) in (0..).step_by(LANES).zip(x.chunks_mut(LANES)) {
+        let mut newer = padded(s, x);
+        let mut sum = s.mul(newer, padded(s, &weights[earlier * stride + at..]));
         for tap in (0..earlier).rev() {
-            std::mem::swap(&mut newer, &mut window[tap * vectors + at]);
-            sum = s.fma(s.read(&newer), s.read(&weights[tap * stride / LANES + at]), sum);
+            let place = &mut window[tap * len + at..][..x.len()];
+            let older = padded(s, place);
+            put(s, newer, place);
+            (newer, sum) = (older, s.fma(older, padded(s, &weights[tap * stride + at..]), sum));
         }
-        *x = s.lanes(sum);
+        put(s, sum, x);
     }
-    rows::activate(s, Activation::Silu, x.as_flattened_mut());
+    rows::activate(s, Activation::Silu, x);
 }
 
 #[inline(always)]
@@ -60,29 +62,35 @@ pub fn set_length<S: Simd>(s: S, x: &mut [f32], length: f32) {
     rows::scale(x, length / (dot(s, x, x) + Recurrence::LENGTH_EPS).sqrt());
 }
 
-/// The delta rule for `V` vectors of a head's columns, which owe nothing to the others. `matrix` is
-/// `[key_dim, V * LANES]`.
+/// The delta rule for `COLS` of a head's columns, in `V` vectors, which owe nothing to the others. `matrix` is
+/// `[key_dim, COLS]`.
 #[inline(always)]
-pub fn step<S: Simd, const V: usize>(s: S, matrix: &mut [f32], token: Token, value: &[f32], out: &mut [f32]) {
-    let (matrix, Gains { decay, strength, overlap }) =
-        (matrix.as_chunks_mut::<LANES>().0.as_chunks_mut::<V>().0, token.gains);
-    let (value, out) = (value.as_chunks::<LANES>().0, out.as_chunks_mut::<LANES>().0);
+pub fn step<S: Simd, const COLS: usize, const V: usize>(
+    s: S,
+    matrix: &mut [f32],
+    token: Token,
+    value: &[f32],
+    out: &mut [f32],
+) {
+    let (matrix, Gains { decay, strength, overlap }) = (matrix.as_chunks_mut::<COLS>().0, token.gains);
+    let (value, out) = (&value[..COLS], &mut out[..COLS]);
     // Both products are taken of the old matrix, in one sweep, and corrected for what this token does to it.
     let (mut by_key, mut by_query) = ([s.splat(0.0); V], [s.splat(0.0); V]);
     for (row, (&key, &query)) in matrix.iter().zip(token.key.iter().zip(token.query)) {
         for v in 0..V {
-            by_key[v] = s.fma(s.read(&row[v]), s.splat(key), by_key[v]);
-            by_query[v] = s.fma(s.read(&row[v]), s.splat(query), by_query[v]);
+            let old = padded(s, &row[v * LANES..]);
+            (by_key[v], by_query[v]) = (s.fma(old, s.splat(key), by_key[v]), s.fma(old, s.splat(query), by_query[v]));
         }
     }
     let mut delta = by_key;
     for v in 0..V {
-        delta[v] = s.mul(s.fma(by_key[v], s.splat(-decay), s.read(&value[v])), s.splat(strength));
-        out[v] = s.lanes(s.fma(delta[v], s.splat(overlap), s.mul(by_query[v], s.splat(decay))));
+        delta[v] = s.mul(s.fma(by_key[v], s.splat(-decay), padded(s, &value[v * LANES..])), s.splat(strength));
+        put(s, s.fma(delta[v], s.splat(overlap), s.mul(by_query[v], s.splat(decay))), &mut out[v * LANES..]);
     }
     for (row, &key) in matrix.iter_mut().zip(token.key) {
         for v in 0..V {
-            row[v] = s.lanes(s.fma(delta[v], s.splat(key), s.mul(s.read(&row[v]), s.splat(decay))));
+            let decayed = s.mul(padded(s, &row[v * LANES..]), s.splat(decay));
+            put(s, s.fma(delta[v], s.splat(key), decayed), &mut row[v * LANES..]);
         }
     }
 }

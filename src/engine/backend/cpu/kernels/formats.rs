@@ -1,11 +1,11 @@
-//! How each 2- to 6-bit type unpacks from a panel. Byte `b` of a stored block lies at `8 * b` in its panel.
+//! How each plain quantised type unpacks from a panel. Byte `b` of a stored block lies at `16 * b` in its panel.
 
 use super::activations::{BLOCK, Block};
 use crate::engine::backend::cpu::simd::{LANES, Simd};
 use crate::engine::format::DType;
 
 /// A weight is `scale * (quant - centre) + min`. Weights that share a scale are a *group*, and four of them
-/// in each of a panel's eight rows are a *step*.
+/// in each of a panel's rows are a *step*.
 ///
 /// A group's centred products fit a 16-bit sum: at worst 16 * 127 * 16 for Q5_0, and 32 * 127 * 8 for Q6_K.
 pub trait Format {
@@ -14,6 +14,8 @@ pub trait Format {
     const HAS_MIN: bool = false;
     /// The quants are signed, with no centre, and too large for 16-bit sums.
     const SIGNED: bool = false;
+    /// The weights are fine enough for the activations' remainders to matter.
+    const TAKES_REMAINDERS: bool = false;
 
     const PANEL_BYTES: usize = LANES * Self::DTYPE.block_bytes();
     /// Groups in a panel.
@@ -21,9 +23,9 @@ pub trait Format {
     /// Groups in a block of activations.
     const PARTS: usize = BLOCK / (4 * Self::STEPS);
     /// Bytes of a strip for each block of activations.
-    const BYTES_PER_BLOCK: usize = 2 * Self::PANEL_BYTES * Self::PARTS / Self::GROUPS;
+    const BYTES_PER_BLOCK: usize = Self::PANEL_BYTES * Self::PARTS / Self::GROUPS;
 
-    /// The sum to start from, which takes the centre off.
+    /// The sum to start from, which takes the centre off. Signed quants may be lifted, so theirs is 128.
     fn start(x: &Block, part: usize) -> i32;
 
     /// # Safety
@@ -89,7 +91,7 @@ pub fn bits<S: Simd>(s: S, x: S::I, shift: usize, mask: u8) -> S::I {
     s.and(s.shr(x, shift), s.splat_i(i32::from_ne_bytes([mask; 4])))
 }
 
-/// The eight rows' piece at byte `byte` of the block.
+/// The rows' piece at byte `byte` of the block.
 #[inline(always)]
 pub fn at(panel: *const u8, byte: usize) -> *const u8 {
     panel.wrapping_add(byte * LANES)
@@ -100,6 +102,13 @@ format_of! {
     start(x, _) { x.less_8 }
     scale_and_min(s, panel, _) { (s.load_f16(panel), s.splat(0.0)) }
     step(_, step) { bits(s, s.load_i(at(panel, 2 + step % 4 * 4)), step / 4 * 4, 15) }
+}
+
+format_of! {
+    Q8_0: Q8_0, SIGNED: bool = true, TAKES_REMAINDERS: bool = true;
+    start(x, _) { x.less_128 }
+    scale_and_min(s, panel, _) { (s.load_f16(panel), s.splat(0.0)) }
+    step(_, step) { s.load_i(at(panel, 2 + step * 4)) }
 }
 
 format_of! {
@@ -158,17 +167,17 @@ format_of! {
 }
 
 format_of! {
-    Q3K: Q3_K, STEPS: usize = 4, HAS_MIN: bool = true;
-    start(_, _) { 0 }
+    Q3K: Q3_K, STEPS: usize = 4;
+    start(x, part) { x.less_32[part] }
     scale_and_min(s, panel, group) {
         let low = bits(s, s.load_u8(at(panel, 96 + group % 8)), group / 8 * 4, 15);
         let high = bits(s, s.load_u8(at(panel, 104 + group % 4)), group / 4 * 2, 3);
-        let scale = s.mul(s.load_f16(at(panel, 108)), six_bit_scale(s, low, high));
-        (scale, s.mul(scale, s.splat(-4.0)))
+        (s.mul(s.mul(s.load_f16(at(panel, 108)), s.splat(0.125)), six_bit_scale(s, low, high)), s.splat(0.0))
     }
     step(group, step) {
+        // Eight times the quant, whose centre is then that of Q6_K.
         let third = bits(s, s.load_i(at(panel, group % 2 * 16 + step * 4)), group / 2, 1);
-        s.or(two_bits(s, at(panel, 32), group, step), s.shl(third, 2))
+        s.or(s.shl(two_bits(s, at(panel, 32), group, step), 3), s.shl(third, 5))
     }
 }
 

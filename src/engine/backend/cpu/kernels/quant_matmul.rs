@@ -1,186 +1,214 @@
-//! A strip of 2- to 6-bit weights times 8-bit activations.
+//! A band of quantised weights times 8-bit activations.
 //!
-//! A few rows are bound by memory: they unpack in registers as the weights stream past. Many rows are bound
-//! by arithmetic: they unpack each chunk once. Both take a group's exact integer sum and then call
-//! [`accumulate`], so they agree to the last bit.
+//! One row is bound by memory, and keeps its sums in registers while the weights stream past. More rows unpack one
+//! block of weights, which stays in the registers where there is room, and all go through it. Both take a group's
+//! exact integer sum and then call [`accumulate`], so they agree to the last bit.
 
-use std::mem::MaybeUninit;
-
-use super::activations::{BLOCK, Block, CHUNK, Input, chunk_start};
+use super::activations::{BLOCK, Block, Input};
 use super::formats::Format;
-use super::{FEW_ROWS, PREFETCH_DISTANCE, Sums, for_steps, for_tiles, prefetch_share};
+use super::{PREFETCH_DISTANCE, Sums, for_steps};
+use crate::engine::backend::cpu::matrix::BAND;
 use crate::engine::backend::cpu::simd::{LANES, Simd, vectorised};
 
+/// The most rows that go through a band together. Their sums stay in the L1 cache.
+const RUN: usize = 128;
+/// Rows whose products are interleaved, to cover the time that each takes.
+const TILE: usize = 4;
+
 /// # Safety
-/// `strip` must be a whole strip of `input.cols` columns, and `input` and `out` must have all their rows.
-pub unsafe fn multiply<S: Simd, W: Format>(s: S, strip: *const u8, input: &Input, out: &mut [Sums]) {
-    // SAFETY: the caller's promise is passed on.
-    unsafe {
-        if input.rows <= FEW_ROWS {
-            for_tiles!(input.rows, |_first, T| vectorised!(s, few::<S, W, T>(s, strip, input, out)));
-        } else {
-            vectorised!(s, many::<S, W>(s, strip, input, out));
+/// `strips` must be whole strips of `input.cols` columns, and `input` and `out` must have all their rows.
+pub unsafe fn multiply<S: Simd, W: Format>(s: S, strips: [*const u8; 2], input: &Input, out: &mut [Sums]) {
+    if let [Sums(out)] = out {
+        for (strip, out) in strips.into_iter().zip(out.as_chunks_mut().0) {
+            // SAFETY: the caller's promise is passed on.
+            vectorised!(s, *out = s.lanes(unsafe { one::<S, W>(s, strip, input) }));
+        }
+        return;
+    }
+    let run = input.rows.div_ceil(input.rows.div_ceil(RUN)).next_multiple_of(TILE);
+    for (first, out) in (0..).step_by(run).zip(out.chunks_mut(run)) {
+        let (input, sums) = (&input.group(first..first + out.len()), out.as_mut_ptr().cast::<f32>());
+        // SAFETY: the same.
+        unsafe {
+            if const { S::ROOMY } {
+                vectorised!(s, many::<S, W, 2>(s, strips, input, sums));
+            } else {
+                for side in 0..2 {
+                    vectorised!(s, many::<S, W, 1>(s, [strips[side]], input, sums.add(side * LANES)));
+                }
+            }
         }
     }
 }
 
-/// The panel on `side` that meets block `index` of the activations, and the first of its groups that does.
+/// The weights of one strip that meet one block of activations.
+#[derive(Clone, Copy)]
+struct Unpacked<S: Simd> {
+    steps: [S::I; 8],
+    /// The scale and the minimum of each part.
+    scales: [(S::F, S::F); 2],
+}
+
+/// Also requests the bytes that lie `ahead` of the block's own.
 #[inline(always)]
-fn panel<W: Format>(strip: *const u8, index: usize, side: usize) -> (*const u8, usize) {
+unsafe fn unpack<S: Simd, W: Format>(s: S, strip: *const u8, index: usize, ahead: usize) -> Unpacked<S> {
+    for line in 0..W::BYTES_PER_BLOCK.div_ceil(64) {
+        s.prefetch(strip.wrapping_add(index * W::BYTES_PER_BLOCK + ahead + 64 * line));
+    }
     let blocks = W::GROUPS / W::PARTS;
-    (strip.wrapping_add((index / blocks * 2 + side) * W::PANEL_BYTES), index % blocks * W::PARTS)
+    let (panel, group) = (strip.wrapping_add(index / blocks * W::PANEL_BYTES), index % blocks * W::PARTS);
+    let mut w = Unpacked { steps: [s.splat_i(0); 8], scales: [(s.splat(0.0), s.splat(0.0)); 2] };
+    // SAFETY: the caller vouches for the block.
+    unsafe {
+        for_steps!(W::PARTS, |part| {
+            w.scales[part % 2] = W::scale_and_min(s, panel, group + part);
+        });
+        for_steps!(4, |pair| {
+            let mut steps = W::quants(s, panel, group + 2 * pair / W::STEPS, pair % (W::STEPS / 2));
+            if const { W::SIGNED && S::LIFTS_SIGNED } {
+                let lift = s.splat_i(i32::from_ne_bytes([128; 4]));
+                steps = [s.xor(steps[0], lift), s.xor(steps[1], lift)];
+            }
+            [w.steps[2 * pair % 8], w.steps[(2 * pair + 1) % 8]] = steps;
+        });
+    }
+    w
 }
 
-/// Four activations in every lane.
+/// Panels are not read in order, and those of the K types are large, so the requests run a panel further ahead.
 #[inline(always)]
-fn step_of<S: Simd, W: Format>(s: S, x: &Block, part: usize, step: usize) -> S::I {
-    s.splat_i(bytemuck::cast_ref::<Block, [i32; 16]>(x)[part * W::STEPS + step])
+fn distance<W: Format>() -> usize {
+    PREFETCH_DISTANCE + W::PANEL_BYTES
 }
 
 #[inline(always)]
-fn dot<S: Simd, W: Format>(s: S, dots: S::I, w: S::I, x: S::I) -> S::I {
-    if const { W::SIGNED } { s.dot_signed(dots, w, x) } else { s.dot(dots, w, x) }
+unsafe fn one<S: Simd, W: Format>(s: S, strip: *const u8, input: &Input) -> S::F {
+    let mut sum = s.splat(0.0);
+    for index in 0..input.cols / BLOCK {
+        // SAFETY: `index` is a block of the strip and of the row.
+        unsafe {
+            let w = [unpack::<S, W>(s, strip, index, distance::<W>())];
+            let x = input.blocks.get_unchecked(index * input.stride);
+            sum = added::<S, W>(s, sum, &w, x);
+            if W::TAKES_REMAINDERS && x.has_remainder() {
+                sum = added::<S, W>(s, sum, &w, input.remainders.get_unchecked(index * input.stride));
+            }
+        }
+    }
+    sum
 }
 
 #[inline(always)]
-fn accumulate<S: Simd, W: Format>(
+fn added<S: Simd, W: Format>(s: S, mut sum: S::F, w: &[Unpacked<S>; 1], x: &Block) -> S::F {
+    for_steps!(W::PARTS, |part| {
+        sum = accumulate::<S, W>(s, sum, dots::<S, W, 1, 1>(s, w, std::array::from_ref(x), part)[0][0], &w[0], x, part);
+    });
+    sum
+}
+
+/// Fills `SIDES` vectors of each row of `sums`, which are a band apart.
+#[inline(always)]
+unsafe fn many<S: Simd, W: Format, const SIDES: usize>(s: S, strips: [*const u8; SIDES], input: &Input, sums: *mut f32) {
+    let (rows, blocks, mut coarse) = (input.rows.min(RUN), input.cols / BLOCK, [0_u8; RUN]);
+    // SAFETY: the caller vouches for the strips, and for `rows` rows of the input and of `sums`.
+    unsafe {
+        for row in 0..rows {
+            for side in 0..SIDES {
+                s.store(sums.add(row * BAND + side * LANES), s.splat(0.0));
+            }
+        }
+        for index in 0..blocks {
+            // At its end, each strip is followed by the one on the same side of the next band.
+            let is_ending = (blocks - index) * W::BYTES_PER_BLOCK <= distance::<W>();
+            let ahead = distance::<W>() + if is_ending { (SIDES - 1) * blocks * W::BYTES_PER_BLOCK } else { 0 };
+            let mut w = [unpack::<S, W>(s, strips[0], index, ahead); SIDES];
+            for side in 1..SIDES {
+                w[side] = unpack::<S, W>(s, strips[side], index, ahead);
+            }
+            let (x, mut row, mut count) = (input.blocks.as_ptr().add(index * input.stride), 0, 0);
+            macro_rules! tiles_of {
+                ($size:expr) => {
+                    while row + $size <= rows {
+                        tile::<S, W, SIDES, $size>(s, &w, &*x.add(row).cast(), sums.add(row * BAND));
+                        for _ in 0..$size {
+                            s.prefetch(x.wrapping_add(input.stride + row).cast());
+                            if const { W::TAKES_REMAINDERS } {
+                                // Listed without a branch, which could not be predicted.
+                                coarse[count % RUN] = row as u8;
+                                count += usize::from((*x.add(row)).has_remainder());
+                            }
+                            row += 1;
+                        }
+                    }
+                };
+            }
+            tiles_of!(TILE);
+            tiles_of!(1);
+            if const { W::TAKES_REMAINDERS } {
+                for row in coarse[..count].iter().map(|&row| usize::from(row)) {
+                    let x = input.remainders.as_ptr().add(index * input.stride + row);
+                    tile::<S, W, SIDES, 1>(s, &w, &*x.cast(), sums.add(row * BAND));
+                }
+            }
+        }
+    }
+}
+
+/// Adds one block of `T` rows to their `sums`.
+#[inline(always)]
+unsafe fn tile<S: Simd, W: Format, const SIDES: usize, const T: usize>(
     s: S,
-    sum: S::F,
-    dots: S::I,
-    (scale, min): (S::F, S::F),
-    x: &Block,
+    w: &[Unpacked<S>; SIDES],
+    x: &[Block; T],
+    sums: *mut f32,
+) {
+    for_steps!(W::PARTS, |part| {
+        let dots = dots::<S, W, SIDES, T>(s, w, x, part);
+        for t in 0..T {
+            for side in 0..SIDES {
+                // SAFETY: the caller vouches for the rows.
+                unsafe {
+                    let at = sums.add(t * BAND + side * LANES);
+                    s.store(at, accumulate::<S, W>(s, s.load(at), dots[t][side], &w[side], &x[t], part));
+                }
+            }
+        }
+    });
+}
+
+/// The integer sums of one group.
+#[inline(always)]
+fn dots<S: Simd, W: Format, const SIDES: usize, const T: usize>(
+    s: S,
+    w: &[Unpacked<S>; SIDES],
+    x: &[Block; T],
     part: usize,
-) -> S::F {
-    let x_sum = if W::PARTS == 1 { x.sum } else { x.half_sums[part] };
+) -> [[S::I; SIDES]; T] {
+    let mut dots = [[s.splat_i(0); SIDES]; T];
+    if const { !W::SIGNED || S::LIFTS_SIGNED } {
+        for t in 0..T {
+            dots[t] = [s.splat_i(W::start(&x[t], part)); SIDES];
+        }
+    }
+    for_steps!(W::STEPS, |step| {
+        let step = (part * W::STEPS + step) % 8;
+        for t in 0..T {
+            let x = s.splat_i(bytemuck::cast_ref::<Block, [i32; 16]>(&x[t])[step]);
+            for side in 0..SIDES {
+                let (sums, w) = (dots[t][side], w[side].steps[step]);
+                dots[t][side] =
+                    if const { W::SIGNED && !S::LIFTS_SIGNED } { s.dot_signed(sums, w, x) } else { s.dot(sums, w, x) };
+            }
+        }
+    });
+    dots
+}
+
+#[inline(always)]
+fn accumulate<S: Simd, W: Format>(s: S, sum: S::F, dots: S::I, w: &Unpacked<S>, x: &Block, part: usize) -> S::F {
+    let (scale, min) = w.scales[part % 2];
+    let x_sum = if W::PARTS == 1 { x.sum } else { [x.first_sum, x.sum - x.first_sum][part % 2] };
     let sum = if const { W::HAS_MIN } { s.fma(min, s.splat(x_sum), sum) } else { sum };
     let dots = if const { W::SIGNED } { dots } else { s.total(dots) };
     s.fma(s.to_f32(dots), s.mul(scale, s.splat(x.scale)), sum)
-}
-
-#[inline(always)]
-unsafe fn few<S: Simd, W: Format, const T: usize>(s: S, strip: *const u8, input: &Input, out: &mut [Sums]) {
-    // Panels are not read in order, and those of the K types are large, so the requests run two pairs further ahead.
-    let ahead = strip.wrapping_add(PREFETCH_DISTANCE + 4 * W::PANEL_BYTES);
-    let mut sums = [[s.splat(0.0); 2]; T];
-    for index in 0..input.cols / BLOCK {
-        for line in 0..W::BYTES_PER_BLOCK.div_ceil(64) {
-            s.prefetch(ahead.wrapping_add(index * W::BYTES_PER_BLOCK + 64 * line));
-        }
-        // SAFETY: `index` is a block of the row, and the input has `T` rows.
-        unsafe {
-            let x = input.blocks.as_ptr().add(chunk_start(T, 0, index / CHUNK) + index % CHUNK);
-            for side in 0..2 {
-                let (panel, group) = panel::<W>(strip, index, side);
-                for part in 0..W::PARTS {
-                    let mut dots = [s.splat_i(0); T];
-                    for t in 0..T {
-                        dots[t] = s.splat_i(W::start(&*x.add(t * CHUNK), part));
-                    }
-                    for_steps!(W::STEPS / 2, |pair| {
-                        let [a, b] = W::quants(s, panel, group + part, pair);
-                        for t in 0..T {
-                            let x = &*x.add(t * CHUNK);
-                            dots[t] = dot::<S, W>(s, dots[t], a, step_of::<S, W>(s, x, part, 2 * pair));
-                            dots[t] = dot::<S, W>(s, dots[t], b, step_of::<S, W>(s, x, part, 2 * pair + 1));
-                        }
-                    });
-                    let scales = W::scale_and_min(s, panel, group + part);
-                    for t in 0..T {
-                        sums[t][side] = accumulate::<S, W>(s, sums[t][side], dots[t], scales, &*x.add(t * CHUNK), part);
-                    }
-                }
-            }
-        }
-    }
-    for t in 0..T {
-        out[t] = Sums::of(s, sums[t]);
-    }
-}
-
-/// The weights that meet one block of activations, ready to multiply.
-struct Unpacked<S: Simd> {
-    /// `[step][side]`
-    quants: [[S::I; 2]; 8],
-    /// `[part][side]`
-    scales: [[(S::F, S::F); 2]; 2],
-}
-
-#[inline(always)]
-unsafe fn many<S: Simd, W: Format>(s: S, strip: *const u8, input: &Input, out: &mut [Sums]) {
-    let (rows, blocks) = (input.rows, input.cols / BLOCK);
-    let mut unpacked = MaybeUninit::<[Unpacked<S>; CHUNK]>::uninit();
-    let unpacked = unpacked.as_mut_ptr().cast::<Unpacked<S>>();
-    out.fill(Sums::default());
-    for start in (0..blocks).step_by(CHUNK) {
-        let len = CHUNK.min(blocks - start);
-        let next_chunk = strip.wrapping_add((start + len) * W::BYTES_PER_BLOCK);
-        // SAFETY: the chunk's `len` blocks are in the row, and the tiles read only what `unpack` wrote.
-        unsafe {
-            for index in 0..len {
-                unpack::<S, W>(s, strip, start + index, unpacked.add(index));
-            }
-            for_tiles!(rows, |first, T| {
-                prefetch_share(s, next_chunk, CHUNK * W::BYTES_PER_BLOCK, first, rows);
-                let x = input.blocks.as_ptr().add(chunk_start(rows, first, start / CHUNK));
-                tile::<S, W, T>(s, unpacked, len, x, out.as_mut_ptr().add(first));
-            });
-        }
-    }
-}
-
-#[inline(always)]
-unsafe fn unpack<S: Simd, W: Format>(s: S, strip: *const u8, index: usize, out: *mut Unpacked<S>) {
-    for side in 0..2 {
-        let (panel, group) = panel::<W>(strip, index, side);
-        for part in 0..W::PARTS {
-            // SAFETY: the caller vouches for the block and for `out`.
-            unsafe {
-                (*out).scales[part][side] = W::scale_and_min(s, panel, group + part);
-                for pair in 0..W::STEPS / 2 {
-                    let step = part * W::STEPS + 2 * pair;
-                    [(*out).quants[step][side], (*out).quants[step + 1][side]] =
-                        W::quants(s, panel, group + part, pair);
-                }
-            }
-        }
-    }
-}
-
-/// Adds `len` blocks to `T` rows of `sums`, which stay in memory because the integer sums fill the registers.
-#[inline(always)]
-unsafe fn tile<S: Simd, W: Format, const T: usize>(
-    s: S,
-    w: *const Unpacked<S>,
-    len: usize,
-    x: *const Block,
-    sums: *mut Sums,
-) {
-    for index in 0..len {
-        // SAFETY: the caller vouches for `len` blocks of weights, and for as many in each of `T` rows.
-        unsafe {
-            let (w, x) = (w.add(index), x.add(index));
-            for t in 0..T {
-                s.prefetch(x.wrapping_add((T + t) * CHUNK).cast());
-            }
-            for part in 0..W::PARTS {
-                let mut dots = [[s.splat_i(0); 2]; T];
-                for t in 0..T {
-                    dots[t] = [s.splat_i(W::start(&*x.add(t * CHUNK), part)); 2];
-                }
-                for_steps!(W::STEPS, |step| {
-                    let [a, b] = (*w).quants[part * W::STEPS + step];
-                    for t in 0..T {
-                        let x = step_of::<S, W>(s, &*x.add(t * CHUNK), part, step);
-                        dots[t] = [dot::<S, W>(s, dots[t][0], a, x), dot::<S, W>(s, dots[t][1], b, x)];
-                    }
-                });
-                for t in 0..T {
-                    for side in 0..2 {
-                        let (at, scales) = (sums.add(t).cast::<f32>().add(side * LANES), (*w).scales[part][side]);
-                        s.store(at, accumulate::<S, W>(s, s.load(at), dots[t][side], scales, &*x.add(t * CHUNK), part));
-                    }
-                }
-            }
-        }
-    }
 }

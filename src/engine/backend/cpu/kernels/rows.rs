@@ -8,19 +8,24 @@ macro_rules! update {
     ($s:ident, $values:expr, |$x:ident, $at:pat_param| $body:expr) => {
         for (index, values) in $values.chunks_mut(LANES).enumerate() {
             let ($x, $at) = (padded($s, values), index * LANES);
-            let results = $s.lanes($body);
-            match values.first_chunk_mut() {
-                Some(whole) => *whole = results,
-                None => values.copy_from_slice(&results[..values.len()]),
-            }
+            put($s, $body, values);
         }
     };
 }
 
-/// The first eight of `values`, or all of them and zeros.
+/// The first vector of `values`, or all of them and zeros.
 #[inline(always)]
 pub fn padded<S: Simd>(s: S, values: &[f32]) -> S::F {
     s.read(&values.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|i| *values.get(i).unwrap_or(&0.0))))
+}
+
+/// Writes as much of `x` as `out` has room for.
+#[inline(always)]
+pub fn put<S: Simd>(s: S, x: S::F, out: &mut [f32]) {
+    match out.first_chunk_mut() {
+        Some(whole) => *whole = s.lanes(x),
+        None => out.copy_from_slice(&s.lanes(x)[..out.len()]),
+    }
 }
 
 /// One over the root of the mean square.

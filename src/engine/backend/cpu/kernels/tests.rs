@@ -2,33 +2,36 @@
 
 use std::sync::Arc;
 
-use bytemuck::Zeroable;
 use half::{bf16, f16};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::activations::{self, BLOCK, Block, CHUNK, Input, Precision, WideBlock};
-use super::{Sums, rows};
+use super::activations::{self, BLOCK, Input};
+use super::{Sums, check, rows};
 use crate::engine::backend::cpu::attend::Attention;
 use crate::engine::backend::cpu::factors;
-use crate::engine::backend::cpu::matrix::{STRIP, Store};
+use crate::engine::backend::cpu::matrix::{BAND, Store};
 use crate::engine::backend::cpu::pool::Pool;
 use crate::engine::backend::cpu::project::{Projector, Rows, Write};
-use crate::engine::backend::cpu::simd::{Portable, Simd, vectorised, with_best};
+use crate::engine::backend::cpu::simd::{InstructionSet, LANES, Simd, with_set};
 use crate::engine::backend::{Batch, Row};
 use crate::engine::format::{Arena, DType, Mapping, Tensor};
 use crate::engine::job::Cancel;
 use crate::engine::job::Job;
 use crate::engine::model::patch::{Patch, Stack, Term};
 use crate::engine::model::{self, Slot, Spec};
-use crate::engine::protocol::Stage;
+use crate::engine::protocol::{KvType, Stage};
 use crate::engine::testing::fixture;
 
 macro_rules! on_each_instruction_set {
-    ($check:ident) => {{
-        $check(Portable);
-        with_best!(s => $check(s));
-    }};
+    ($check:ident) => {
+        InstructionSet::available().for_each(|set| with_set!(set, s => $check(s)))
+    };
+}
+
+/// With outliers, so that some blocks have remainders.
+fn activations(rng: &mut ChaCha8Rng, len: usize) -> Vec<f32> {
+    floats(rng, len).into_iter().map(|x| if rng.random_ratio(1, 150) { 20.0 * x } else { x }).collect()
 }
 
 fn floats(rng: &mut ChaCha8Rng, len: usize) -> Vec<f32> {
@@ -61,34 +64,24 @@ fn product<S: Simd>(s: S, tensor: &Tensor, x: &[f32]) -> (Vec<Vec<f32>>, Vec<f32
     let (cols, rows, job) = (tensor.cols, x.len() / tensor.cols, Job::unwatched());
     let mut store = Store::for_tensors([tensor].into_iter()).unwrap();
     let matrix = store.pack(tensor, &mut Pool::new(1).unwrap(), &mut job.progress(Stage::Loading, 1)).unwrap();
-    let needed = activations::blocks_needed(rows, cols);
-    let (mut blocks, mut wide_blocks) = (vec![Block::zeroed(); needed], vec![WideBlock::zeroed(); needed]);
+    let refines = super::takes_remainders(tensor.dtype);
+    let ([blocks, remainders], stride) = (check::round(s, x, cols, refines), activations::stride(rows));
     let mut seen = Vec::new();
     for (row, values) in x.chunks(cols).enumerate() {
-        for (chunk, values) in values.chunks(CHUNK * BLOCK).enumerate() {
-            let at = activations::chunk_start(rows, row, chunk);
-            vectorised!(s, activations::quantise(s, values, &mut blocks[at..]));
-            vectorised!(s, activations::quantise_wide(s, values, &mut wide_blocks[at..]));
-            for (at, values) in (at..).zip(values.chunks_exact(BLOCK)) {
-                let (levels, scale, most) = match Precision::of(tensor.dtype) {
-                    Precision::Bits8 => (blocks[at].quants.map(f32::from), blocks[at].scale, 127.0),
-                    _ => (
-                        bytemuck::cast::<_, [i16; BLOCK]>(wide_blocks[at].pairs).map(f32::from),
-                        wide_blocks[at].scale,
-                        32767.0,
-                    ),
-                };
-                let step = values.iter().fold(0.0, |top, x| x.abs().max(top)) / most;
-                assert!(levels.iter().zip(values).all(|(level, x)| (level * scale - x).abs() <= 0.51 * step));
-                seen.extend(levels.map(|level| level * scale));
-            }
+        for (at, values) in (row..).step_by(stride).zip(values.chunks_exact(BLOCK)) {
+            let (block, rest) = (&blocks[at], &remainders[at]);
+            let level = |i: usize| f32::from(block.quants[i]) * block.scale + f32::from(rest.quants[i]) * rest.scale;
+            let steps = if block.has_remainder() { 127.0 * 250.0 } else { 127.0 };
+            let step = values.iter().fold(0.0, |top, x| x.abs().max(top)) / steps;
+            assert!((0..BLOCK).all(|i| (level(i) - values[i]).abs() <= 0.51 * step));
+            seen.extend((0..BLOCK).map(level));
         }
     }
-    let input = Input { rows, cols, floats: x, blocks: &blocks, wide_blocks: &wide_blocks };
+    let input = Input { rows, cols, floats: x, blocks: &blocks, remainders: &remainders, stride };
     let mut out = vec![Vec::new(); rows];
-    for strip in 0..matrix.strips() {
-        let mut sums = vec![Sums([f32::NAN; STRIP]); rows];
-        super::multiply(s, tensor.dtype, matrix.strip(strip), &input, &mut sums);
+    for band in 0..matrix.bands() {
+        let mut sums = vec![Sums([f32::NAN; BAND]); rows];
+        super::multiply(s, tensor.dtype, matrix.band(band), &input, &mut sums);
         out.iter_mut().zip(sums).for_each(|(out, sums)| out.extend(sums.0));
     }
     (out, if tensor.dtype.is_float() { x.to_vec() } else { seen })
@@ -115,9 +108,9 @@ fn products_match_plain_arithmetic_for_every_type_and_number_of_rows() {
     fn check<S: Simd>(s: S) {
         let mut rng = ChaCha8Rng::seed_from_u64(1);
         for dtype in DType::ALL {
-            for (blocks, rows) in [(1, 1), (3, 2), (19, 3), (35, 4), (3, 5), (19, 6), (35, 7), (2, 8), (5, 33)] {
-                let tensor = tensor(&mut rng, dtype, 21, blocks * dtype.block_len(), None);
-                check_product(s, &tensor, &floats(&mut rng, rows * tensor.cols));
+            for (blocks, rows) in [(1, 1), (3, 2), (19, 3), (35, 4), (3, 5), (19, 6), (35, 7), (2, 8), (5, 33), (2, 131)] {
+                let tensor = tensor(&mut rng, dtype, 37, blocks * dtype.block_len(), None);
+                check_product(s, &tensor, &activations(&mut rng, rows * tensor.cols));
             }
         }
     }
@@ -145,7 +138,7 @@ fn a_row_gives_the_same_bits_alone_as_in_a_batch() {
     fn check<S: Simd>(s: S) {
         let mut rng = ChaCha8Rng::seed_from_u64(3);
         for dtype in DType::ALL {
-            let (tensor, x) = (tensor(&mut rng, dtype, 16, 1280, None), floats(&mut rng, 11 * 1280));
+            let (tensor, x) = (tensor(&mut rng, dtype, 16, 1280, None), activations(&mut rng, 11 * 1280));
             let alone: Vec<_> = x.chunks(1280).flat_map(|x| product(s, &tensor, x).0).collect();
             assert_eq!(product(s, &tensor, &x).0, alone, "{dtype:?}");
             assert_eq!(product(s, &tensor, &x[..3 * 1280]).0, alone[..3], "{dtype:?}");
@@ -172,14 +165,14 @@ fn exp_halves_norms_and_gates_match_the_standard_library() {
     fn check<S: Simd>(s: S) {
         for x in (-870..870).map(|tenths| tenths as f32 / 10.0) {
             assert!((s.lanes(s.exp(s.splat(x)))[0] / x.exp() - 1.0).abs() < 5e-7, "exp {x}");
-            let mut gate = Sums([x; STRIP]);
-            rows::gate(s, model::Activation::Silu, &mut gate.0, &[3.0; STRIP]);
+            let mut gate = Sums([x; BAND]);
+            rows::gate(s, model::Activation::Silu, &mut gate.0, &[3.0; BAND]);
             assert!((gate.0[9] - 3.0 * x / (1.0 + (-x).exp())).abs() < 1e-4, "gate {x}");
         }
-        assert_eq!(s.lanes(s.exp(s.splat(f32::NEG_INFINITY))), [0.0; 8]);
+        assert_eq!(s.lanes(s.exp(s.splat(f32::NEG_INFINITY))), [0.0; LANES]);
         for half in (0..=u16::MAX).map(f16::from_bits).filter(|half| !half.is_nan()) {
-            // SAFETY: the array has eight halves.
-            assert_eq!(s.lanes(unsafe { s.load_f16([half; 8].as_ptr().cast()) })[3], half.to_f32());
+            // SAFETY: the array is a whole vector.
+            assert_eq!(s.lanes(unsafe { s.load_f16([half; LANES].as_ptr().cast()) })[3], half.to_f32());
         }
 
         let mut rng = ChaCha8Rng::seed_from_u64(5);
@@ -188,17 +181,17 @@ fn exp_halves_norms_and_gates_match_the_standard_library() {
         let rms = (x.iter().map(|x| x * x).sum::<f32>() / 101.0 + 0.5).sqrt();
         assert!((0..101).all(|i| (normed[i] - x[i] * weight[i] / rms).abs() < 1e-5));
         assert!((rows::log_sum_exp(s, &x) - x.iter().map(|x| x.exp()).sum::<f32>().ln()).abs() < 1e-5);
-        assert!(rows::log_sum_exp(s, &[f32::NAN, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]).is_nan());
+        assert!(rows::log_sum_exp(s, &[&[f32::NAN], &x[..LANES - 1]].concat()).is_nan());
     }
     on_each_instruction_set!(check);
 }
 
 /// Attends over `qkv` (each `[tokens, its width]`) in batches of `step` rows, through pages in reverse order.
-fn attend<S: Simd>(s: S, spec: &Spec, qkv: &[Vec<f32>; 3], step: usize, threads: usize) -> Vec<f32> {
+fn attend<S: Simd>(s: S, (spec, kv): (&Spec, KvType), qkv: &[Vec<f32>; 3], step: usize, threads: usize) -> Vec<f32> {
     let shape = &spec.layers[1].attention.unwrap();
     let (mut qkv, mut out) = (qkv.clone(), vec![0.0; qkv[0].len()]);
     let (tokens, pages) = (out.len() / shape.query_width(), (0..20).rev().collect::<Vec<_>>());
-    let (mut pool, mut attention) = (Pool::new(threads).unwrap(), Attention::new(spec, 0..2, 20, threads).unwrap());
+    let (mut pool, mut attention) = (Pool::new(threads).unwrap(), Attention::new(spec, 0..2, (20, kv), threads).unwrap());
     for first in (0..tokens).step_by(step) {
         let row = |position| Row { token: 0, position, sequence: 0, wants_logits: false };
         let rows: Vec<_> = (first..tokens.min(first + step)).map(row).collect();
@@ -250,16 +243,19 @@ fn paged_attention_matches_plain_attention_and_ignores_batching_and_threads() {
                 "num_attention_heads": heads, "num_key_value_heads": kv_heads, "head_dim": head_dim});
             let spec = model::describe_config(&config).unwrap();
             let qkv = [heads, kv_heads, kv_heads].map(|heads| floats(&mut rng, 600 * heads * head_dim));
-            let found = attend(s, &spec, &qkv, 250, 1);
-            for (position, head) in [0, 1, 31, 32, 255, 256, 257, 511, 599].into_iter().zip((0..heads).cycle()) {
-                let found = &found[(position * heads + head) * head_dim..];
-                let plain = plain_attention(&spec, &qkv, position, head);
-                assert!(
-                    plain.iter().zip(found).all(|(a, b)| (a - f64::from(*b)).abs() < 2e-3),
-                    "{head_dim} at {position}"
-                );
+            for (kv, tolerance) in [(KvType::F16, 2e-3), (KvType::Q8, 3e-2)] {
+                let found = attend(s, (&spec, kv), &qkv, 250, 1);
+                for (position, head) in [0, 1, 31, 32, 255, 256, 257, 511, 599].into_iter().zip((0..heads).cycle()) {
+                    let found = &found[(position * heads + head) * head_dim..];
+                    let plain = plain_attention(&spec, &qkv, position, head);
+                    assert!(
+                        plain.iter().zip(found).all(|(a, b)| (a - f64::from(*b)).abs() < tolerance),
+                        "{head_dim} in {kv:?} at {position}"
+                    );
+                }
+                let [alone, few] = [(1, 2), (7, 3)].map(|(step, threads)| attend(s, (&spec, kv), &qkv, step, threads));
+                assert!(found == alone && found == few, "{head_dim} in {kv:?}");
             }
-            assert!(found == attend(s, &spec, &qkv, 1, 2) && found == attend(s, &spec, &qkv, 7, 3), "{head_dim}");
         }
     }
     on_each_instruction_set!(check);
@@ -305,6 +301,14 @@ fn stacked_terms_match_plain_arithmetic_in_any_batch() {
                 assert!((found - plain).abs() < 2e-3, "{}: {found} for {plain}", S::NAME);
             }
         }
+    }
+    on_each_instruction_set!(check);
+}
+
+#[test]
+fn every_instruction_set_passes_the_check_at_start_up() {
+    fn check<S: Simd>(s: S) {
+        assert!(check::agrees_with_portable(s), "{}", S::NAME);
     }
     on_each_instruction_set!(check);
 }

@@ -19,8 +19,8 @@ use crate::engine::kv::{StateCopy, StateId};
 use crate::engine::model::{Recurrence, Spec};
 use crate::error::Result;
 
-/// The vectors in a strip of a head's columns. All rows go through one strip while it is in the L1 cache.
-const STRIP_VECTORS: usize = 4;
+/// A strip of a head's columns. All rows go through one strip while it is in the L1 cache.
+const STRIP_COLS: usize = 2 * LANES;
 
 pub struct Recurrent {
     first_layer: usize,
@@ -121,10 +121,10 @@ impl Heads<'_> {
             // SAFETY: each task has its own head's matrix, and that head's columns of `out`.
             unsafe {
                 let matrix = matrices.part(head * len, len);
-                match shape.value_dim % (STRIP_VECTORS * LANES) {
+                match shape.value_dim % STRIP_COLS {
                     _ if self.cancel.is_set() => {}
-                    0 => vectorised!(s, self.value_head::<S, STRIP_VECTORS>(s, head, matrix, inputs, &out)),
-                    _ => vectorised!(s, self.value_head::<S, 1>(s, head, matrix, inputs, &out)),
+                    0 => vectorised!(s, self.value_head::<S, STRIP_COLS, 2>(s, head, matrix, inputs, &out)),
+                    _ => vectorised!(s, self.value_head::<S, 8, 1>(s, head, matrix, inputs, &out)),
                 }
             }
         });
@@ -155,12 +155,12 @@ impl Heads<'_> {
         });
     }
 
-    /// `matrix` is in strips of `V` vectors.
+    /// `matrix` is in strips of `COLS` columns, which take `V` vectors.
     ///
     /// # Safety
     /// Nothing else may be using the head's columns of `out`.
     #[inline(always)]
-    unsafe fn value_head<S: Simd, const V: usize>(
+    unsafe fn value_head<S: Simd, const COLS: usize, const V: usize>(
         &self,
         s: S,
         head: usize,
@@ -177,12 +177,12 @@ impl Heads<'_> {
             let raw = [decays[row * value_heads + head] + self.biases[head], strengths[row * value_heads + head]];
             gains[row] = Gains::new(s, self.rates[head], raw, &x[query_at..][..key_dim], &x[key_at..][..key_dim]);
         }
-        for (strip, col) in matrix.chunks_exact_mut(key_dim * V * LANES).zip((0..).step_by(V * LANES)) {
+        for (strip, col) in matrix.chunks_exact_mut(key_dim * COLS).zip((0..).step_by(COLS)) {
             for (row, x) in inputs.clone().enumerate() {
                 let token = Token { query: &x[query_at..][..key_dim], key: &x[key_at..][..key_dim], gains: gains[row] };
                 // SAFETY: the caller's promise.
-                let out = unsafe { out.part(row * width + first + col, V * LANES) };
-                delta::step::<S, V>(s, strip, token, &x[values_at + col..], out);
+                let out = unsafe { out.part(row * width + first + col, COLS) };
+                delta::step::<S, COLS, V>(s, strip, token, &x[values_at + col..], out);
             }
         }
         for at in (0..inputs.len()).map(|row| row * width + first) {

@@ -2,35 +2,97 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 
-#[cfg(target_arch = "x86_64")]
-pub use avx2::Avx2;
+#[cfg(target_arch = "aarch64")]
+pub use neon::Neon;
 pub use portable::Portable;
+#[cfg(target_arch = "x86_64")]
+pub use {avx2::Avx2, avx512::Avx512};
 
-/// Lanes in a vector.
-pub const LANES: usize = 8;
+/// Lanes in a vector, however many registers that takes.
+pub const LANES: usize = 16;
 
-/// Runs `$body` with `$simd` bound to the best instruction set that this processor has.
-macro_rules! with_best {
-    ($simd:ident => $body:expr) => {{
-        let portable = $crate::engine::backend::cpu::simd::Portable;
-        #[cfg(target_arch = "x86_64")]
-        let result = if let Some($simd) = $crate::engine::backend::cpu::simd::Avx2::detect() {
-            $body
-        } else {
-            let $simd = portable;
-            $body
-        };
-        #[cfg(not(target_arch = "x86_64"))]
-        let result = {
-            let $simd = portable;
-            $body
-        };
-        result
+#[derive(Clone, Copy)]
+pub enum InstructionSet {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(Avx512),
+    #[cfg(target_arch = "x86_64")]
+    AvxVnni(Avx2<true>),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2<false>),
+    #[cfg(target_arch = "aarch64")]
+    Neon(Neon),
+    Portable(Portable),
+}
+
+/// Runs `$body` with `$simd` bound to the [`Simd`] of `$set`.
+macro_rules! with_set {
+    ($set:expr, $simd:ident => $body:expr) => {{
+        use $crate::engine::backend::cpu::simd::InstructionSet;
+        match $set {
+            #[cfg(target_arch = "x86_64")]
+            InstructionSet::Avx512($simd) => $body,
+            #[cfg(target_arch = "x86_64")]
+            InstructionSet::AvxVnni($simd) => $body,
+            #[cfg(target_arch = "x86_64")]
+            InstructionSet::Avx2($simd) => $body,
+            #[cfg(target_arch = "aarch64")]
+            InstructionSet::Neon($simd) => $body,
+            InstructionSet::Portable($simd) => $body,
+        }
     }};
 }
+pub(crate) use with_set;
+
+/// Runs `$body` with `$simd` bound to the instruction set that has been chosen for this process.
+macro_rules! with_best {
+    ($simd:ident => $body:expr) => {
+        $crate::engine::backend::cpu::simd::with_set!($crate::engine::backend::cpu::chosen().set, $simd => $body)
+    };
+}
 pub(crate) use with_best;
+
+impl InstructionSet {
+    /// Those that this processor has, the fastest first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        [
+            #[cfg(target_arch = "x86_64")]
+            Avx512::detect().map(Self::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            Avx2::detect().map(Self::AvxVnni),
+            #[cfg(target_arch = "x86_64")]
+            Avx2::detect().map(Self::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            Neon::detect().map(Self::Neon),
+            Some(Self::Portable(Portable)),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    pub fn name(self) -> &'static str {
+        with_set!(self, s => s.name())
+    }
+}
+
+/// Methods of [`Simd`] that are made of intrinsics.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! intrinsics {
+    ($($(@$unsafe:tt)? fn $name:ident($($arg:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
+        #[inline(always)]
+        $($unsafe)? fn $name(self, $($arg: $type),*) -> $result {
+            // SAFETY: `self` exists only where its instructions do. Pointers are the caller's to vouch for.
+            unsafe { $body }
+        }
+    )*};
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use intrinsics;
 
 /// Compiles `$body` for `$simd`'s instructions. What it calls must be `#[inline(always)]` to get them too.
 macro_rules! vectorised {
@@ -45,13 +107,20 @@ pub(crate) use vectorised;
 
 /// A value of an implementing type is proof that the processor has its instructions.
 ///
-/// The loads and stores need no alignment. Their pointer must be valid for the eight lanes that they move.
+/// The loads and stores need no alignment. Their pointer must be valid for the lanes that they move.
 pub trait Simd: Copy + Send + Sync + 'static {
-    /// Eight `f32`.
+    /// Sixteen `f32`.
     type F: Copy;
-    /// Eight 32-bit lanes, or 32 bytes.
+    /// Sixteen 32-bit lanes, or 64 bytes.
     type I: Copy;
     const NAME: &'static str;
+    /// The registers hold 32 vectors. Otherwise kernels count on 8.
+    const ROOMY: bool = false;
+    /// [`Simd::dot`] keeps a lane's first two products and its last two as separate, wrapping 16-bit sums.
+    const NARROW_SUMS: bool;
+    /// Signed weights go to [`Simd::dot`], 128 too high, and not to [`Simd::dot_signed`].
+    const LIFTS_SIGNED: bool;
+
     fn name(self) -> &'static str {
         Self::NAME
     }
@@ -59,6 +128,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R;
     /// A hint only: `at` may point anywhere.
     fn prefetch(self, at: *const u8);
+    /// The same, for what is needed too late to take room in the L1 cache.
+    fn prefetch_far(self, at: *const u8);
 
     fn splat(self, x: f32) -> Self::F;
     unsafe fn load(self, from: *const f32) -> Self::F;
@@ -84,13 +155,14 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn round(self, x: Self::F) -> Self::I;
     fn to_f32(self, x: Self::I) -> Self::F;
     fn cast_f32(self, bits: Self::I) -> Self::F;
+    /// Adds the upper half to the lower, until one lane is left.
+    fn sum_lanes(self, x: Self::F) -> f32;
+    fn max_lane(self, x: Self::F) -> f32;
 
     fn splat_i(self, x: i32) -> Self::I;
     unsafe fn load_i(self, from: *const u8) -> Self::I;
     unsafe fn load_u8(self, from: *const u8) -> Self::I;
     unsafe fn load_i8(self, from: *const u8) -> Self::I;
-    /// Sixteen signed bytes, as two 16-bit numbers in each lane.
-    unsafe fn load_i8_pairs(self, from: *const u8) -> Self::I;
     fn add_i(self, a: Self::I, b: Self::I) -> Self::I;
     fn and(self, a: Self::I, b: Self::I) -> Self::I;
     fn or(self, a: Self::I, b: Self::I) -> Self::I;
@@ -100,57 +172,56 @@ pub trait Simd: Copy + Send + Sync + 'static {
     /// The entry of `table` for each byte of `nibbles`, which must be below 16.
     fn look_up(self, table: &[i8; 16], nibbles: Self::I) -> Self::I;
     /// The entry of `table` for the low bits of each lane. `N` is a power of two.
-    fn gather<const N: usize>(self, table: &[u32; N], indices: Self::I) -> Self::I;
+    #[inline(always)]
+    fn gather<const N: usize>(self, table: &[u32; N], indices: Self::I) -> Self::I {
+        let mut lanes: [u32; LANES] = bytemuck::cast(self.lanes(self.cast_f32(indices)));
+        for lane in &mut lanes {
+            *lane = table[*lane as usize & (N - 1)];
+        }
+        // SAFETY: the array is a whole vector.
+        unsafe { self.load_i(lanes.as_ptr().cast()) }
+    }
     /// Negates byte `i` of a lane if bit `4 * half + i` of its `signs` is set. `half` is 0 or 1, and no byte is 0.
     fn negate_where(self, bytes: Self::I, signs: Self::I, half: usize) -> Self::I;
     /// 32 lanes that each fit a byte, in order.
-    fn to_bytes(self, lanes: [Self::I; 4]) -> [i8; 32];
-    /// 16 lanes that each fit 16 bits, in order.
-    fn to_words(self, lanes: [Self::I; 2]) -> [i16; 16];
-
-    /// Adds to each lane of `sums` the products of its two 16-bit numbers of `w` and of `x`.
-    fn dot_pairs(self, sums: Self::I, w: Self::I, x: Self::I) -> Self::I;
-
-    /// Adds to each lane of `sums` the products of its four signed bytes of `w` and of `x`, none of which is -128.
-    fn dot_signed(self, sums: Self::I, w: Self::I, x: Self::I) -> Self::I;
+    fn to_bytes(self, lanes: [Self::I; 2]) -> [i8; 32];
 
     /// Adds to each lane of `sums` the products of its four unsigned bytes of `w` and signed bytes of `x`.
-    /// The first two products and the last two are kept as separate, wrapping 16-bit sums.
     fn dot(self, sums: Self::I, w: Self::I, x: Self::I) -> Self::I;
+    /// The same with signed bytes of `w`, and always in 32 bits. No byte of `x` is -128.
+    #[inline(always)]
+    fn dot_signed(self, sums: Self::I, w: Self::I, x: Self::I) -> Self::I {
+        self.dot(sums, w, x)
+    }
     /// The sums of [`Simd::dot`] as one number in each lane.
-    fn total(self, sums: Self::I) -> Self::I;
+    #[inline(always)]
+    fn total(self, sums: Self::I) -> Self::I {
+        sums
+    }
     /// A lane for [`Simd::dot`] to start from, given the start for its first two products and its last two.
     #[inline(always)]
     fn start(self, first: i32, last: i32) -> i32 {
-        (first & 0xffff) | (last << 16)
+        if Self::NARROW_SUMS { (first & 0xffff) | (last << 16) } else { first + last }
     }
     /// For each half of `x`: the sum of the first two bytes of every four, and of the last two.
-    fn pair_sums(self, x: &[i8; 32]) -> [[i32; 2]; 2];
+    #[inline(always)]
+    fn pair_sums(self, x: &[i8; 32]) -> [[i32; 2]; 2] {
+        let sum = |from: usize| (0..4).map(|i| i32::from(x[from + 4 * i]) + i32::from(x[from + 4 * i + 1])).sum();
+        [[sum(0), sum(2)], [sum(16), sum(18)]]
+    }
 
     #[inline(always)]
     fn read(self, from: &[f32; LANES]) -> Self::F {
-        // SAFETY: the array has eight lanes.
+        // SAFETY: the array is a whole vector.
         unsafe { self.load(from.as_ptr()) }
     }
 
     #[inline(always)]
     fn lanes(self, x: Self::F) -> [f32; LANES] {
         let mut lanes = [0.0; LANES];
-        // SAFETY: the array has eight lanes.
+        // SAFETY: the array is a whole vector.
         unsafe { self.store(lanes.as_mut_ptr(), x) };
         lanes
-    }
-
-    #[inline(always)]
-    fn sum_lanes(self, x: Self::F) -> f32 {
-        let x = self.lanes(x);
-        ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]))
-    }
-
-    #[inline(always)]
-    fn max_lane(self, x: Self::F) -> f32 {
-        let (x, max) = (self.lanes(x), |a: f32, b: f32| if a > b { a } else { b });
-        max(max(max(x[0], x[4]), max(x[2], x[6])), max(max(x[1], x[5]), max(x[3], x[7])))
     }
 
     /// Exactly 0 from -88 down, which masking relies on.

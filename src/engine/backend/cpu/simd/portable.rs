@@ -22,12 +22,12 @@ macro_rules! lanewise {
     )*};
 }
 
-/// Methods that load eight `$stored` and convert each.
+/// Methods that load a vector of `$stored` and convert each.
 macro_rules! loads {
     ($($name:ident($pointer:ty): $stored:ty => $result:ty = $convert:expr;)*) => {$(
         #[inline(always)]
         unsafe fn $name(self, from: *const $pointer) -> $result {
-            // SAFETY: the caller vouches for eight lanes.
+            // SAFETY: the caller vouches for a whole vector.
             let stored = unsafe { from.cast::<[$stored; LANES]>().read_unaligned() };
             from_fn(|i| $convert(stored[i]))
         }
@@ -47,6 +47,8 @@ impl Simd for Portable {
     type F = F;
     type I = I;
     const NAME: &'static str = "portable";
+    const NARROW_SUMS: bool = true;
+    const LIFTS_SIGNED: bool = false;
 
     #[inline(never)]
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -55,6 +57,9 @@ impl Simd for Portable {
 
     #[inline(always)]
     fn prefetch(self, _: *const u8) {}
+
+    #[inline(always)]
+    fn prefetch_far(self, _: *const u8) {}
 
     #[inline(always)]
     fn splat(self, x: f32) -> F {
@@ -68,14 +73,19 @@ impl Simd for Portable {
 
     #[inline(always)]
     unsafe fn store(self, to: *mut f32, x: F) {
-        // SAFETY: the caller vouches for eight lanes.
+        // SAFETY: the caller vouches for a whole vector.
         unsafe { to.cast::<F>().write_unaligned(x) }
     }
 
     #[inline(always)]
-    fn pair_sums(self, x: &[i8; 32]) -> [[i32; 2]; 2] {
-        let sum = |from: usize| (0..4).map(|i| i32::from(x[from + 4 * i]) + i32::from(x[from + 4 * i + 1])).sum();
-        [[sum(0), sum(2)], [sum(16), sum(18)]]
+    fn sum_lanes(self, x: F) -> f32 {
+        let x: [f32; 8] = from_fn(|i| x[i] + x[i + 8]);
+        ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]))
+    }
+
+    #[inline(always)]
+    fn max_lane(self, x: F) -> f32 {
+        x.into_iter().fold(x[0], |a, b| if a > b { a } else { b })
     }
 
     loads! {
@@ -115,49 +125,29 @@ impl Simd for Portable {
             let ones = (((signs[i] >> (4 * half)) & 15) * 0x0020_4081) & 0x0101_0101;
             (bytes[i] ^ ones.wrapping_mul(255)).wrapping_add(ones)
         }
-        fn to_bytes(lanes: [I; 4]) -> [i8; 32] { lanes[i / LANES][i % LANES] as i8 }
-        fn to_words(lanes: [I; 2]) -> [i16; 16] { lanes[i / LANES][i % LANES] as i16 }
+        fn to_bytes(lanes: [I; 2]) -> [i8; 32] { lanes[i / LANES][i % LANES] as i8 }
         fn total(sums: I) -> I { (sums[i] << 16 >> 16) + (sums[i] >> 16) }
     }
 
     #[inline(always)]
-    unsafe fn load_i8_pairs(self, from: *const u8) -> I {
-        // SAFETY: the caller vouches for sixteen bytes.
-        let bytes = unsafe { from.cast::<[i8; 16]>().read_unaligned() };
-        bytemuck::cast(from_fn::<i16, 16, _>(|i| bytes[i].into()))
-    }
-
-    #[inline(always)]
     fn look_up(self, table: &[i8; 16], nibbles: I) -> I {
-        let nibbles: [u8; 32] = bytemuck::cast(nibbles);
-        bytemuck::cast(from_fn::<i8, 32, _>(|i| table[usize::from(nibbles[i] & 15)]))
-    }
-
-    #[inline(always)]
-    fn gather<const N: usize>(self, table: &[u32; N], indices: I) -> I {
-        from_fn(|i| table[indices[i] as usize & (N - 1)].cast_signed())
+        let nibbles: [u8; 64] = bytemuck::cast(nibbles);
+        bytemuck::cast(from_fn::<i8, 64, _>(|i| table[usize::from(nibbles[i] & 15)]))
     }
 
     #[inline(always)]
     fn dot_signed(self, sums: I, w: I, x: I) -> I {
-        let (w, x): ([i16; 16], [i16; 16]) = (bytemuck::cast(w), bytemuck::cast(x));
-        let pairs = from_fn::<i16, 16, _>(|i| (w[i] << 8 >> 8) * (x[i] << 8 >> 8) + (w[i] >> 8) * (x[i] >> 8));
+        let (w, x): ([i16; 32], [i16; 32]) = (bytemuck::cast(w), bytemuck::cast(x));
+        let pairs = from_fn::<i16, 32, _>(|i| (w[i] << 8 >> 8) * (x[i] << 8 >> 8) + (w[i] >> 8) * (x[i] >> 8));
         self.add_i(sums, self.total(bytemuck::cast(pairs)))
-    }
-
-    #[inline(always)]
-    fn dot_pairs(self, sums: I, w: I, x: I) -> I {
-        let (w, x): ([i16; 16], [i16; 16]) = (bytemuck::cast(w), bytemuck::cast(x));
-        let products: [i32; 16] = from_fn(|i| i32::from(w[i]) * i32::from(x[i]));
-        from_fn(|i| sums[i].wrapping_add(products[2 * i].wrapping_add(products[2 * i + 1])))
     }
 
     #[inline(always)]
     fn dot(self, sums: I, w: I, x: I) -> I {
         // All in 16 bits, which every vector unit multiplies.
-        let (sums, w, x): ([i16; 16], [u16; 16], [i16; 16]) =
+        let (sums, w, x): ([i16; 32], [u16; 32], [i16; 32]) =
             (bytemuck::cast(sums), bytemuck::cast(w), bytemuck::cast(x));
-        bytemuck::cast(from_fn::<i16, 16, _>(|i| {
+        bytemuck::cast(from_fn::<i16, 32, _>(|i| {
             let low = (w[i] & 255).cast_signed().wrapping_mul(x[i] << 8 >> 8);
             sums[i].wrapping_add(low).wrapping_add((w[i] >> 8).cast_signed().wrapping_mul(x[i] >> 8))
         }))
