@@ -145,7 +145,10 @@ fn carry_out(
 
     let runner = Runner::new(model, spec, &budget, placement.gpu_layers)?;
     if budget.kv != options.kv {
-        job.notice(format!("The KV cache of {} stays in f16, since q8 is only for models that run on the CPU alone.", outline.name));
+        job.notice(format!(
+            "The KV cache of {} stays in f16, since q8 is only for models that run on the CPU alone.",
+            outline.name
+        ));
     }
     cpu::chosen().problems.iter().for_each(|problem| job.notice(problem.clone()));
     budget.notice.into_iter().for_each(|notice| job.notice(notice));

@@ -35,7 +35,9 @@ impl ModelOutline {
     ) -> Result<Plan<'_>> {
         let (spec, layers) = (&self.spec, self.spec.layers.len());
         let state_part = |gpu_layers: usize| spec.state_bytes(layers - gpu_layers..layers);
-        let settle = |page_bytes, vram| budget::settle(options, spec.trained_context, [page_bytes, state_part(layers)], total_bytes, vram);
+        let settle = |page_bytes, vram| {
+            budget::settle(options, spec.trained_context, [page_bytes, state_part(layers)], total_bytes, vram)
+        };
         let on_cpu = |because: &str| {
             let why = match because {
                 "" => "Running on the CPU.".to_owned(),
@@ -93,11 +95,10 @@ impl ModelOutline {
         let most_states = spare_states.map_or(usize::MAX, |spare| LEAST_STATES + spare as usize);
         let spare_pages = (spare - spare_states.unwrap_or(0) * state_vram_bytes) / page_vram_bytes as u64;
         let most_pages = usize::try_from(pages + spare_pages).unwrap_or(usize::MAX);
-        let budget = settle(page_bytes, Some(VramShare {
-            page_bytes: if gpu.shares_ram { 0 } else { page_vram_bytes },
-            most_pages,
-            most_states,
-        }))?;
+        let budget = settle(
+            page_bytes,
+            Some(VramShare { page_bytes: if gpu.shares_ram { 0 } else { page_vram_bytes }, most_pages, most_states }),
+        )?;
         let shared = format!("Running {gpu_layers} of {layers} layers on {} and the rest on the CPU", named(gpu));
         let why = match gpu_layers {
             _ if layers == 1 => format!("Running on {}.", named(gpu)),

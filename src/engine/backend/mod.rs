@@ -104,6 +104,11 @@ pub trait Backend: Sized {
 
     fn max_rows(&self) -> usize;
 
+    /// Lets go of the batch's first `count` rows, if it can. The rest of the pass is then a batch of the others.
+    fn drop_rows(&mut self, _batch: &Batch, _count: usize) -> bool {
+        false
+    }
+
     /// Starts a pass: the residual stream becomes the rows' embeddings, scaled as the spec says.
     fn embed(&mut self, batch: &Batch, table: &LinearOf<Self>) -> Result<()>;
 

@@ -50,6 +50,7 @@ impl<'a, B: Backend> Pass<'a, B> {
         profile.experts.picks.fill(0);
         self.embed(backend)?;
         laps.end(backend, &mut split.head)?;
+        let mut ending = Batch { ..*batch };
         for layer in self.weights.layers.clone() {
             // From here on nothing is stored, so the rest matters only to the logits.
             if !asks && self.spec.layers[layer].attention.is_some_and(|attention| attention.shared_with().is_some()) {
@@ -64,7 +65,18 @@ impl<'a, B: Backend> Pass<'a, B> {
             } else {
                 self.attend(backend, layer)?;
                 let first = laps.end(backend, &mut split.attention)?;
-                self.after_attention(backend, layer, profile.experts.of_layer(layer))?;
+                // Nothing more is stored, so the rows that ask for no logits are done.
+                let done = batch.rows.iter().take_while(|row| !row.wants_logits).count();
+                if layer + 1 == self.spec.layers.len() && done > 0 && backend.drop_rows(batch, done) {
+                    ending.rows = &batch.rows[done..];
+                }
+                if !ending.rows.is_empty() {
+                    Pass { batch: &ending, ..*self }.after_attention(
+                        backend,
+                        layer,
+                        profile.experts.of_layer(layer),
+                    )?;
+                }
                 first.zip(laps.end(backend, &mut split.feed_forward)?)
             };
             profile.layers.extend(time.map(|(first, second)| first + second));
@@ -73,7 +85,7 @@ impl<'a, B: Backend> Pass<'a, B> {
         if let (Some(norm), Some(head)) = (self.norm(Slot::FinalNorm), self.linear(Slot::Head))
             && (batch.draw.is_some() || !logits.is_empty())
         {
-            backend.logits(batch, norm, &head, logits)?;
+            backend.logits(&ending, norm, &head, logits)?;
             laps.end(backend, &mut split.head)?;
         }
         match batch.draw.zip(backend.ring()) {

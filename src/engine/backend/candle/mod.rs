@@ -143,7 +143,8 @@ pub fn load(
         |vector| Rows::upload(gpu, &vector),
     )?;
     let (rows, floats) = (max_rows(gpu.id.device), |count, width| Rows::lasting(gpu, count, width, DType::F32));
-    let (layout, upload) = (PageLayout::new(spec, tensors.layers.clone(), GPU_KV), |values: &[f32]| Rows::upload(gpu, values));
+    let (layout, upload) =
+        (PageLayout::new(spec, tensors.layers.clone(), GPU_KV), |values: &[f32]| Rows::upload(gpu, values));
     let frequencies = spec.ropes.iter().map(|rope| Ok([upload(&rope.frequencies)?, upload(rope.frequencies(true))?]));
     let backend = Candle {
         gpu: gpu.clone(),

@@ -181,11 +181,19 @@ impl Attention {
             pool.each_with(units * longest, workspaces, |Workspace { scratch, .. }, task| {
                 let (unit, segment) = (task / longest, task % longest);
                 let (rows, kv_head) = (&spans[unit / shape.kv_heads], unit % shape.kv_heads);
-                step.segment(s, rows, kv_head, segments(rows).start + segment, scratch, #[inline(always)] |query, found| {
-                    let at = place(segment, rows.start + query / group, kv_head * group + query % group);
-                    // SAFETY: each task has its own queries' places for its own segment.
-                    unsafe { partials.part(at, partial) }.copy_from_slice(found);
-                });
+                step.segment(
+                    s,
+                    rows,
+                    kv_head,
+                    segments(rows).start + segment,
+                    scratch,
+                    #[inline(always)]
+                    |query, found| {
+                        let at = place(segment, rows.start + query / group, kv_head * group + query % group);
+                        // SAFETY: each task has its own queries' places for its own segment.
+                        unsafe { partials.part(at, partial) }.copy_from_slice(found);
+                    },
+                );
             });
             let heads = split.chunks_exact_mut(longest * partial).zip(out.chunks_exact_mut(dim));
             return vectorised!(s, {
@@ -201,10 +209,18 @@ impl Attention {
         pool.each_with(units, workspaces, |Workspace { scratch, totals }, unit| {
             let (rows, kv_head) = (&spans[unit % spans.len()], unit / spans.len());
             for (done, segment) in segments(rows).enumerate().take_while(|_| !batch.cancel.is_set()) {
-                step.segment(s, rows, kv_head, segment, scratch, #[inline(always)] |query, found| {
-                    let total = &mut totals[query * partial..][..partial];
-                    if done == 0 { total.copy_from_slice(found) } else { attention::merge(total, found) }
-                });
+                step.segment(
+                    s,
+                    rows,
+                    kv_head,
+                    segment,
+                    scratch,
+                    #[inline(always)]
+                    |query, found| {
+                        let total = &mut totals[query * partial..][..partial];
+                        if done == 0 { total.copy_from_slice(found) } else { attention::merge(total, found) }
+                    },
+                );
             }
             for (query, total) in totals.chunks_exact(partial).take(rows.len() * group).enumerate() {
                 // SAFETY: each task has its own heads of its own rows.

@@ -33,7 +33,8 @@ fn choose(wanted: &str, is_sound: impl Fn(InstructionSet) -> bool) -> Choice {
         if matches!(set, InstructionSet::Portable(_)) || is_sound(set) {
             return Choice { set, problems };
         }
-        problems.push(format!("The {} kernels give wrong results on this processor, so slower ones are used.", set.name()));
+        problems
+            .push(format!("The {} kernels give wrong results on this processor, so slower ones are used.", set.name()));
     }
     Choice { set: InstructionSet::Portable(Portable), problems }
 }

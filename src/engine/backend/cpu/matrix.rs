@@ -185,8 +185,7 @@ fn pack_strip(dtype: DType, rows: &[&[u8]; STRIP], strip: &mut [u8]) {
     let block_bytes = dtype.block_bytes();
     for (index, panel) in strip.chunks_exact_mut(LANES * block_bytes).enumerate() {
         for (bytes, piece) in fields(dtype) {
-            let (from, to) =
-                (index * block_bytes + bytes.start, &mut panel[bytes.start * LANES..bytes.end * LANES]);
+            let (from, to) = (index * block_bytes + bytes.start, &mut panel[bytes.start * LANES..bytes.end * LANES]);
             match piece {
                 1 => interleave::<1>(rows, from, to),
                 2 => interleave::<2>(rows, from, to),

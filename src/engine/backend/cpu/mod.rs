@@ -159,6 +159,14 @@ impl<S: Simd> Backend for Cpu<S> {
         MAX_ROWS
     }
 
+    fn drop_rows(&mut self, batch: &Batch, count: usize) -> bool {
+        for floats in [&mut self.stream, &mut self.per_layer] {
+            let start = count * floats.width;
+            floats.of(batch).copy_within(start.., 0);
+        }
+        true
+    }
+
     fn embed(&mut self, batch: &Batch, table: &Linear) -> Result<()> {
         self.attention.begin(batch);
         for (row, out) in batch.rows.iter().zip(self.stream.of(batch).chunks_exact_mut(self.spec.width)) {

@@ -2,24 +2,27 @@
 //!
 //! Each thread starts on its own contiguous share of the tasks, so that it streams through memory, and then
 //! takes from the others' shares. The caller works too, and waits only for threads that have joined the job:
-//! one that the system has put aside holds nobody up.
+//! one that the system has put aside between jobs holds nobody up. If it is put aside within a job, those that wait
+//! for it go to sleep, so that the system can give it one of their cores.
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
 
-/// Longer than the gap between two tokens' passes, so that threads park only when an answer is over.
-const SPIN: Duration = Duration::from_millis(2);
+/// Longer than the gap between two jobs of a pass, and much shorter than the system lets another process have a core.
+const SPIN: Duration = Duration::from_micros(200);
 
 /// The state is the job's number, this flag while threads may join, and the count of those that are in.
 const OPEN: u64 = 1 << 31;
+/// Set once the job is closed, if the caller has to be woken.
+const ASLEEP: u64 = 1 << 30;
 const NEXT_JOB: u64 = 1 << 32;
 
 type Work<'a> = &'a (dyn Fn(usize) + Sync);
@@ -37,6 +40,8 @@ struct Board {
     work: UnsafeCell<Work<'static>>,
     shares: Box<[Share]>,
     parked: AtomicUsize,
+    /// The caller, while it sleeps until the job is empty.
+    sleeper: Mutex<Option<Thread>>,
     closing: AtomicBool,
     panic: Mutex<Option<Box<dyn std::any::Any + Send>>>,
 }
@@ -57,6 +62,7 @@ impl Pool {
             work: UnsafeCell::new(&|_| {}),
             shares: (0..threads.max(1)).map(|_| Share::default()).collect(),
             parked: AtomicUsize::new(0),
+            sleeper: Mutex::new(None),
             closing: AtomicBool::new(false),
             panic: Mutex::new(None),
         });
@@ -110,7 +116,7 @@ impl Pool {
         }
         board.attempt(&work, 0);
         board.state.fetch_and(!OPEN, AcqRel);
-        spin_until(Duration::MAX, || board.state.load(Acquire).is_multiple_of(NEXT_JOB));
+        board.wait_until_empty();
         let panic = board.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
         if let Some(panic) = panic {
             resume_unwind(panic);
@@ -133,7 +139,7 @@ impl Board {
         let mut done = 0;
         while !self.closing.load(Relaxed) {
             let is_new = |state: u64| state & OPEN != 0 && state / NEXT_JOB != done;
-            if !spin_until(SPIN, || is_new(self.state.load(Relaxed))) {
+            if !spin_until(|| is_new(self.state.load(Relaxed))) {
                 self.parked.fetch_add(1, SeqCst);
                 if !is_new(self.state.load(SeqCst)) {
                     thread::park();
@@ -144,9 +150,23 @@ impl Board {
             {
                 // SAFETY: this thread is counted into the open job, which keeps its work alive and unchanged.
                 self.attempt(unsafe { *self.work.get() }, index);
-                self.state.fetch_sub(1, Release);
+                if self.state.fetch_sub(1, AcqRel) % NEXT_JOB == ASLEEP + 1 {
+                    self.sleeper.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(Thread::unpark);
+                }
                 done = state / NEXT_JOB;
             }
+        }
+    }
+
+    fn wait_until_empty(&self) {
+        let is_empty = || self.state.load(Acquire).is_multiple_of(ASLEEP);
+        if !spin_until(is_empty) {
+            *self.sleeper.lock().unwrap_or_else(PoisonError::into_inner) = Some(thread::current());
+            self.state.fetch_or(ASLEEP, AcqRel);
+            while !is_empty() {
+                thread::park();
+            }
+            self.state.fetch_and(!ASLEEP, Relaxed);
         }
     }
 
@@ -157,8 +177,8 @@ impl Board {
     }
 }
 
-/// Whether `ready` came true within `patience`. A longer wait offers the core to other threads, such as the screen's.
-fn spin_until(patience: Duration, ready: impl Fn() -> bool) -> bool {
+/// Whether `ready` came true within [`SPIN`]. Now and then it offers the core to other threads, such as the screen's.
+fn spin_until(ready: impl Fn() -> bool) -> bool {
     let mut since = None;
     loop {
         for _ in 0..512 {
@@ -167,7 +187,7 @@ fn spin_until(patience: Duration, ready: impl Fn() -> bool) -> bool {
             }
             std::hint::spin_loop();
         }
-        if since.get_or_insert_with(Instant::now).elapsed() > patience {
+        if since.get_or_insert_with(Instant::now).elapsed() > SPIN {
             return false;
         }
         thread::yield_now();
@@ -187,6 +207,12 @@ unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
 impl<'a, T> Disjoint<'a, T> {
     pub fn new(slice: &'a mut [T]) -> Self {
         Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: PhantomData }
+    }
+
+    /// Where an element is, or would be: for hints only.
+    #[inline(always)]
+    pub fn address(&self, index: usize) -> *const u8 {
+        self.start.wrapping_add(index).cast_const().cast()
     }
 
     /// # Safety
@@ -230,6 +256,20 @@ mod tests {
             threads.lock().unwrap().insert(thread::current().id());
         });
         assert_eq!(threads.into_inner().unwrap().len(), 3);
+    }
+
+    #[test]
+    fn a_caller_that_has_gone_to_sleep_is_woken_by_the_last_thread_to_leave() {
+        let (mut pool, all_in) = (Pool::new(3).unwrap(), std::sync::Barrier::new(3));
+        let (board, caller, finished) = (pool.board.clone(), thread::current().id(), AtomicUsize::new(0));
+        pool.each(3, |_| {
+            all_in.wait();
+            while thread::current().id() != caller && board.state.load(SeqCst) & ASLEEP == 0 {
+                thread::yield_now();
+            }
+            finished.fetch_add(1, Relaxed);
+        });
+        assert_eq!((finished.into_inner(), board.state.load(SeqCst) % NEXT_JOB), (3, 0));
     }
 
     #[test]

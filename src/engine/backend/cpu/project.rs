@@ -21,6 +21,8 @@ pub type Norm<'a> = backend::Norm<'a, Vec<f32>>;
 
 /// Rows that one task prepares.
 const PREPARE_ROWS: usize = 8;
+/// How many rows ahead a place for results is requested. Rows lie too far apart for the processor to guess.
+const SCATTER_AHEAD: usize = 16;
 
 /// What a product is taken of.
 #[derive(Clone, Copy)]
@@ -262,10 +264,11 @@ impl Inputs {
         let rows = x.values.len() / cols;
         let rounds = matrices.clone().any(|matrix| !matrix.dtype.is_float());
         let refines = matrices.clone().any(|matrix| kernels::takes_remainders(matrix.dtype));
-        let (stride, needed) = (activations::stride(rows), if rounds { activations::blocks_needed(rows, cols) } else { 0 });
+        let (stride, needed) =
+            (activations::stride(rows), if rounds { activations::blocks_needed(rows, cols) } else { 0 });
         let normed = Disjoint::new(bytemuck::cast_slice_mut::<u8, f32>(&mut self.normed));
-        let [blocks, remainders] =
-            [&mut self.blocks, &mut self.remainders].map(|arena| &mut bytemuck::cast_slice_mut::<u8, Block>(arena)[..needed]);
+        let [blocks, remainders] = [&mut self.blocks, &mut self.remainders]
+            .map(|arena| &mut bytemuck::cast_slice_mut::<u8, Block>(arena)[..needed]);
         let places = [Disjoint::new(blocks), Disjoint::new(remainders)];
         pool.each(rows.div_ceil(PREPARE_ROWS), |task| {
             // SAFETY: each task has its own rows.
@@ -316,13 +319,18 @@ pub unsafe fn scatter<S: Simd>(
 ) {
     let len = BAND.min(width - band * BAND);
     vectorised!(s, {
-        for (row, Sums(sums)) in (first..).zip(sums) {
+        for (row, Sums(values)) in (first..).zip(sums) {
+            if row + SCATTER_AHEAD < first + sums.len() {
+                let later = out.address((row + SCATTER_AHEAD) * width + band * BAND);
+                s.prefetch_to_write(later);
+                s.prefetch_to_write(later.wrapping_add(64));
+            }
             // SAFETY: the caller has these columns alone.
             let out = unsafe { out.part(row * width + band * BAND, len) };
             match (out.first_chunk_mut::<BAND>(), write) {
-                (Some(whole), Write::Set) => *whole = *sums,
-                (Some(whole), Write::Add) => *whole = std::array::from_fn(|i| whole[i] + sums[i]),
-                (None, _) => write.apply(out, sums),
+                (Some(whole), Write::Set) => *whole = *values,
+                (Some(whole), Write::Add) => *whole = std::array::from_fn(|i| whole[i] + values[i]),
+                (None, _) => write.apply(out, values),
             }
         }
     });

@@ -14,7 +14,7 @@ use crate::engine::format::DType;
 /// Activations that share a scale.
 pub const BLOCK: usize = 2 * LANES;
 /// A block has a remainder if its scale is this many times the geometric mean of its row's.
-const COARSE: f32 = 2.5;
+const COARSE: f32 = 3.0;
 
 /// 32 activations in one cache line, with the sums that every weight format needs of them.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -105,7 +105,7 @@ pub unsafe fn round<S: Simd>(
     if !refines {
         return;
     }
-    let coarse = coarse() * f32::from_bits((logarithms / values.len() as u64) as u32);
+    let coarse = COARSE * f32::from_bits((logarithms / values.len() as u64) as u32);
     for (index, [a, b]) in values.iter().enumerate() {
         // SAFETY: the caller's promise, and a block has two vectors of quants.
         unsafe {
@@ -120,8 +120,6 @@ pub unsafe fn round<S: Simd>(
         }
     }
 }
-
-fn coarse() -> f32 { static C: std::sync::LazyLock<f32> = std::sync::LazyLock::new(|| std::env::var("COARSE").map_or(COARSE, |x| x.parse().unwrap())); *C }
 
 /// Two vectors as whole numbers from -127 to 127, and their scale.
 #[inline(always)]

@@ -75,7 +75,8 @@ pub fn partials<'a, S: Simd>(
     scratch: &mut Scratch,
     mut found: impl FnMut(usize, &[f32]),
 ) {
-    let later = if is_last { head.segment(0).map(|at| at.wrapping_add(head.places.end)) } else { head.segment(segment + 1) };
+    let later =
+        if is_last { head.segment(0).map(|at| at.wrapping_add(head.places.end)) } else { head.segment(segment + 1) };
     let mut segment = Segment { head, pages: head.segment(segment), later, from: segment * SEGMENT, seen: 0..0 };
     for_tiles!(S, count, |first, Q| {
         let queries: [Query; Q] = std::array::from_fn(|q| query(first + q));
@@ -162,7 +163,9 @@ impl Segment<'_> {
         let (start, end) = (self.seen.start, self.seen.end.next_multiple_of(PAGE_TOKENS));
         let partials = partials.chunks_exact_mut(partial_len(self.head.places.dims));
         vectorised!(s, {
-            for ((query, scores), partial) in queries.iter().zip(scores).zip(partials) {
+            // Each step goes over all queries, so that one's sum across lanes overlaps the next one's work.
+            let mut tops = [0.0; MOST_ROWS];
+            for ((query, scores), top) in queries.iter().zip(scores.iter_mut()).zip(&mut tops) {
                 let (scores, within) = (&mut scores[start..end], |at: usize| at.saturating_sub(self.from + start));
                 self.unround(s, 0, scores);
                 if let Some(cap) = self.head.score_cap {
@@ -171,10 +174,18 @@ impl Segment<'_> {
                 let visible = within(query.visible).min(scores.len());
                 scores[visible..].fill(f32::NEG_INFINITY);
                 scores[..within(query.first).min(visible)].fill(f32::NEG_INFINITY);
-                let (top, mut sum) = (rows::max(s, scores).max(f32::MIN), s.splat(0.0));
-                for vector in scores.as_chunks_mut::<LANES>().0 {
-                    let weights = s.exp(s.add(s.read(vector), s.splat(-top)));
-                    (*vector, sum) = (s.lanes(weights), s.add(sum, weights));
+                let mut highest = [s.splat(f32::MIN); 2];
+                for [a, b] in scores.as_chunks::<LANES>().0.as_chunks().0 {
+                    highest = [s.max(s.read(a), highest[0]), s.max(s.read(b), highest[1])];
+                }
+                *top = s.max_lane(s.max(highest[0], highest[1]));
+            }
+            for ((scores, partial), &top) in scores.iter_mut().zip(partials).zip(&tops[..queries.len()]) {
+                let (scores, mut sum) = (&mut scores[start..end], s.splat(0.0));
+                for [a, b] in scores.as_chunks_mut::<LANES>().0.as_chunks_mut().0 {
+                    let first = s.exp_below_one(s.add(s.read(a), s.splat(-top)));
+                    let second = s.exp_below_one(s.add(s.read(b), s.splat(-top)));
+                    (*a, *b, sum) = (s.lanes(first), s.lanes(second), s.add(sum, s.add(first, second)));
                 }
                 (partial[0], partial[1]) = (top, s.sum_lanes(sum));
                 self.unround(s, 1, scores);

@@ -66,7 +66,6 @@ impl Places {
     }
 }
 
-
 #[inline(always)]
 fn within<S: Simd>(s: S, x: S::F, most: f32) -> S::F {
     s.min(s.splat(most), s.max(s.splat(-most), x))

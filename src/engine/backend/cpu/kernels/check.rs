@@ -62,7 +62,9 @@ fn attended<S: Simd>(s: S, places: Places, x: &[f32]) -> Vec<f32> {
     let (mut storage, vector) = (vec![0; places.end + OVERREACH], |index: usize| &x[index * HEAD_DIM..][..HEAD_DIM]);
     for slot in 0..20 {
         // SAFETY: there is only this thread.
-        vectorised!(s, unsafe { places.write(s, &Disjoint::new(&mut storage), (0, slot), [vector(slot), vector(20 + slot)]) });
+        vectorised!(s, unsafe {
+            places.write(s, &Disjoint::new(&mut storage), (0, slot), [vector(slot), vector(20 + slot)])
+        });
     }
     let head = Head { storage: &storage, page_bytes: places.end, pages: &[0], places, score_cap: Some(5.0) };
     let query = |index: usize| Query { values: vector(40 + index), first: index, visible: 12 + index };

@@ -108,7 +108,12 @@ fn added<S: Simd, W: Format>(s: S, mut sum: S::F, w: &[Unpacked<S>; 1], x: &Bloc
 
 /// Fills `SIDES` vectors of each row of `sums`, which are a band apart.
 #[inline(always)]
-unsafe fn many<S: Simd, W: Format, const SIDES: usize>(s: S, strips: [*const u8; SIDES], input: &Input, sums: *mut f32) {
+unsafe fn many<S: Simd, W: Format, const SIDES: usize>(
+    s: S,
+    strips: [*const u8; SIDES],
+    input: &Input,
+    sums: *mut f32,
+) {
     let (rows, blocks, mut coarse) = (input.rows.min(RUN), input.cols / BLOCK, [0_u8; RUN]);
     // SAFETY: the caller vouches for the strips, and for `rows` rows of the input and of `sums`.
     unsafe {

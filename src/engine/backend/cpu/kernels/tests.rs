@@ -108,7 +108,9 @@ fn products_match_plain_arithmetic_for_every_type_and_number_of_rows() {
     fn check<S: Simd>(s: S) {
         let mut rng = ChaCha8Rng::seed_from_u64(1);
         for dtype in DType::ALL {
-            for (blocks, rows) in [(1, 1), (3, 2), (19, 3), (35, 4), (3, 5), (19, 6), (35, 7), (2, 8), (5, 33), (2, 131)] {
+            for (blocks, rows) in
+                [(1, 1), (3, 2), (19, 3), (35, 4), (3, 5), (19, 6), (35, 7), (2, 8), (5, 33), (2, 131)]
+            {
                 let tensor = tensor(&mut rng, dtype, 37, blocks * dtype.block_len(), None);
                 check_product(s, &tensor, &activations(&mut rng, rows * tensor.cols));
             }
@@ -165,11 +167,14 @@ fn exp_halves_norms_and_gates_match_the_standard_library() {
     fn check<S: Simd>(s: S) {
         for x in (-870..870).map(|tenths| tenths as f32 / 10.0) {
             assert!((s.lanes(s.exp(s.splat(x)))[0] / x.exp() - 1.0).abs() < 5e-7, "exp {x}");
+            let quick = s.lanes(s.exp_below_one(s.splat(-x.abs())))[0];
+            assert!((quick / (-x.abs()).exp() - 1.0).abs() < 4e-7 + 1e-7 * x.abs(), "quick exp {x}");
             let mut gate = Sums([x; BAND]);
             rows::gate(s, model::Activation::Silu, &mut gate.0, &[3.0; BAND]);
             assert!((gate.0[9] - 3.0 * x / (1.0 + (-x).exp())).abs() < 1e-4, "gate {x}");
         }
         assert_eq!(s.lanes(s.exp(s.splat(f32::NEG_INFINITY))), [0.0; LANES]);
+        assert_eq!(s.lanes(s.exp_below_one(s.splat(f32::NEG_INFINITY))), [0.0; LANES]);
         for half in (0..=u16::MAX).map(f16::from_bits).filter(|half| !half.is_nan()) {
             // SAFETY: the array is a whole vector.
             assert_eq!(s.lanes(unsafe { s.load_f16([half; LANES].as_ptr().cast()) })[3], half.to_f32());
@@ -191,7 +196,8 @@ fn attend<S: Simd>(s: S, (spec, kv): (&Spec, KvType), qkv: &[Vec<f32>; 3], step:
     let shape = &spec.layers[1].attention.unwrap();
     let (mut qkv, mut out) = (qkv.clone(), vec![0.0; qkv[0].len()]);
     let (tokens, pages) = (out.len() / shape.query_width(), (0..20).rev().collect::<Vec<_>>());
-    let (mut pool, mut attention) = (Pool::new(threads).unwrap(), Attention::new(spec, 0..2, (20, kv), threads).unwrap());
+    let (mut pool, mut attention) =
+        (Pool::new(threads).unwrap(), Attention::new(spec, 0..2, (20, kv), threads).unwrap());
     for first in (0..tokens).step_by(step) {
         let row = |position| Row { token: 0, position, sequence: 0, wants_logits: false };
         let rows: Vec<_> = (first..tokens.min(first + step)).map(row).collect();

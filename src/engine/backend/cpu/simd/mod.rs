@@ -130,6 +130,17 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn prefetch(self, at: *const u8);
     /// The same, for what is needed too late to take room in the L1 cache.
     fn prefetch_far(self, at: *const u8);
+    /// The same, for a line that is about to be written, and that another core may have read.
+    #[inline(always)]
+    fn prefetch_to_write(self, at: *const u8) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: it cannot fault, and x86-64 processors that lack it take it for no operation.
+        unsafe {
+            std::arch::asm!("prefetchw [{0}]", in(reg) at, options(readonly, nostack, preserves_flags))
+        };
+        #[cfg(not(target_arch = "x86_64"))]
+        self.prefetch(at);
+    }
 
     fn splat(self, x: f32) -> Self::F;
     unsafe fn load(self, from: *const f32) -> Self::F;
@@ -222,6 +233,19 @@ pub trait Simd: Copy + Send + Sync + 'static {
         // SAFETY: the array is a whole vector.
         unsafe { self.store(lanes.as_mut_ptr(), x) };
         lanes
+    }
+
+    /// A quicker [`Simd::exp`] for `x` up to 0, whose results lose a few of their bits as they approach 0.
+    #[inline(always)]
+    fn exp_below_one(self, x: Self::F) -> Self::F {
+        let power = self.max(self.splat(-127.0), self.mul(x, self.splat(std::f32::consts::LOG2_E)));
+        let n = self.round(power);
+        // 2^r from -1/2 to 1/2, by the polynomial with the least worst error.
+        let (r, mut series) = (self.fma(self.to_f32(n), self.splat(-1.0), power), self.splat(0.001_326_472_7));
+        for coefficient in [0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0] {
+            series = self.fma(series, r, self.splat(coefficient));
+        }
+        self.mul(series, self.cast_f32(self.shl(self.add_i(n, self.splat_i(127)), 23)))
     }
 
     /// Exactly 0 from -88 down, which masking relies on.
