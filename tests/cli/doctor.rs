@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use crate::home::{Home, assert_has};
+use crate::home::{Home, LLAMA, assert_has};
 
 fn doctor(home: &Home, args: &[&str]) -> Value {
     let finished = home.run(&[&["doctor", "--json"], args].concat());
@@ -21,7 +21,14 @@ fn doctor_describes_the_machine_and_makes_nothing() {
     let (cpu, memory) = (&report["cpu"], &report["memory"]);
     assert_eq!(cpu["logical_cores"], std::thread::available_parallelism().unwrap().get());
     let has = |feature: &str| cpu["features"].as_array().unwrap().contains(&feature.into());
-    assert_eq!(cpu["kernels"] == "avx2", has("avx2") && has("fma") && has("f16c"));
+    let needs = [
+        ("avx512", &["avx512f", "avx512vnni"][..]),
+        ("avx-vnni", &["avx2", "avxvnni"]),
+        ("avx2", &["avx2", "fma", "f16c"]),
+        ("neon", &["dotprod"]),
+    ];
+    let fastest = needs.into_iter().find(|(_, features)| features.iter().all(|feature| has(feature)));
+    assert_eq!(cpu["kernels"], fastest.map_or("portable", |(name, _)| name));
     let bytes = |name: &str| memory[name].as_u64().unwrap();
     assert!(
         bytes("available_bytes") <= bytes("total_bytes") && bytes("resident_bytes") <= bytes("peak_resident_bytes")
@@ -138,4 +145,14 @@ mod gpus {
         assert_eq!((&report["gpus"], problems(&report, "driver did not answer").len()), (&json!([]), 1));
         assert!(report["memory"]["total_bytes"].is_number() && report["cpu"]["physical_cores"] != 0);
     }
+}
+
+#[test]
+fn a_variable_chooses_other_kernels_and_a_wrong_name_is_a_problem() {
+    let mut home = Home::new();
+    home.set("SCONCE_KERNELS", "portable");
+    assert_eq!(home.ask(&["-m", LLAMA, "--device", "cpu"]).result()["device"], "cpu portable");
+    home.set("SCONCE_KERNELS", "mmx");
+    assert_has(problems(&doctor(&home, &[]), "SCONCE_KERNELS")[0], &["\"mmx\"", "ignored", "portable"]);
+    assert_has(&home.ask(&["-m", LLAMA, "--device", "cpu"]).ok().stderr, &["SCONCE_KERNELS"]);
 }

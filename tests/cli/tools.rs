@@ -23,6 +23,22 @@ fn score_gives_a_logprob_for_each_token_after_the_first_and_their_perplexity() {
 }
 
 #[test]
+fn a_cache_in_8_bits_changes_scores_a_little_and_is_left_to_the_cpu() {
+    let (home, case) = (Home::new(), &expected()["cases"][0]);
+    let score = |args: &[&str]| {
+        let usual = ["score", "-m", LLAMA, "--quantize", "none", "--json"];
+        let finished = home.pipe(&[&usual, args].concat(), case["text"].as_str().unwrap()).ok();
+        (finished.stderr.contains("stays in f16"), finished.result()["perplexity"].as_f64().unwrap())
+    };
+    let [(_, whole), (is_told, halved)] = ["f16", "Q8"].map(|kv| score(&["--device", "cpu", "--kv", kv]));
+    assert!(!is_told && halved != whole && (halved / whole - 1.0).abs() < 0.01, "{halved} for {whole}");
+    let (_, on_gpu) = score(&["--device", "candle-cpu"]);
+    home.write("sconce/config.toml", "[engine]\nkv = 'q8'");
+    assert_eq!([score(&["--device", "cpu"]), score(&["--device", "candle-cpu"])], [(false, halved), (true, on_gpu)]);
+    home.run(&["score", "--kv", "q4"]).fails(2, &["f16", "q8"]);
+}
+
+#[test]
 fn tokenize_takes_its_input_byte_for_byte() {
     let (home, case) = (Home::new(), &expected()["cases"][0]);
     let tokenize = |args: &[&str], text: &str| home.pipe(&[&["tokenize", "-m", LLAMA], args].concat(), text).ok();

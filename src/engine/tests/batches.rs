@@ -60,6 +60,28 @@ fn mixed_sequences_in_one_pass_match_each_row_alone_on_every_back_end() {
 }
 
 #[test]
+fn rows_that_ask_for_no_logits_change_none() {
+    for name in ["models/llama", "models/gemma4", "models/qwen3-moe"] {
+        let [mut model, ..] = back_ends(name);
+        let vocab = Checkpoint::open(&fixture(name), model::describe).unwrap().1.vocab;
+        let mut last_two = |asking: usize| {
+            let row = |position| Row {
+                token: 9 + position as u32,
+                position,
+                sequence: 0,
+                wants_logits: position + asking >= 6,
+            };
+            let (rows, cancel) = (&[0, 1, 2, 3, 4, 5].map(row), &Cancel::default());
+            let mut logits = vec![0.0; asking * vocab];
+            let batch = Batch { rows, sequences: &[&[1]], cancel, draw: None, timed: false, long_rope: false };
+            model.forward(&batch, &mut logits).unwrap();
+            logits.split_off((asking - 2) * vocab)
+        };
+        assert!(last_two(2) == last_two(6), "{name}");
+    }
+}
+
+#[test]
 fn a_cancelled_pass_gives_no_result() {
     let canceller = Canceller::default();
     let cancel = canceller.watch();

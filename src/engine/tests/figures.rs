@@ -72,6 +72,16 @@ fn the_bytes_read_are_those_of_the_matrices_and_keys_in_use() {
 }
 
 #[test]
+fn a_cache_in_8_bits_has_a_byte_for_each_value_and_is_reused_like_any_other() {
+    let driver = Driver::loaded(LoadOptions { kv: KvType::Q8, ..options("models/llama") });
+    let events = driver.run(Command::Generate(lamps(20)));
+    // Keys and values of 3 layers, with 2 heads of 16 and a scale for each.
+    assert_eq!(all!(Pages in events).last().unwrap().page_bytes, 32 * 2 * 3 * 2 * (16 + 2));
+    let (first, again) = (finished(events).0, finished(driver.run(Command::Generate(lamps(20)))).0);
+    assert_eq!((again.text, again.prefill.cached_tokens), (first.text, first.prefill.prompt_tokens - 1));
+}
+
+#[test]
 fn the_map_follows_pages_through_use_reuse_eviction_and_clearing() {
     let page_bytes = 3 * 2 * 32 * 32 * 2;
     let driver = Driver::loaded(LoadOptions { kv_budget_bytes: Some(10 * page_bytes), ..options("models/llama") });
