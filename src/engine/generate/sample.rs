@@ -113,7 +113,7 @@ impl Sampler {
             let penalised = if logit > 0.0 { logit / penalty } else { logit * penalty };
             logits[token as usize] = penalised.clamp(f32::MIN, f32::MAX);
         }
-        self.survey.take(logits);
+        self.survey.amend(logits, &self.unpenalised);
     }
 
     /// Leaves in `candidates` the tokens that a rule with a top-k allows, in order and weighted so that the first has 1.
@@ -202,6 +202,7 @@ mod tests {
             }
             let expected = list(&case["probabilities"]);
             let mut penalised = logits.clone();
+            sampler.survey.take(&penalised);
             sampler.penalise(&mut penalised, &history);
             let has_top_k = sampler.rule.top_k < logits.len();
             let allowed =

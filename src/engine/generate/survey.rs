@@ -24,6 +24,22 @@ impl Survey {
         self.peaks.resize(logits.len().div_ceil(BLOCK), 0.0);
         self.sums.resize(self.peaks.len(), 0.0);
         logits::find_peaks(logits, &mut self.peaks);
+        self.find_top();
+    }
+
+    /// Follows a change to some of the logits, each of which comes with the value that it had.
+    pub fn amend(&mut self, logits: &[f32], changed: &[Candidate]) {
+        for &(token, was) in changed {
+            let (block, logit) = (token as usize / BLOCK, logits[token as usize]);
+            if was.max(logit) >= self.peaks[block] {
+                let end = logits.len().min((block + 1) * BLOCK);
+                logits::find_peaks(&logits[block * BLOCK..end], &mut self.peaks[block..=block]);
+            }
+        }
+        self.find_top();
+    }
+
+    fn find_top(&mut self) {
         self.top = self.peaks.iter().fold(f32::MIN, |top, &peak| if peak > top { peak } else { top });
     }
 
@@ -84,7 +100,7 @@ impl Survey {
                 return token as u32;
             }
             (running.least, ties_end) = (logits[token], token);
-            total = self.weigh_likelier(logits, all, token);
+            total = self.weigh_likelier(logits, all, token, total, enough);
             if total < enough || total == 0.0 {
                 return token as u32;
             }
@@ -97,7 +113,12 @@ impl Survey {
         let (all, least) = (self.weighing(rule.temperature), self.least(rule));
         let enough = if rule.top_p < 1.0 { f64::from(rule.top_p) * self.weigh(logits, all) } else { f64::MAX };
         let possible = (0..logits.len()).filter(|&token| Weighing { least, ..all }.of(logits[token]) > 0.0);
-        possible.filter(|&token| self.weigh_likelier(logits, all, token) < enough).count()
+        possible
+            .filter(|&token| {
+                let total = self.weigh(logits, all);
+                self.weigh_likelier(logits, all, token, total, enough) < enough
+            })
+            .count()
     }
 
     fn weighing(&self, temperature: f32) -> Weighing {
@@ -111,21 +132,30 @@ impl Survey {
 
     fn weigh(&mut self, logits: &[f32], weighing: Weighing) -> f64 {
         logits::weigh(logits, &self.peaks, weighing, &mut self.sums);
-        self.total()
+        sum(&self.sums)
     }
 
-    /// Weighs the tokens that [`likelier_first`] puts before `token`.
-    fn weigh_likelier(&mut self, logits: &[f32], all: Weighing, token: usize) -> f64 {
-        let (logit, block) = (logits[token], token / BLOCK);
-        let ((early, late), (early_sums, late_sums)) = (logits.split_at(block * BLOCK), self.sums.split_at_mut(block));
-        logits::weigh(early, &self.peaks[..block], Weighing { least: logit, ..all }, early_sums);
-        logits::weigh(late, &self.peaks[block..], Weighing { least: logit.next_up(), ..all }, late_sums);
-        late_sums[0] += late[..token % BLOCK].iter().filter(|&&other| other == logit).count() as f32 * all.of(logit);
-        self.total()
-    }
-
-    fn total(&self) -> f64 {
-        self.sums.iter().map(|&sum| f64::from(sum)).sum()
+    /// Leaves in the running only the tokens that [`likelier_first`] puts before `token`, and returns what is left of
+    /// their `total` weight. It stops short once that is less than `enough`, which for most tokens is soon.
+    fn weigh_likelier(&mut self, logits: &[f32], all: Weighing, token: usize, mut total: f64, enough: f64) -> f64 {
+        const AT_ONCE: usize = 32;
+        let (logit, own, mut start) = (logits[token], token / BLOCK, 0);
+        while start < self.sums.len() {
+            let (last, least) = if start < own { (own, logit) } else { (self.sums.len(), logit.next_up()) };
+            let blocks = start..last.min(start + AT_ONCE);
+            let sums = &mut self.sums[blocks.clone()];
+            total -= sum(sums);
+            logits::weigh(&logits[start * BLOCK..], &self.peaks[blocks.clone()], Weighing { least, ..all }, sums);
+            if start == own {
+                let ties = logits[own * BLOCK..token].iter().filter(|&&other| other == logit).count();
+                sums[0] += ties as f32 * all.of(logit);
+            }
+            (total, start) = (total + sum(sums), blocks.end);
+            if total < enough {
+                return total;
+            }
+        }
+        sum(&self.sums)
     }
 
     /// The token at which the weights, in the order of the ids, add up to more than `left`.
@@ -136,6 +166,10 @@ impl Survey {
         };
         reach(logits.iter().enumerate().skip(block * BLOCK).take(BLOCK).map(weighed), &mut left)
     }
+}
+
+fn sum(weights: &[f32]) -> f64 {
+    weights.iter().map(|&weight| f64::from(weight)).sum()
 }
 
 /// Takes weights off `left` until one is more than what is left. Rounding may leave none, and then it is the last.
@@ -186,6 +220,12 @@ mod tests {
                 assert!(kept.iter().eq(sorted.iter().take(k).filter(|&&(_, logit)| logit > floor)), "{k} {floor}");
             }
         }
+        let mut changed = logits.clone();
+        (changed[4 * BLOCK + 6], changed[5], changed[600]) = (-3.0, 4.5, -9.0);
+        survey.amend(&changed, &[4 * BLOCK + 6, 5, 600].map(|token| (token as u32, logits[token])));
+        assert_eq!((&survey.peaks, survey.top), (&surveyed(&changed).0.peaks, 4.5));
+
+        survey.take(&logits);
         let plain = logits.iter().map(|&logit| f64::from(logit).exp()).sum::<f64>().ln();
         assert!((f64::from(survey.normaliser(&logits)) - plain).abs() < 1e-5);
     }

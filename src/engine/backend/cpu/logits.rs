@@ -41,32 +41,52 @@ fn blocks(logits: &[f32]) -> (&[[f32; BLOCK]], [f32; BLOCK]) {
 fn find_peaks_with<S: Simd>(s: S, logits: &[f32], peaks: &mut [f32]) {
     let (whole, last) = blocks(logits);
     for (index, peak) in peaks.iter_mut().enumerate() {
-        let mut top = s.splat(f32::NEG_INFINITY);
-        for vector in whole.get(index).unwrap_or(&last).as_chunks::<LANES>().0 {
-            top = s.max(s.read(vector), top);
+        // Two chains, so that a step need not wait for the one before.
+        let mut tops = [s.splat(f32::NEG_INFINITY); 2];
+        for [a, b] in whole.get(index).unwrap_or(&last).as_chunks::<LANES>().0.as_chunks().0 {
+            tops = [s.max(s.read(a), tops[0]), s.max(s.read(b), tops[1])];
         }
-        *peak = s.max_lane(top);
+        *peak = s.max_lane(s.max(tops[0], tops[1]));
     }
 }
 
 #[inline(always)]
 fn weigh_with<S: Simd>(s: S, logits: &[f32], peaks: &[f32], weighing: Weighing, sums: &mut [f32]) {
-    let ((whole, last), Weighing { top, scale, least }) = (blocks(logits), weighing);
+    let (whole, last) = blocks(logits);
     for (index, (sum, &peak)) in sums.iter_mut().zip(peaks).enumerate() {
-        *sum = 0.0;
-        if peak < least {
-            continue;
-        }
-        let mut lanes = s.splat(0.0);
-        for vector in whole.get(index).unwrap_or(&last).as_chunks::<LANES>().0 {
+        let block = whole.get(index).unwrap_or(&last);
+        *sum = match weighing.least {
+            f32::NEG_INFINITY => weigh_block::<S, false>(s, block, weighing),
+            least if peak < least => 0.0,
+            _ => weigh_block::<S, true>(s, block, weighing),
+        };
+    }
+}
+
+/// [`Simd::exp`] takes half as long again, for a range and a precision that a weight has no use for.
+#[inline(always)]
+fn weigh_block<S: Simd, const HAS_LEAST: bool>(s: S, block: &[f32; BLOCK], weighing: Weighing) -> f32 {
+    /// `2^x` from -1/2 to 1/2, within four millionths, and exactly 1 at 0.
+    const SERIES: [f32; 5] = [0.009_582_838, 0.055_906_463, 0.240_240_99, 0.693_124_2, 1.0];
+    let (Weighing { top, scale, least }, mut sums) = (weighing, [s.splat(0.0); 2]);
+    let scale = (scale * std::f32::consts::LOG2_E).min(f32::MAX);
+    for pair in block.as_chunks::<LANES>().0.as_chunks::<2>().0 {
+        for (sum, vector) in sums.iter_mut().zip(pair) {
             let mut kept = *vector;
             for logit in &mut kept {
-                *logit = if *logit < least { f32::NEG_INFINITY } else { *logit };
+                *logit = if HAS_LEAST && *logit < least { f32::NEG_INFINITY } else { *logit };
             }
-            lanes = s.add(lanes, s.exp(s.mul(s.add(s.read(&kept), s.splat(-top)), s.splat(scale))));
+            // At -127 the exponent's bits are all clear, which is a weight of exactly 0.
+            let x = s.max(s.splat(-127.0), s.mul(s.add(s.read(&kept), s.splat(-top)), s.splat(scale)));
+            let whole = s.round(x);
+            let (rest, mut series) = (s.fma(s.to_f32(whole), s.splat(-1.0), x), s.splat(SERIES[0]));
+            for coefficient in &SERIES[1..] {
+                series = s.fma(series, rest, s.splat(*coefficient));
+            }
+            *sum = s.fma(series, s.cast_f32(s.shl(s.add_i(whole, s.splat_i(127)), 23)), *sum);
         }
-        *sum = s.sum_lanes(lanes);
     }
+    s.sum_lanes(s.add(sums[0], sums[1]))
 }
 
 #[cfg(test)]
