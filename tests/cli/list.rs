@@ -122,8 +122,13 @@ fn the_speed_is_that_of_the_last_long_answer_without_a_specialist() {
     run(&["--max-tokens", "3"]);
     run(&["--max-tokens", "20", "-a", "qv"]);
     assert_eq!(speed(), None);
-    let measured = run(&["--max-tokens", "20"])["decode_tok_s"].as_f64().unwrap();
+    let measured = run(&["--max-tokens", "20", "--speculate", "off"])["decode_tok_s"].as_f64().unwrap();
     assert!((speed().unwrap() - measured).abs() < 1e-6);
+
+    // Passes that had a draft are left out.
+    let drafted = run(&["--max-tokens", "20", "--speculate", &format!("{}.gguf", crate::home::LLAMA)]);
+    let others = [measured, drafted["decode_tok_s"].as_f64().unwrap()];
+    assert!(others.iter().all(|other| (speed().unwrap() - other).abs() > 1e-6), "{drafted}");
 }
 
 #[test]
