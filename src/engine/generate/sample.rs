@@ -150,8 +150,7 @@ fn chances(rng: &mut ChaCha8Rng, position: usize) -> impl FnMut() -> f64 {
 
 /// Surveys `logits`, and returns what to take off one to get a log-probability.
 pub fn normaliser(survey: &mut Survey, logits: &[f32]) -> Result<f32> {
-    survey.take(logits);
-    finite(survey.normaliser(logits))
+    finite(survey.take(logits))
 }
 
 pub fn finite(output: f32) -> Result<f32> {

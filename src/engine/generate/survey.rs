@@ -20,11 +20,13 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn take(&mut self, logits: &[f32]) {
+    /// Returns what to take off a logit to get a log-probability. It is NaN if a logit is.
+    pub fn take(&mut self, logits: &[f32]) -> f32 {
         self.peaks.resize(logits.len().div_ceil(BLOCK), 0.0);
         self.sums.resize(self.peaks.len(), 0.0);
-        logits::find_peaks(logits, &mut self.peaks);
+        let normaliser = logits::survey(logits, &mut self.peaks);
         self.find_top();
+        normaliser
     }
 
     /// Follows a change to some of the logits, each of which comes with the value that it had.
@@ -33,7 +35,7 @@ impl Survey {
             let (block, logit) = (token as usize / BLOCK, logits[token as usize]);
             if was.max(logit) >= self.peaks[block] {
                 let end = logits.len().min((block + 1) * BLOCK);
-                logits::find_peaks(&logits[block * BLOCK..end], &mut self.peaks[block..=block]);
+                self.peaks[block] = logits::peak(&logits[block * BLOCK..end]);
             }
         }
         self.find_top();
@@ -41,11 +43,6 @@ impl Survey {
 
     fn find_top(&mut self) {
         self.top = self.peaks.iter().fold(f32::MIN, |top, &peak| if peak > top { peak } else { top });
-    }
-
-    /// What to take off a logit to get a log-probability. It is NaN if a logit is.
-    pub fn normaliser(&mut self, logits: &[f32]) -> f32 {
-        self.top + self.weigh(logits, self.weighing(1.0)).ln() as f32
     }
 
     /// Leaves in `kept` the `k` highest logits above `floor`, in order.
@@ -225,9 +222,8 @@ mod tests {
         survey.amend(&changed, &[4 * BLOCK + 6, 5, 600].map(|token| (token as u32, logits[token])));
         assert_eq!((&survey.peaks, survey.top), (&surveyed(&changed).0.peaks, 4.5));
 
-        survey.take(&logits);
         let plain = logits.iter().map(|&logit| f64::from(logit).exp()).sum::<f64>().ln();
-        assert!((f64::from(survey.normaliser(&logits)) - plain).abs() < 1e-5);
+        assert!((f64::from(survey.take(&logits)) - plain).abs() < 1e-5);
     }
 
     #[test]

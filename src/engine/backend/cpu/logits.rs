@@ -1,5 +1,6 @@
 //! Passes over a whole vocabulary's logits, each of which leaves one number for every block of them.
 
+use super::kernels;
 use super::simd::{LANES, Simd, vectorised, with_best};
 
 /// Long enough to hide the step across a vector's lanes, and short enough to search in scalar code.
@@ -19,9 +20,14 @@ impl Weighing {
     }
 }
 
-/// The largest logit of each block. A NaN may be passed over.
-pub fn find_peaks(logits: &[f32], peaks: &mut [f32]) {
-    with_best!(s => vectorised!(s, find_peaks_with(s, logits, peaks)))
+/// The largest of a block's logits. A NaN may be passed over.
+pub fn peak(block: &[f32]) -> f32 {
+    with_best!(s => vectorised!(s, kernels::rows::max(s, block)))
+}
+
+/// Finds the [`peak`] of each block, and returns `ln(sum(exp(logits)))`, which is NaN if a logit is.
+pub fn survey(logits: &[f32], peaks: &mut [f32]) -> f32 {
+    with_best!(s => vectorised!(s, survey_with(s, logits, peaks)))
 }
 
 /// The sum of each block's weights. It is NaN if a logit is, unless the block's peak is below the least.
@@ -37,17 +43,26 @@ fn blocks(logits: &[f32]) -> (&[[f32; BLOCK]], [f32; BLOCK]) {
     (whole, last)
 }
 
+/// Other cores have just written many of the logits. In one pass, the arithmetic hides the wait for them.
 #[inline(always)]
-fn find_peaks_with<S: Simd>(s: S, logits: &[f32], peaks: &mut [f32]) {
+fn survey_with<S: Simd>(s: S, logits: &[f32], peaks: &mut [f32]) -> f32 {
+    const AHEAD: usize = 4 * BLOCK;
     let (whole, last) = blocks(logits);
+    let (mut so_far, mut total) = (Weighing { top: f32::MIN, scale: 1.0, least: f32::NEG_INFINITY }, 0.0);
     for (index, peak) in peaks.iter_mut().enumerate() {
-        // Two chains, so that a step need not wait for the one before.
-        let mut tops = [s.splat(f32::NEG_INFINITY); 2];
-        for [a, b] in whole.get(index).unwrap_or(&last).as_chunks::<LANES>().0.as_chunks().0 {
-            tops = [s.max(s.read(a), tops[0]), s.max(s.read(b), tops[1])];
+        let (block, mut top) = (whole.get(index).unwrap_or(&last), s.splat(f32::NEG_INFINITY));
+        for vector in block.as_chunks::<LANES>().0 {
+            s.prefetch(vector.as_ptr().wrapping_add(AHEAD).cast());
+            top = s.max(s.read(vector), top);
         }
-        *peak = s.max_lane(s.max(tops[0], tops[1]));
+        *peak = s.max_lane(top);
+        if *peak > so_far.top {
+            total *= f64::from(so_far.top - *peak).exp();
+            so_far.top = *peak;
+        }
+        total += f64::from(weigh_block::<S, false>(s, block, so_far));
     }
+    so_far.top + total.ln() as f32
 }
 
 #[inline(always)]
@@ -98,7 +113,8 @@ mod tests {
         for len in [1, LANES + 1, BLOCK, 3 * BLOCK + 5] {
             let logits: Vec<_> = (0..len).map(|i| (i * 37 % 101) as f32 / 9.0 - (i / BLOCK * 4) as f32).collect();
             let [mut peaks, mut sums] = [0; 2].map(|_| vec![f32::NAN; len.div_ceil(BLOCK)]);
-            vectorised!(s, find_peaks_with(s, &logits, &mut peaks));
+            let plain = logits.iter().map(|&logit| f64::from(logit).exp()).sum::<f64>().ln();
+            assert!((f64::from(vectorised!(s, survey_with(s, &logits, &mut peaks))) - plain).abs() < 1e-5);
             for least in [f32::NEG_INFINITY, 5.0] {
                 let weighing = Weighing { top: 12.0, scale: 0.7, least };
                 vectorised!(s, weigh_with(s, &logits, &peaks, weighing, &mut sums));
@@ -115,5 +131,6 @@ mod tests {
     fn peaks_and_sums_are_those_of_plain_arithmetic() {
         check(Portable);
         with_best!(s => check(s));
+        assert!(survey(&[1.0, f32::NAN], &mut [0.0]).is_nan());
     }
 }
