@@ -11,9 +11,13 @@ pub unsafe fn multiply<S: Simd, W: Load>(s: S, strips: [*const u8; 2], input: &I
     let (cols, band_bytes) = (input.cols, 2 * input.cols * W::VECTOR_BYTES);
     for_tiles!(S, input.rows, |first, T| vectorised!(s, {
         let (mut sums, rows) = ([[s.splat(0.0); 2]; T], rows_of(&input.floats[first * cols..], cols));
-        // The tiles share out the requests for the next band.
-        let share = strips[0].wrapping_add(band_bytes + band_bytes * first / input.rows);
-        let step = (2 * W::VECTOR_BYTES * T).div_ceil(input.rows);
+        // One tile is bound by memory. Several share out the requests for the next band.
+        let (mut ahead, step) = if T == input.rows {
+            (strips.map(|strip| strip.wrapping_add(PREFETCH_DISTANCE)), W::VECTOR_BYTES)
+        } else {
+            let share = band_bytes + band_bytes / 2 * first / input.rows;
+            (strips.map(|strip| strip.wrapping_add(share)), (W::VECTOR_BYTES * T).div_ceil(input.rows))
+        };
         // SAFETY: the caller vouches for the strips and for the tile's rows.
         unsafe {
             tile::<S, W, T, 2>(
@@ -23,12 +27,10 @@ pub unsafe fn multiply<S: Simd, W: Load>(s: S, strips: [*const u8; 2], input: &I
                 (strips, W::VECTOR_BYTES),
                 cols,
                 #[inline(always)]
-                |col| {
-                    if T == input.rows {
-                        s.prefetch(strips[0].wrapping_add(col * W::VECTOR_BYTES + PREFETCH_DISTANCE));
-                        s.prefetch(strips[1].wrapping_add(col * W::VECTOR_BYTES + PREFETCH_DISTANCE));
-                    } else {
-                        s.prefetch_far(share.wrapping_add(col * step));
+                |_| {
+                    for at in &mut ahead {
+                        s.prefetch_far(*at);
+                        *at = at.wrapping_add(step);
                     }
                 },
             );

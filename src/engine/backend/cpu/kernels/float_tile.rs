@@ -82,7 +82,7 @@ pub unsafe fn tile<S: Simd, L: Load, const T: usize, const V: usize>(
     rows: [*const f32; T],
     (columns, stride): ([*const u8; V], usize),
     len: usize,
-    fetch: impl Fn(usize),
+    mut fetch: impl FnMut(usize),
 ) {
     for k in 0..len {
         fetch(k);
@@ -105,5 +105,6 @@ pub fn rows_of<const T: usize>(values: &[f32], stride: usize) -> [*const f32; T]
     for t in 0..T {
         rows[t] = rows[t].wrapping_add(t * stride);
     }
-    rows
+    // Knowing that they are evenly spaced, LLVM would work each out again for every column.
+    if T > 2 { std::hint::black_box(rows) } else { rows }
 }
