@@ -37,7 +37,7 @@ class Chat:
         self.pause(seconds)
 
     def wait_until_loaded(self) -> None:
-        self.wait_for("avx2|portable")
+        self.wait_for("avx|neon|portable")
 
     def wait_for(self, pattern: str) -> None:
         drawn = b""

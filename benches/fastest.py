@@ -45,7 +45,11 @@ class Run:
 
 def measured(*command: object) -> tuple[str, float]:
     """Its output, and the most memory that it had resident."""
-    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+    with (
+        tempfile.TemporaryDirectory() as home,
+        tempfile.TemporaryFile("w+") as out,
+        tempfile.TemporaryFile("w+") as err,
+    ):
         words = [str(word) for word in command]
         process = subprocess.Popen(words, env=os.environ | {"SCONCE_HOME": home}, stdout=out, stderr=err)
         _, status, usage = os.wait4(process.pid, 0)

@@ -46,7 +46,7 @@ def among_many(sconce: Path, model: Path) -> None:
     print(f"| with {MODELS} models, in ms | first run | later runs |\n| --- | --- | --- |")
     measures = {
         "Ctrl+P at the first frame, while a model loads": partial(picker_ms, sconce, model, "F1"),
-        "Ctrl+P as soon as it has loaded": partial(picker_ms, sconce, model, "avx2|portable"),
+        "Ctrl+P as soon as it has loaded": partial(picker_ms, sconce, model, "avx|neon|portable"),
         "`sconce list`, which reads every header": partial(list_ms, sconce, model),
     }
     with tempfile.TemporaryDirectory() as home:

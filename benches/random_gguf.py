@@ -42,7 +42,7 @@ SHAPES = {
 }
 
 # Where a block has its scales, each with a factor that centres the weights on zero.
-SCALES = {
+SCALES: dict[str, dict[int, float]] = {
     "Q4_1": {0: 1, 2: -7.5},
     "Q5_1": {0: 1, 2: -15.5},
     "Q2_K": {80: 1, 82: 1.5},
@@ -53,7 +53,7 @@ SCALES = {
 }
 
 
-def pool(kind: Type, deviation: float) -> Any:
+def pool(kind: Any, deviation: float) -> Any:
     """The bytes of `POOL` weights."""
     rng, (length, size) = np.random.default_rng(0), gguf.GGML_QUANT_SIZES[kind]
     if length == 1:
@@ -104,7 +104,7 @@ def describe(writer: Any, shape: Shape) -> None:
     writer.add_eos_token_id(0)
 
 
-def write(path: Path, shape: Shape, kind: Type) -> None:
+def write(path: Path, shape: Shape, kind: Any) -> None:
     writer = gguf.GGUFWriter(path, "qwen3moe" if shape.experts else "qwen3", use_temp_file=True)
     describe(writer, shape)
 

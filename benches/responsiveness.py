@@ -68,7 +68,7 @@ class Setup:
         ]
         with chat(command, ROWS, COLUMNS) as user:
             screen = Terminal(user, ROWS, COLUMNS)
-            screen.wait_for("avx2|portable")
+            screen.wait_for("avx|neon|portable")
             screen.watch(0.3)
             yield screen
 

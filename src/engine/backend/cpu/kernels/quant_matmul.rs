@@ -133,7 +133,7 @@ unsafe fn many<S: Simd, W: Format, const SIDES: usize>(
             let (x, mut row, mut count) = (input.blocks.as_ptr().add(index * input.stride), 0, 0);
             macro_rules! tiles_of {
                 ($size:expr) => {
-                    while row + $size <= rows {
+                    for _ in 0..(rows - row) / $size {
                         tile::<S, W, SIDES, $size>(s, &w, &*x.add(row).cast(), sums.add(row * BAND));
                         for _ in 0..$size {
                             s.prefetch(x.wrapping_add(input.stride + row).cast());

@@ -242,6 +242,7 @@ pub trait Simd: Copy + Send + Sync + 'static {
         let n = self.round(power);
         // 2^r from -1/2 to 1/2, by the polynomial with the least worst error.
         let (r, mut series) = (self.fma(self.to_f32(n), self.splat(-1.0), power), self.splat(0.001_326_472_7));
+        #[allow(clippy::approx_constant, reason = "the fit moves it off ln 2")]
         for coefficient in [0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0] {
             series = self.fma(series, r, self.splat(coefficient));
         }
