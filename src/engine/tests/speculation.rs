@@ -87,8 +87,8 @@ fn drafts_from_ngrams_change_no_token_in_any_kind_of_model() {
     // A penalty below 1 makes even random weights repeat themselves.
     let few = Sampling { temperature: Some(0.5), top_k: Some(2), repeat_penalty: Some(0.1), ..Sampling::default() };
     let kinds = ["models/llama", "models/gemma4", "models/mixtral", "models/qwen3.5", "quants/q4_0.gguf"];
-    for name in kinds {
-        let (mut model, mut drafts) = (loaded(options(name)), Drafts::default());
+    for (name, kv) in kinds.into_iter().map(|name| (name, KvType::F16)).chain([("models/llama", KvType::Q8)]) {
+        let (mut model, mut drafts) = (loaded(LoadOptions { kv, ..options(name) }), Drafts::default());
         for request in [greedy(64), Request { max_tokens: Some(64), ..sampled(1, few) }] {
             drafts.add(compared(&mut model, None, &request)[1].answer.drafts);
         }

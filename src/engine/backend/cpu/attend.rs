@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::MAX_ROWS;
-use super::kernels::attention::{self, Head, OVERREACH, Query, SEGMENT, Scratch, partial_len};
+use super::kernels::attention::{self, Heads, OVERREACH, Part, Query, SEGMENT, Scratch, partial_len};
 use super::kernels::cache::{self, Places};
 use super::kernels::rows::{norm_in_place, rotate};
 use super::pool::{Disjoint, Pool};
@@ -18,6 +18,8 @@ use crate::error::Result;
 
 /// Rows whose queries go through a segment together, while its pages are in the cache.
 const SPAN_ROWS: usize = 32;
+/// As many as a draft has.
+const FEW_ROWS: usize = 16;
 /// Room for the partials of a decoding step, when its segments go to different threads.
 const SPLIT_BYTES: usize = 8 << 20;
 
@@ -170,22 +172,27 @@ impl Attention {
         let split: &mut [f32] = bytemuck::cast_slice_mut(&mut self.split);
         let units = spans.len() * shape.kv_heads;
 
-        // Too few heads to keep the threads level: share out the segments as well.
+        // Too few heads to keep the threads level, or so few rows that memory is the limit: share out the segments as
+        // well. A thread then goes through all heads of a segment, which lie side by side in its pages.
         if longest > 1
-            && units < 8 * pool.threads()
+            && (units < 8 * pool.threads() || batch.rows.len() <= FEW_ROWS)
             && longest * batch.rows.len() * shape.heads * partial <= split.len()
         {
             let place =
                 |segment: usize, row: usize, head: usize| ((row * shape.heads + head) * longest + segment) * partial;
             let partials = Disjoint::new(split);
             pool.each_with(units * longest, workspaces, |Workspace { scratch, .. }, task| {
-                let (unit, segment) = (task / longest, task % longest);
+                let (unit, segment) = (task % units, task / units);
                 let (rows, kv_head) = (&spans[unit / shape.kv_heads], unit % shape.kv_heads);
+                let part = Part { kv_head, segment: segments(rows).start + segment };
+                let next = Part {
+                    kv_head: (kv_head + 1) % shape.kv_heads,
+                    segment: part.segment + (kv_head + 1) / shape.kv_heads,
+                };
                 step.segment(
                     s,
                     rows,
-                    kv_head,
-                    segments(rows).start + segment,
+                    [part, next],
                     scratch,
                     #[inline(always)]
                     |query, found| {
@@ -209,11 +216,14 @@ impl Attention {
         pool.each_with(units, workspaces, |Workspace { scratch, totals }, unit| {
             let (rows, kv_head) = (&spans[unit % spans.len()], unit / spans.len());
             for (done, segment) in segments(rows).enumerate().take_while(|_| !batch.cancel.is_set()) {
+                let next = match segment + 1 {
+                    segment if segment < segments(rows).end => Part { kv_head, segment },
+                    _ => Part { kv_head: (kv_head + 1) % shape.kv_heads, segment: segments(rows).start },
+                };
                 step.segment(
                     s,
                     rows,
-                    kv_head,
-                    segment,
+                    [Part { kv_head, segment }, next],
                     scratch,
                     #[inline(always)]
                     |query, found| {
@@ -257,19 +267,18 @@ impl Step<'_> {
         row * self.shape.heads + head
     }
 
-    /// Hands `found` the partial of each query of `rows` and `kv_head` over one segment.
+    /// Hands `found` the partial of each query of `rows` over the first of `parts`.
     fn segment<S: Simd>(
         &self,
         s: S,
         rows: &Range<usize>,
-        kv_head: usize,
-        segment: usize,
+        parts: [Part; 2],
         scratch: &mut Scratch,
         found: impl FnMut(usize, &[f32]),
     ) {
         let Self { shape, batch, page_bytes, places, .. } = *self;
-        let head = Head {
-            storage: &self.pages[kv_head * places.end..],
+        let heads = Heads {
+            storage: self.pages,
             page_bytes,
             score_cap: shape.score_cap,
             pages: batch.sequences[batch.rows[rows.start].sequence],
@@ -277,11 +286,10 @@ impl Step<'_> {
         };
         let stride = shape.query_width() / shape.heads;
         let query = |query: usize| {
-            let values = &self.queries[self.place(rows, kv_head, query) * stride..][..shape.head_dim];
+            let values = &self.queries[self.place(rows, parts[0].kv_head, query) * stride..][..shape.head_dim];
             let position = batch.rows[rows.start + query / self.group()].position;
             Query { values, first: shape.first_seen(position), visible: position + 1 }
         };
-        let is_last = batch.rows[rows.end - 1].position / SEGMENT <= segment;
-        attention::partials(s, &head, (segment, is_last), (rows.len() * self.group(), query), scratch, found);
+        attention::partials(s, &heads, parts, (rows.len() * self.group(), query), scratch, found);
     }
 }

@@ -91,14 +91,8 @@ fn weigh_block<S: Simd, const HAS_LEAST: bool>(s: S, block: &[f32; BLOCK], weigh
             for logit in &mut kept {
                 *logit = if HAS_LEAST && *logit < least { f32::NEG_INFINITY } else { *logit };
             }
-            // At -127 the exponent's bits are all clear, which is a weight of exactly 0.
-            let x = s.max(s.splat(-127.0), s.mul(s.add(s.read(&kept), s.splat(-top)), s.splat(scale)));
-            let whole = s.round(x);
-            let (rest, mut series) = (s.fma(s.to_f32(whole), s.splat(-1.0), x), s.splat(SERIES[0]));
-            for coefficient in &SERIES[1..] {
-                series = s.fma(series, rest, s.splat(*coefficient));
-            }
-            *sum = s.fma(series, s.cast_f32(s.shl(s.add_i(whole, s.splat_i(127)), 23)), *sum);
+            let x = s.mul(s.add(s.read(&kept), s.splat(-top)), s.splat(scale));
+            *sum = s.add(*sum, s.power_of_two(x, SERIES));
         }
     }
     s.sum_lanes(s.add(sums[0], sums[1]))

@@ -20,9 +20,9 @@ pub fn partial_len(head_dim: usize) -> usize {
     PARTIAL_HEADER + head_dim.next_multiple_of(2 * LANES)
 }
 
-/// One KV head of one layer, across a sequence's pages.
-pub struct Head<'a> {
-    /// All pages, from this head's place in the first.
+/// The KV heads of one layer, across a sequence's pages.
+pub struct Heads<'a> {
+    /// All pages, from this layer's place in the first.
     pub storage: &'a [u8],
     pub page_bytes: usize,
     pub pages: &'a [PageId],
@@ -30,12 +30,19 @@ pub struct Head<'a> {
     pub score_cap: Option<f32>,
 }
 
-impl Head<'_> {
+/// One segment of one KV head.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub kv_head: usize,
+    pub segment: usize,
+}
+
+impl Heads<'_> {
     /// Where the head starts in each page of a segment. The sequence's last page stands in for any past it.
-    fn segment(&self, segment: usize) -> Pages {
+    fn pages_of(&self, Part { kv_head, segment }: Part) -> Pages {
         std::array::from_fn(|index| {
             let page = self.pages[(segment * SEGMENT_PAGES + index).min(self.pages.len() - 1)];
-            self.storage[page * self.page_bytes..][..self.places.end + OVERREACH].as_ptr()
+            self.storage[page * self.page_bytes + kv_head * self.places.end..][..self.places.end + OVERREACH].as_ptr()
         })
     }
 }
@@ -65,26 +72,28 @@ impl Scratch {
 }
 
 /// Hands `found` the partial over one segment of each of `count` queries. One that sees none of it gets an empty one.
-/// `is_last` says that the next head is read after this, and not the next segment. `found` must be
-/// `#[inline(always)]` to be vectorised.
+/// The thread is likely to read `next` after `part`. `found` must be `#[inline(always)]` to be vectorised.
 pub fn partials<'a, S: Simd>(
     s: S,
-    head: &Head,
-    (segment, is_last): (usize, bool),
+    heads: &Heads,
+    [part, next]: [Part; 2],
     (count, query): (usize, impl Fn(usize) -> Query<'a>),
     scratch: &mut Scratch,
     mut found: impl FnMut(usize, &[f32]),
 ) {
-    let later =
-        if is_last { head.segment(0).map(|at| at.wrapping_add(head.places.end)) } else { head.segment(segment + 1) };
-    let mut segment = Segment { head, pages: head.segment(segment), later, from: segment * SEGMENT, seen: 0..0 };
+    let (pages, later) = (heads.pages_of(part), heads.pages_of(next));
+    // Translating an address misses the caches too. One request for each 4 KiB starts them all in good time.
+    for at in (0..heads.places.end).step_by(4096) {
+        later.iter().for_each(|page| s.prefetch_far(page.wrapping_add(at)));
+    }
+    let mut segment = Segment { heads, pages, later, from: part.segment * SEGMENT, seen: 0..0 };
     for_tiles!(S, count, |first, Q| {
         let queries: [Query; Q] = std::array::from_fn(|q| query(first + q));
-        match head.places.scales {
+        match heads.places.scales {
             None => segment.attend::<S, F16, Q>(s, &queries, scratch),
             Some(_) => segment.attend::<S, I8, Q>(s, &queries, scratch),
         }
-        let len = partial_len(head.places.dims);
+        let len = partial_len(heads.places.dims);
         vectorised!(s, {
             for (q, partial) in scratch.partials.chunks_exact(len).take(Q).enumerate() {
                 found(first + q, partial);
@@ -96,7 +105,7 @@ pub fn partials<'a, S: Simd>(
 /// Pages lie far apart, which the processor's own prefetching cannot guess. So the values are requested while the keys
 /// are read, and the `later` keys while the values are, and memory is never idle.
 struct Segment<'a> {
-    head: &'a Head<'a>,
+    heads: &'a Heads<'a>,
     pages: Pages,
     later: Pages,
     /// Its first position.
@@ -125,15 +134,15 @@ impl Segment<'_> {
 
     #[inline(always)]
     fn score<S: Simd, L: Load, const Q: usize>(&self, s: S, queries: &[Query; Q], scratch: &mut Scratch) {
-        let (head_dim, stride) = (queries[0].values.len().min(self.head.places.dims), 2 * L::VECTOR_BYTES);
+        let (head_dim, stride) = (queries[0].values.len().min(self.heads.places.dims), 2 * L::VECTOR_BYTES);
         let mut inputs = [std::ptr::null(); Q];
         for q in 0..Q {
             inputs[q] = queries[q].values[..head_dim].as_ptr();
         }
         for page in self.range() {
             let (keys, next) = (self.pages[page], self.pages[(page + 1) % SEGMENT_PAGES]);
-            let (values, mut sums) = (keys.wrapping_add(self.head.places.values), [[s.splat(0.0); 2]; Q]);
-            if let Some([scales, _]) = self.head.places.scales {
+            let (values, mut sums) = (keys.wrapping_add(self.heads.places.values), [[s.splat(0.0); 2]; Q]);
+            if let Some([scales, _]) = self.heads.places.scales {
                 s.prefetch(keys.wrapping_add(scales));
                 s.prefetch(keys.wrapping_add(scales + 64));
             }
@@ -161,14 +170,14 @@ impl Segment<'_> {
     /// Turns scores into the weights of the stored values, and writes each partial's header.
     fn softmax<S: Simd>(&self, s: S, queries: &[Query], Scratch { scores, partials }: &mut Scratch) {
         let (start, end) = (self.seen.start, self.seen.end.next_multiple_of(PAGE_TOKENS));
-        let partials = partials.chunks_exact_mut(partial_len(self.head.places.dims));
+        let partials = partials.chunks_exact_mut(partial_len(self.heads.places.dims));
         vectorised!(s, {
             // Each step goes over all queries, so that one's sum across lanes overlaps the next one's work.
             let mut tops = [0.0; MOST_ROWS];
             for ((query, scores), top) in queries.iter().zip(scores.iter_mut()).zip(&mut tops) {
                 let (scores, within) = (&mut scores[start..end], |at: usize| at.saturating_sub(self.from + start));
                 self.unround(s, 0, scores);
-                if let Some(cap) = self.head.score_cap {
+                if let Some(cap) = self.heads.score_cap {
                     rows::cap(s, scores, cap);
                 }
                 let visible = within(query.visible).min(scores.len());
@@ -196,7 +205,7 @@ impl Segment<'_> {
     /// Multiplies `scores` with the scales of the keys (0) or of the values (1), if they have any.
     #[inline(always)]
     fn unround<S: Simd>(&self, s: S, which: usize, scores: &mut [f32]) {
-        let Some(scales) = self.head.places.scales else { return };
+        let Some(scales) = self.heads.places.scales else { return };
         for (page, scores) in self.range().zip(scores.chunks_exact_mut(PAGE_TOKENS)) {
             for (at, vector) in (scales[which]..).step_by(F16::VECTOR_BYTES).zip(scores.as_chunks_mut::<LANES>().0) {
                 // SAFETY: a page has a scale for each of its positions.
@@ -207,7 +216,7 @@ impl Segment<'_> {
 
     #[inline(always)]
     fn weigh<S: Simd, L: Load, const Q: usize>(&self, s: S, Scratch { scores, partials }: &mut Scratch) {
-        let Places { dims, values, .. } = self.head.places;
+        let Places { dims, values, .. } = self.heads.places;
         for dim in (0..dims).step_by(2 * LANES) {
             let mut sums = [[s.splat(0.0); 2]; Q];
             for page in self.range() {

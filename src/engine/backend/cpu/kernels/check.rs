@@ -5,7 +5,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::activations::{self, Block, Input};
-use super::attention::{self, Head, OVERREACH, Query, Scratch};
+use super::attention::{self, Heads, OVERREACH, Part, Query, Scratch};
 use super::cache::Places;
 use super::{Sums, multiply};
 use crate::engine::backend::cpu::matrix::STRIP;
@@ -66,11 +66,18 @@ fn attended<S: Simd>(s: S, places: Places, x: &[f32]) -> Vec<f32> {
             places.write(s, &Disjoint::new(&mut storage), (0, slot), [vector(slot), vector(20 + slot)])
         });
     }
-    let head = Head { storage: &storage, page_bytes: places.end, pages: &[0], places, score_cap: Some(5.0) };
+    let heads = Heads { storage: &storage, page_bytes: places.end, pages: &[0], places, score_cap: Some(5.0) };
     let query = |index: usize| Query { values: vector(40 + index), first: index, visible: 12 + index };
     let mut out = vec![0.0; 9 * HEAD_DIM];
-    attention::partials(s, &head, (0, true), (9, query), &mut Scratch::new(HEAD_DIM), |index, partial| {
-        attention::finish(partial, &mut out[index * HEAD_DIM..][..HEAD_DIM]);
-    });
+    attention::partials(
+        s,
+        &heads,
+        [Part { kv_head: 0, segment: 0 }; 2],
+        (9, query),
+        &mut Scratch::new(HEAD_DIM),
+        |index, partial| {
+            attention::finish(partial, &mut out[index * HEAD_DIM..][..HEAD_DIM]);
+        },
+    );
     out
 }

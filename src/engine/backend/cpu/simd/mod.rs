@@ -235,18 +235,24 @@ pub trait Simd: Copy + Send + Sync + 'static {
         lanes
     }
 
+    /// `2^x` for `x` up to 0, and exactly 0 from -127 down. `series` gives it from -1/2 to 1/2, the highest power first.
+    #[inline(always)]
+    fn power_of_two<const N: usize>(self, x: Self::F, series: [f32; N]) -> Self::F {
+        let x = self.max(self.splat(-127.0), x);
+        let whole = self.round(x);
+        let (rest, mut sum) = (self.fma(self.to_f32(whole), self.splat(-1.0), x), self.splat(series[0]));
+        for coefficient in &series[1..] {
+            sum = self.fma(sum, rest, self.splat(*coefficient));
+        }
+        self.mul(sum, self.cast_f32(self.shl(self.add_i(whole, self.splat_i(127)), 23)))
+    }
+
     /// A quicker [`Simd::exp`] for `x` up to 0, whose results lose a few of their bits as they approach 0.
     #[inline(always)]
     fn exp_below_one(self, x: Self::F) -> Self::F {
-        let power = self.max(self.splat(-127.0), self.mul(x, self.splat(std::f32::consts::LOG2_E)));
-        let n = self.round(power);
-        // 2^r from -1/2 to 1/2, by the polynomial with the least worst error.
-        let (r, mut series) = (self.fma(self.to_f32(n), self.splat(-1.0), power), self.splat(0.001_326_472_7));
-        #[allow(clippy::approx_constant, reason = "the fit moves it off ln 2")]
-        for coefficient in [0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0] {
-            series = self.fma(series, r, self.splat(coefficient));
-        }
-        self.mul(series, self.cast_f32(self.shl(self.add_i(n, self.splat_i(127)), 23)))
+        #[allow(clippy::approx_constant, reason = "the fit with the least worst error moves it off ln 2")]
+        const SERIES: [f32; 6] = [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
+        self.power_of_two(self.mul(x, self.splat(std::f32::consts::LOG2_E)), SERIES)
     }
 
     /// Exactly 0 from -88 down, which masking relies on.
