@@ -82,6 +82,7 @@ fn every_kind_of_mistake_is_named_with_its_line_and_costs_nothing_else() {
         ("engine.read_ahead = 'flase'", "not \"flase\". Did you mean false?"),
         ("[engine]\ndevice = 'cdua'", "Did you mean cuda?"),
         ("[engine]\nquantize = 'non'", "Did you mean none?"),
+        ("[engine]\nspeculate = 'of'", "not \"of\". Did you mean off?"),
         ("[engine]\ncontext = 'atuo'", "Did you mean auto?"),
         ("[sampling]\ntop_p = 2", "line 3: top_p must be from 0 to 1"),
         ("[sampling", "line 2: a section's header is written [sampling]."),

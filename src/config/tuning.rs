@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::MAX_COUNT;
 use super::document::{Entry, Problem};
+use super::{MAX_COUNT, did_you_mean};
 use crate::engine::protocol::{Sampling, Speculate};
 
 const SPECULATE: &str = "auto, off, ngram or a smaller model";
@@ -70,6 +70,10 @@ impl Tuning {
                 Err(format!("speculate must be {SPECULATE}, not {word:?}."))
             }
             word if Speculate::of_word(word).is_some() => Ok(word.to_lowercase()),
+            // So is a slip in a word this short.
+            word if ["auto", "off"].iter().any(|near| strsim::osa_distance(&word.to_lowercase(), near) == 1) => {
+                Err(format!("speculate must be {SPECULATE}, not {word:?}.{}", did_you_mean(word, Speculate::WORDS)))
+            }
             name => Ok(name.to_owned()),
         }
     }

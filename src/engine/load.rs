@@ -156,6 +156,7 @@ fn carry_out(
         name: outline.name.clone(),
         format: form.target.map_or(outline.format, |target| target.dtype().name()).to_owned(),
         quantised_from: form.target.map(|_| outline.format.to_owned()),
+        kv: budget.kv,
         backend,
         threads,
         context: budget.context,

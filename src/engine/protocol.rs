@@ -180,6 +180,7 @@ pub struct ModelInfo {
     pub format: String,
     /// The file's own type, such as `BF16`, if the weights were quantised on load.
     pub quantised_from: Option<String>,
+    pub kv: KvType,
     /// Such as `cpu avx2`, `cuda:0` or `cuda:0 20/32 + cpu`.
     pub backend: String,
     pub placement: Placement,

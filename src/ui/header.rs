@@ -7,6 +7,7 @@ use ratatui::style::Modifier;
 use super::line::{self, Line};
 use crate::app::{App, figures};
 use crate::chat::Author;
+use crate::engine::protocol::KvType;
 use crate::theme::Theme;
 
 /// A title cut shorter than this says nothing.
@@ -36,6 +37,7 @@ fn draw_model(app: &App, theme: &Theme, area: Rect, spare: usize, cells: &mut Bu
         return line.width();
     };
     let origin = model.quantised_from.as_ref().map(|format| format!(" (from {format})")).unwrap_or_default();
+    let origin = if model.kv == KvType::Q8 { origin + " kv q8" } else { origin };
     let specialists = if author.specialists.is_empty() { Line::default() } else { Line::new("  ", theme.text) };
     let specialists = specialists.then(specialists_of(app, &author, theme));
     // A GGUF file's name usually ends in its format.

@@ -61,6 +61,7 @@ pub fn model() -> ModelInfo {
         name: "SmolLM2-360M-Instruct".into(),
         format: "Q8_0".into(),
         quantised_from: None,
+        kv: Default::default(),
         backend: "cpu avx2".into(),
         placement: Placement { layers: 32, ..Placement::default() },
         threads: 2,

@@ -69,7 +69,8 @@ fn changing_the_model_waits_for_the_answer_and_keeps_the_chat() {
     chat.done("a", StopReason::End);
     assert_eq!(chat.effects.last(), Some(&Effect::Find("other".into())));
     chat.event(Event::Found(Ok(Found::Local("other".into()))));
-    chat.engine(Loaded(ModelInfo { name: "Other".into(), ..model() })).shows("Other Q8_0");
+    let kv = crate::engine::protocol::KvType::Q8;
+    chat.engine(Loaded(ModelInfo { name: "Other".into(), kv, ..model() })).shows("Other Q8_0 kv q8");
     assert_eq!(chat.prompts(), ["one", "one|a|two"]);
 }
 

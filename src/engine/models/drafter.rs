@@ -106,6 +106,10 @@ impl Models {
                 self.current()?.info.name
             );
         }
+        let (name, current) = (model_name(&options.path), &self.current()?.info);
+        if weight_bytes > current.weight_bytes {
+            job.notice(format!("{name} is larger than {}, so its drafts are unlikely to save time.", current.name));
+        }
         Ok(())
     }
 
