@@ -34,6 +34,8 @@ class Shape:
 
 SHAPES = {
     "qwen3-0.6b": Shape(28, 1024, 3072, 16, 8),
+    # Half its layers and a small vocabulary, to go through every type quickly.
+    "qwen3-0.6b-half": Shape(14, 1024, 3072, 16, 8, vocab=32_000),
     "qwen3-4b": Shape(36, 2560, 9728, 32, 8),
     # A quarter of its layers, so that it fits a small machine.
     "qwen3-30b-a3b-quarter": Shape(12, 2048, 768, 32, 4, experts=128, active=8),
