@@ -6,14 +6,23 @@ use super::action::{Action, Keep};
 use super::job::Turn;
 use super::sending::Outgoing;
 use super::{App, Effect, Flash, Job, Kind, Progress, figures};
-use crate::chat::{self, Author, Figures, Id, Message, Token};
-use crate::engine::protocol::{Answer, Command, Event, RunnerUp, StopReason, THINK_START};
+use crate::chat::{self, Author, Figures, Id, Message};
+use crate::engine::protocol::{Answer, Command, Event, RunnerUp, StopReason};
 
 /// An answer that is wanted for a message that is already in the chat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Again {
     After(Option<Id>),
     Continuing(Id),
+}
+
+/// `limit` is the most tokens that were asked for.
+pub fn figures_of(answer: &Answer, limit: Option<usize>, context: usize) -> Figures {
+    let Answer { stop, prefill, completion_tokens, decode_tok_s, .. } = *answer;
+    let below_the_limit = limit.is_none_or(|limit| completion_tokens < limit);
+    let context_is_full =
+        stop == StopReason::Length && (below_the_limit || prefill.prompt_tokens + completion_tokens >= context);
+    Figures { stop, context_is_full, prefill, completion_tokens, decode_tok_s }
 }
 
 impl App {
@@ -49,7 +58,7 @@ impl App {
 
     /// The new answer starts once any switch has been made.
     pub(super) fn answer_again(&mut self, again: Again) {
-        (self.pending.again, self.mode) = (Some(again), None);
+        (self.pending.again, self.pending.overriding, self.mode) = (Some(again), None, None);
         self.load_offered();
         if self.is_answering() {
             self.stop_job();
@@ -58,7 +67,7 @@ impl App {
     }
 
     pub fn is_streaming(&self) -> bool {
-        matches!(self.job, Some(Job::Answering(Turn { tokens: 1.., .. })))
+        matches!(self.job, Some(Job::Answering(Turn { tokens: 1.., .. }) | Job::Comparing(_)))
     }
 
     pub fn awaits_first_token(&self) -> bool {
@@ -67,18 +76,20 @@ impl App {
 
     /// The answer that is being written.
     pub fn being_written(&self) -> Option<Id> {
-        if let Some(Job::Answering(turn)) = &self.job { turn.answer } else { None }
+        if let Some(Job::Answering(turn)) = &self.job { turn.answer } else { self.column_being_written() }
     }
 
     /// Keeps the answer as far as it has come, and drops the rest of its events.
     pub(super) fn abandon_answer(&mut self) {
-        let Some(Job::Answering(turn)) = &mut self.job else { return };
-        let Some(id) = turn.answer.take() else { return };
-        if turn.tokens == 0 {
-            self.transcript.change(|chat| chat.remove(id));
-        } else {
-            self.transcript.write(id, |chat| chat.finish(id, None));
+        match &mut self.job {
+            Some(Job::Answering(turn)) if let Some(id) = turn.answer.take() => match turn.tokens {
+                0 => drop(self.transcript.change(|chat| chat.remove(id))),
+                _ => drop(self.transcript.write(id, |chat| chat.finish(id, None))),
+            },
+            Some(Job::Comparing(_)) if self.comparison.is_some() => drop(self.wind_up_columns()),
+            _ => return self.comparison = None,
         }
+        self.comparison = None;
         self.flash =
             Some(Flash::News("The answer in the other chat was stopped, and is kept as far as it came.".into()));
         self.stop_job();
@@ -86,6 +97,9 @@ impl App {
 
     /// A continued answer is a new message that starts as the old one, so that no stored text is ever changed.
     fn generate(&mut self, parent: Option<Id>, turn: Turn) {
+        let Some(turn) = self.start_comparing(parent, turn) else { return };
+        self.comparison = None;
+        let route = self.take_route();
         let begun = turn.continues.and_then(|id| self.transcript.chat().get(id));
         // An answer that was cut inside a character ends in a stand-in for it.
         let text = begun.map_or("", |begun| begun.text.trim_end_matches(char::REPLACEMENT_CHARACTER)).to_owned();
@@ -105,13 +119,13 @@ impl App {
             Some(_) => answer.author.model.clone(),
             None => now.model.clone(),
         };
-        let answer = chat::Answer { author: Author { model, ..now }, figures: None, ..answer };
-        let request = self.request(self.prompt(parent, None, &text));
+        let answer = chat::Answer { author: Author { model, route, ..now }, figures: None, ..answer };
+        let request = self.request_for(self.cast(), self.prompt_for(self.cast(), parent, None, &text));
         let (limit, message) = (request.max_tokens, Message::new(parent, text, Some(answer)));
         self.effects.push(Effect::Engine(Command::Generate(request)));
         let id = self.transcript.change(|chat| chat.add(message));
         if let Some(entry) = self.transcript.entry_mut(id) {
-            entry.footer.clear();
+            entry.footer.retain(|group| *group != [figures::INTERRUPTED]);
         }
         self.meters.start_answer();
         self.recovery.allow();
@@ -142,16 +156,11 @@ impl App {
         if let Some(begun) = turn.continues.take() {
             self.transcript.change(|chat| chat.remove(begun));
         }
-        let entry = self.transcript.write(id, |chat| {
-            if std::mem::take(&mut turn.starts_in_reasoning) {
-                chat.append(id, &format!("{THINK_START}\n"), None);
-            }
-            let start = chat.get(id).map_or(0, |message| message.text.len());
-            chat.append(id, text, Some(Token { bytes: start..start + text.len(), logprob, runners_up }));
-        });
-        if let Some(entry) = entry {
-            let tokens = figures::tokens(turn.earlier_tokens + turn.tokens);
-            entry.footer = vec![[tokens].into_iter().chain(self.meters.decode_tok_s.map(figures::speed)).collect()];
+        let opens = std::mem::take(&mut turn.starts_in_reasoning);
+        let entry = self.transcript.append(id, opens, text, logprob, runners_up);
+        if let Some(footer) = entry.map(|entry| &mut entry.footer) {
+            footer.retain(|group| *group != [figures::INTERRUPTED]);
+            footer.push(figures::so_far(turn.earlier_tokens + turn.tokens, self.meters.decode_tok_s));
         }
     }
 
@@ -181,7 +190,7 @@ impl App {
 
     fn finish(&mut self, id: Id, answer: &Answer, turn: &Turn) {
         self.meters.finish_answer(answer);
-        let Answer { stop, prefill, completion_tokens, decode_tok_s, undrafted_tok_s, .. } = *answer;
+        let Answer { completion_tokens, undrafted_tok_s, .. } = *answer;
         let is_telling =
             !turn.is_slowed && self.specialists.active.is_empty() && completion_tokens >= figures::TOKENS_FOR_A_SPEED;
         if let (true, Some(path), Some(model), Some(decode_tok_s)) =
@@ -194,14 +203,11 @@ impl App {
             });
         }
         let context = self.model.as_ref().map_or(0, |model| model.context);
-        let below_the_limit = turn.limit.is_none_or(|limit| completion_tokens < limit);
-        let context_is_full =
-            stop == StopReason::Length && (below_the_limit || prefill.prompt_tokens + completion_tokens >= context);
         let completion_tokens = turn.earlier_tokens + completion_tokens;
-        let figures = Figures { stop, context_is_full, prefill, completion_tokens, decode_tok_s };
+        let figures = Figures { completion_tokens, ..figures_of(answer, turn.limit, context) };
         self.transcript.change(|chat| turn.continues.map(|begun| chat.remove(begun)));
         self.transcript.write(id, |chat| chat.finish(id, Some(figures)));
-        if context_is_full {
+        if figures.context_is_full {
             let (size, key) = (figures::tokens(context), self.key(Action::Keep(Keep::New)));
             let other_way = format!("Or leave messages out of it: {} selects one.", self.key(Action::Select));
             self.note(Kind::Notice, format!("The context is full at {size}. {key} starts a new chat.\n{other_way}"));
@@ -209,7 +215,7 @@ impl App {
     }
 
     /// Leaves the chat as it was before the turn, but for a question that is about to be answered again.
-    fn undo(&mut self, id: Id, turn: &Turn) {
+    pub(super) fn undo(&mut self, id: Id, turn: &Turn) {
         let is_asked_again = self.pending.again == Some(Again::After(turn.question));
         let question = self.transcript.change(|chat| {
             chat.remove(id);

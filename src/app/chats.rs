@@ -8,7 +8,7 @@ use super::{App, Effect, Flash, Kind, Lookup, command};
 use crate::chat::protocol::{Request, Subject};
 use crate::chat::{Author, Change, Chat, Id};
 use crate::error::Result;
-use crate::library::Found;
+use crate::library::{AUTO, Found};
 
 /// A chat that has been asked for. Messages wait for it.
 #[derive(Debug, Default)]
@@ -67,7 +67,7 @@ impl App {
             self.give_back_queue();
         }
         self.stop_editing();
-        (self.pending.again, self.mode) = (None, None);
+        (self.pending.again, self.pending.changes, self.mode) = (None, None, None);
         self.has_secrets |= self.transcript.is_private;
         let (queue, earlier) = (std::mem::take(&mut self.queue), self.effects.len());
         self.keep();
@@ -126,10 +126,14 @@ impl App {
     }
 
     fn restore_specialists(&mut self, author: &Author) {
-        if self.next_specialists().into_iter().map(remembered).collect::<Vec<_>>() == author.specialists {
+        let next: Vec<_> = self.next_specialists().into_iter().map(remembered).collect();
+        if next == author.specialists && self.is_routing() == author.route.is_some() {
             return;
         }
-        let names: Vec<_> = author.specialists.iter().map(|one| format!("{}:{}", one.typed, one.scale)).collect();
+        let routed: Vec<_> = author.route.iter().flat_map(|route| &route.chosen).map(|(name, _)| name).collect();
+        let named = author.specialists.iter().filter(|one| !routed.contains(&&one.name));
+        let auto = author.route.as_ref().map(|_| AUTO.into());
+        let names: Vec<_> = named.map(|one| format!("{}:{}", one.typed, one.scale)).chain(auto).collect();
         if names.is_empty() {
             self.choose_specialists(Vec::new());
         } else {

@@ -49,7 +49,7 @@ impl Code {
 
 impl App {
     pub fn uncoloured_code(&self) -> Vec<Code> {
-        let visible = self.transcript.visible(self.layout().transcript);
+        let visible = if self.shows_columns() { self.visible_in_columns() } else { self.transcript.visible(self.layout().transcript) };
         let mut blocks: Vec<_> = visible
             .iter()
             .filter_map(
@@ -70,8 +70,10 @@ impl App {
     }
 
     pub(super) fn on_coloured(&mut self, Coloured { message, block, colours }: Coloured) {
-        if let Some(entry) = self.transcript.entry_mut(message) {
-            entry.body.colour(block, colours);
+        let seats = self.comparison.iter_mut().flat_map(|comparison| &mut comparison.seats);
+        let in_columns = seats.filter(|seat| seat.message == message).map(|seat| &mut seat.entry);
+        for entry in in_columns.chain(self.transcript.entry_mut(message)) {
+            entry.body.colour(block, colours.clone());
         }
     }
 }

@@ -33,8 +33,8 @@ fn looks_like_a_command(word: &str) -> bool {
 pub fn parse(draft: &str) -> Parsed<'_> {
     let line = draft.trim_end();
     let (word, argument) = line.split_once([' ', '\t']).unwrap_or((line, ""));
-    // Only a system prompt can have several lines.
-    if !looks_like_a_command(word) || line.contains('\n') && !word.eq_ignore_ascii_case("/system") {
+    let takes_prose = ["/system", "/compare", "/similar"].iter().any(|name| word.eq_ignore_ascii_case(name));
+    if !looks_like_a_command(word) || line.contains('\n') && !takes_prose {
         return Parsed::Message;
     }
     let Some((name, binding)) = commands().find(|(name, _)| name.eq_ignore_ascii_case(ours(word))) else {

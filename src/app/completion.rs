@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use super::action::{Action, Keep};
 use super::modes::tuning::NO_PRESET;
+use super::picker::{AUTOMATIC, BASE};
 use super::shelf::short_name;
 use super::{App, Effect, command, fuzzy, mention};
 use crate::engine::protocol::Speculate;
+use crate::library::AUTO;
 use crate::units;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -65,6 +67,7 @@ impl App {
             Action::Model => self.model_candidates(),
             Action::Unload => self.resident_candidates(),
             Action::Adapter => self.specialist_candidates(),
+            Action::Compare if !argument.contains(" -- ") => self.column_candidates(),
             Action::Preset => {
                 self.settings.presets.iter().map(|(name, _)| word(name)).chain([word(NO_PRESET)]).collect()
             }
@@ -72,7 +75,7 @@ impl App {
             Action::Think => ["on", "off"].map(word).into(),
             _ => return None,
         };
-        let typed = if action == Action::Adapter { command::last_word(argument) } else { argument.trim_start() };
+        let typed = if matches!(action, Action::Adapter | Action::Compare) { command::last_word(argument) } else { argument.trim_start() };
         Some((draft.len() - typed.len()..draft.len(), ranked(typed.trim_matches(command::QUOTES), candidates)))
     }
 
@@ -90,7 +93,7 @@ impl App {
 
     pub(super) fn completes_a_name(&self) -> bool {
         let action = command::being_written(self.draft.as_str()).map(|(action, _)| action);
-        matches!(action, Some(Action::Model | Action::Adapter | Action::Unload))
+        matches!(action, Some(Action::Model | Action::Adapter | Action::Compare | Action::Unload))
     }
 
     /// Whether Tab is for completing, even if there is nothing to add.
@@ -183,7 +186,15 @@ impl App {
                 Some(reason) => others.push(candidate(name, format!("✗ {reason}"))),
             }
         }
-        fitting.into_iter().chain([candidate("none", super::picker::BASE.into())]).chain(others).collect()
+        let words = [candidate("none", BASE.into()), candidate(AUTO, AUTOMATIC.into())];
+        fitting.into_iter().chain(words).chain(others).collect()
+    }
+
+    fn column_candidates(&self) -> Vec<Candidate> {
+        let base = Candidate { name: "base".into(), note: BASE.into(), text: "base".into() };
+        let specialists = self.specialist_candidates().into_iter().take_while(|candidate| candidate.name != "none");
+        let models = self.model_candidates().into_iter().map(|one| Candidate { text: command::quoted(&one.text), ..one });
+        [base].into_iter().chain(specialists).chain(models).collect()
     }
 }
 

@@ -12,7 +12,7 @@ use crate::chat::Chat;
 use crate::chat::protocol::{Report, Request};
 use crate::engine::protocol;
 use crate::error::Result;
-use crate::library::{Choice, DefaultModel, Found, FoundSpecialists, ModelEntry, Offering, SpecialistEntry};
+use crate::library::{Choice, DefaultModel, Found, FoundColumns, FoundSpecialists, ModelEntry, Offering, Roster, Specialist, SpecialistEntry};
 use crate::monitor::{Gpus, Sample};
 use crate::theme::Listed;
 
@@ -29,6 +29,12 @@ pub enum Event {
     Found(Result<Found>),
     DrafterFound(String, Result<Found>),
     SpecialistsFound(Lookup, Result<FoundSpecialists>),
+    /// `None` is the chat model's hidden states.
+    EncoderFound(Result<Option<Found>>),
+    ColumnsFound(Vec<String>, Result<FoundColumns>),
+    /// By layer; none if its files cannot be read.
+    Strength(protocol::AdapterSource, Vec<f32>),
+    RosterScanned(Roster),
     ModelsScanned {
         models: Vec<ModelEntry>,
         available_bytes: Option<u64>,
@@ -82,7 +88,15 @@ pub enum Effect {
     FindDrafter(String),
     /// Ends in [`Event::SpecialistsFound`].
     FindSpecialists(Lookup),
-    /// Gives [`Event::ModelsScanned`] and [`Event::SpecialistsScanned`] whenever something has changed.
+    /// Ends in [`Event::EncoderFound`].
+    FindEncoder(String),
+    /// Ends in [`Event::ColumnsFound`].
+    FindColumns(Vec<String>),
+    /// Ends in [`Event::Strength`].
+    MeasureStrength(protocol::AdapterSource),
+    /// For a specialist, or else the base model. Ends in [`Event::Notice`].
+    SaveExample(Option<Specialist>, String),
+    /// Gives [`Event::ModelsScanned`], [`Event::SpecialistsScanned`] and [`Event::RosterScanned`] whenever something has changed.
     Watch(Watch),
     /// Ends in [`Event::Downloaded`], also when it is cancelled.
     Download(String),
@@ -96,6 +110,8 @@ pub enum Effect {
         spec: String,
         is_specialist: bool,
     },
+    /// As [`Effect::Pull`].
+    PullEncoder(String),
     CancelPull,
     Remember(PathBuf),
     RecordSpeed {

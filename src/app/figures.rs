@@ -1,11 +1,13 @@
 //! Measurements in words.
 
 use crate::chat::{Answer, Attachment, Author, Figures, Message};
-use crate::engine::protocol::{Placement, Prefill, StopReason};
+use crate::engine::protocol::{Placement, Prefill, Reason, Route, StopReason, label};
 use crate::monitor::Sample;
 use crate::units;
 
 pub const UNAVAILABLE: &str = "n/a";
+/// Stands under an answer that has no figures.
+pub const INTERRUPTED: &str = "interrupted";
 /// The speed of a shorter answer says more about the moment than about the model.
 pub const TOKENS_FOR_A_SPEED: usize = 16;
 /// A smaller batch takes about as long as one token, so its rate is not the speed of reading a prompt.
@@ -97,10 +99,35 @@ pub fn under(message: &Message) -> Vec<Vec<String>> {
         None => {
             message.attachments.iter().map(|file| [vec![format!("@ {}", file.path)], of_file(file)].concat()).collect()
         }
-        Some(Answer { figures: Some(figures), .. }) => vec![of_answer(figures)],
-        Some(Answer { is_edited: true, .. }) => Vec::new(),
-        Some(_) => vec![vec!["interrupted".into()]],
+        Some(answer) => {
+            let figures = match answer {
+                Answer { figures: Some(figures), .. } => Some(of_answer(figures)),
+                Answer { is_edited: true, .. } => None,
+                _ => Some(vec![INTERRUPTED.into()]),
+            };
+            answer.author.route.iter().map(of_route).chain(figures).collect()
+        }
     }
+}
+
+/// Of an answer that is being written.
+pub fn so_far(count: usize, tok_s: Option<f64>) -> Vec<String> {
+    [tokens(count)].into_iter().chain(tok_s.map(speed)).collect()
+}
+
+/// Who was chosen and why, and then the best scores.
+pub fn of_route(route: &Route) -> Vec<String> {
+    let chosen: Vec<_> = route.chosen.iter().map(|(name, scale)| label(name, *scale)).collect();
+    let who = if chosen.is_empty() { "the base model".into() } else { chosen.join(" + ") };
+    let choice = match route.reason {
+        Reason::Closest => format!("auto chose {who}"),
+        Reason::FollowUp => format!("auto stayed with {who}"),
+        Reason::NoneClose => "auto found no specialist close".into(),
+        Reason::NoneFits => "auto found no specialist that fits".into(),
+        Reason::Overridden => format!("you chose {who}"),
+    };
+    let scores = route.scores.iter().take(chosen.len().max(3)).map(|(name, score)| format!("{name} {score:.2}"));
+    [choice].into_iter().chain(scores).collect()
 }
 
 pub fn of_file(file: &Attachment) -> Vec<String> {

@@ -10,7 +10,7 @@ use super::{App, Offer, figures};
 
 #[derive(Debug)]
 pub struct Hint {
-    /// One, or two opposites.
+    /// One, two opposites, or several of a kind.
     pub actions: Vec<Action>,
     pub label: String,
 }
@@ -79,6 +79,7 @@ impl App {
             hint(Action::Complete, "complete").filter(|_| !has_example && self.completed().is_some()),
             send,
             hint(Action::Complete, "edit it").filter(|_| has_example),
+            self.offer_to(Verb::Reroute, "override"),
             self.offer_to(Verb::Continue, "continue").filter(|_| !is_full),
             pair([Verb::EarlierBranch, Verb::LaterBranch].map(Action::On), "branch")
                 .filter(|_| has_branches && self.job.is_none()),
@@ -87,6 +88,7 @@ impl App {
             hint(Action::Dashboard, "dashboard"),
             hint(Action::NewLine, "new line").filter(|_| new_line),
             hint(Action::On(Verb::Retry), "retry").filter(|_| retry),
+            self.offer_to(Verb::Changes, "changes").filter(|_| !self.specialists.active.is_empty()),
             hint(Action::Select, "select").filter(|_| self.transcript.has_messages()),
             new_chat.and_then(|label| hint(Action::Keep(Keep::New), label)),
             hint(Action::Keep(Keep::List), "chats"),
@@ -114,10 +116,21 @@ impl App {
                     self.offer_to(Verb::Continue, "continue"),
                     self.offer_to(Verb::Fold, "reasoning"),
                     self.offer_to(Verb::Odds, "tokens"),
+                    self.offer_to(Verb::Reroute, "override"),
                     pair(rows, "message"),
                 ]
             }
             Mode::Find(_) => vec![nav(Nav::Up, "earlier"), nav(Nav::Down, "later")],
+            Mode::Compare => {
+                let keys = (0..self.column_count()).map(Action::KeepColumn).collect();
+                let last = nav(Nav::Close, if self.is_answering() && !self.stopping { "stop" } else { "close" });
+                let keep = Some(Hint { actions: keys, label: "keep".into() });
+                return vec![keep, pair(sides, "column"), nav(Nav::Accept, "keep it"), pair(rows, "scroll"), hint(Action::Help, "help"), last];
+            }
+            Mode::Overriding(_) => {
+                vec![nav(Nav::Accept, "answer again"), hint(Action::SaveExample, "and save as an example"), pair(rows, "row")]
+            }
+            Mode::Odds(_) if self.changes.is_some() => vec![pair(sides, "token"), pair(rows, "row"), nav(Nav::Next, "next change")],
             Mode::Odds(_) => {
                 let off = hint(Action::On(Verb::Odds), "colours off");
                 vec![pair(sides, "token"), pair(rows, "row"), nav(Nav::Next, "next unlikely"), off]
@@ -179,6 +192,9 @@ impl App {
 
     /// What Retry does, if the last answer came from something other than the next one will.
     fn retry_after_switch(&self) -> Option<String> {
+        if self.is_routing() {
+            return None;
+        }
         if self.is_switching() {
             return Some(if self.is_answering() { "switch now" } else { "answer again" }.into());
         }
@@ -200,7 +216,7 @@ impl App {
             None => Vec::new(),
             Some(Item::Starter) => vec![pick(Pick::Use, "download")],
             Some(Item::Suggested(_) | Item::Repository(_)) => vec![pick(Pick::Use, "list its files")],
-            Some(Item::Base) => vec![pick(Pick::Use, "use")],
+            Some(Item::Auto | Item::Base) => vec![pick(Pick::Use, "use")],
             Some(Item::Model { entry: Some(entry), path }) if entry.fault().is_some() && !self.is_resident(path) => {
                 Vec::new()
             }
@@ -218,7 +234,7 @@ impl App {
         };
         hints.extend([
             pick(Pick::OtherColumn, if view.column == Column::Models { "specialists" } else { "models" }),
-            pick(Pick::Base, "base").filter(|_| !self.next_specialists().is_empty()),
+            pick(Pick::Base, "base").filter(|_| !self.next_specialists().is_empty() || self.is_routing()),
             self.retry_after_switch().and_then(|label| hint(Action::On(Verb::Retry), label)),
             hint(Action::Pull, "get more"),
             hint(Action::Help, "help"),

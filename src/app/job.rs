@@ -21,6 +21,12 @@ pub enum Job {
     Unloading(PathBuf),
     Clearing,
     Answering(Turn),
+    Comparing(Turn),
+    /// With no message, it only prepares.
+    Routing { message: String, progress: Option<Progress> },
+    /// For `/similar`.
+    Likening([String; 2]),
+    Contrasting { message: Id, label: String, progress: Option<Progress> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +101,7 @@ pub enum Offer {
 
 impl App {
     pub(super) fn start_next_job(&mut self) {
-        if self.job.is_some() || self.start_clearing() || self.start_unloading() {
+        if self.job.is_some() || self.start_clearing() || self.start_unloading() || self.start_likening() {
             return;
         }
         if let Some(wanted) = self.pending.model.take() {
@@ -110,6 +116,9 @@ impl App {
             && !self.start_adapting()
             && self.opening.is_none()
             && !self.is_finding_a_drafter()
+            && !self.is_finding_columns()
+            && !self.start_contrasting()
+            && !self.start_routing()
         {
             self.start_answering();
         }
@@ -119,11 +128,12 @@ impl App {
     pub(super) fn is_busy(&self) -> bool {
         let is_running = !matches!(self.job, None | Some(Job::Unloading(_) | Job::Clearing)) && !self.stopping;
         let drops_a_switch = self.pending.model.is_some() || self.model.is_some() && self.is_switching();
-        is_running || !self.queue.is_empty() || self.pending.again.is_some() || drops_a_switch && !self.is_answering()
+        let waits = !self.queue.is_empty() || self.pending.again.is_some() || self.will_compare();
+        is_running || waits || drops_a_switch && !self.is_answering()
     }
 
     pub fn is_answering(&self) -> bool {
-        matches!(self.job, Some(Job::Answering(_)))
+        matches!(self.job, Some(Job::Answering(_) | Job::Comparing(_)))
     }
 
     /// A switch outlives the answer that it waited for, and specialists wait for a first model.
@@ -143,7 +153,7 @@ impl App {
         self.effects.extend(match job {
             Job::Finding | Job::Unloading(_) | Job::Clearing => None,
             Job::Downloading(_) => Some(Effect::CancelDownload),
-            Job::Loading { .. } | Job::Adapting { .. } | Job::Answering(_) => Some(Effect::Engine(Command::Cancel)),
+            _ => Some(Effect::Engine(Command::Cancel)),
         });
         self.stopping = true;
     }

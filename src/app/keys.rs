@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use ratatui::layout::Margin;
 
 use super::action::{self, Action, Binding, Keep, Key, Scope, Verb};
 use super::draft::Edit;
@@ -52,6 +53,8 @@ impl App {
             _ if self.picker.is_some() => &[Scope::Picker, Scope::Chat],
             Some(Mode::Select(_)) => &[Scope::Selection, Scope::Panel, Scope::Chat],
             Some(Mode::Chats(_)) => &[Scope::Chats, Scope::Panel, Scope::Chat],
+            Some(Mode::Compare) => &[Scope::Columns, Scope::Panel, Scope::Chat],
+            Some(Mode::Overriding(_)) => &[Scope::Overriding, Scope::Panel, Scope::Chat],
             Some(_) => &[Scope::Panel, Scope::Chat],
             None if self.dashboard.is_open => &[Scope::Dashboard, Scope::Chat],
             None => &[Scope::Chat],
@@ -105,6 +108,7 @@ impl App {
             }
             Action::Keep(Keep::Undelete) if is_in_list => !self.trash.is_empty() && !self.is_renaming(),
             Action::Complete => self.mode.is_none() && (self.completed().is_some() || self.is_completing()),
+            Action::KeepColumn(index) => self.help.is_none() && index < self.column_count(),
             Action::Nav(nav) => self.can_navigate(nav),
             Action::Pick(pick) => self.can_pick(pick),
             Action::Board(action) => self.can_on_dashboard(action),
@@ -115,7 +119,11 @@ impl App {
     pub(super) fn act(&mut self, action: Action, argument: &str) {
         let layout = self.layout();
         // A row stays in view from one page to the next.
-        let paged = if self.help.is_some() { layout.help_text() } else { layout.transcript };
+        let paged = match self.help {
+            Some(_) => layout.help_text(),
+            None if self.shows_columns() => layout.panel.inner(Margin::new(0, 2)),
+            None => layout.transcript,
+        };
         let page = paged.height.saturating_sub(1).max(1) as isize;
         match action {
             Action::Send => self.send(),
@@ -146,6 +154,11 @@ impl App {
             Action::Model => self.choose_model(Wanted::Name(command::name(argument))),
             Action::Adapter if argument.is_empty() => self.open_picker(Some(Column::Specialists)),
             Action::Adapter => self.name_specialists(argument),
+            Action::Blend => self.set_blend(argument),
+            Action::Similar => self.ask_how_similar(argument),
+            Action::Compare => self.name_columns(argument),
+            Action::KeepColumn(index) => self.keep_column(index),
+            Action::SaveExample => self.override_route(true),
             Action::Unload => match self.resident_named(&command::name(argument)) {
                 Ok(path) => self.unload(path),
                 Err(mistake) => self.flash = Some(Flash::Mistake(mistake)),
@@ -224,6 +237,7 @@ impl App {
             Some(top) => self.help = Some(top.saturating_add_signed(rows).min(self.help_overflow())),
             None if self.picker.is_some() => self.move_highlight(rows.signum()),
             None if self.shows_dashboard() => self.scroll_answers(rows.signum()),
+            None if self.shows_columns() => self.scroll_columns(rows),
             None if self.mode.as_ref().is_some_and(Mode::has_rows) => self.move_in_panel(rows.signum()),
             None => self.transcript.scroll(rows, self.layout().transcript),
         }

@@ -15,6 +15,8 @@ const FILE_ROWS: usize = 3;
 const LISTED_ROWS: usize = 10;
 /// With less than this the picker takes the rail's room too.
 const PICKER_COLUMNS: u16 = 80;
+/// So does a comparison, with less than this for each answer.
+const COMPARED_COLUMNS: u16 = 42;
 /// All of the picker but its lists, in which an item takes two rows.
 const PICKER_FRAME_ROWS: usize = 12;
 /// Less of the chat than this would only be clutter above the picker.
@@ -70,7 +72,11 @@ impl Layout {
         let header = padded(Rect { height: rows_from(6, 1), ..rest });
         (rest.y, rest.height) = (header.height, rest.height - header.height);
 
-        let rail_from = if has_picker { PICKER_COLUMNS + RAIL_COLUMNS } else { RAIL_FROM_COLUMNS };
+        let rail_from = match has_picker {
+            true => PICKER_COLUMNS + RAIL_COLUMNS,
+            false if app.shows_columns() => COMPARED_COLUMNS * app.column_count() as u16 + RAIL_COLUMNS,
+            false => RAIL_FROM_COLUMNS,
+        };
         let has_instruments = !app.dashboard.is_open;
         let rail_columns =
             if has_instruments && screen.width >= rail_from && screen.height >= 14 { RAIL_COLUMNS } else { 0 };
@@ -90,7 +96,7 @@ impl Layout {
         } else {
             picker = Rect::default();
             let has_input =
-                !matches!(&app.mode, Some(mode @ (Mode::Tuning(_) | Mode::Odds(_))) if mode.field().is_none());
+                !matches!(&app.mode, Some(mode @ (Mode::Tuning(_) | Mode::Odds(_) | Mode::Compare)) if mode.field().is_none());
             input = take_bottom(&mut rest, if has_input { draft_rows + 2 * border.vertical } else { 0 });
             let file_rows = if app.mode.is_some() { 0 } else { app.listed_files().len().min(FILE_ROWS) };
             files = padded(take_bottom(&mut rest, rows_from(10, file_rows as u16)));
@@ -98,7 +104,11 @@ impl Layout {
             pending = padded(take_bottom(&mut rest, rows_from(10, app.pending_words().is_some().into())));
         }
         let panel_rows = match &app.mode {
-            Some(Mode::Chats(_)) => rest.height,
+            Some(Mode::Chats(_) | Mode::Compare) => rest.height,
+            Some(Mode::Overriding(list)) => {
+                (app.alternatives(list).len().clamp(3, LISTED_ROWS) as u16 + 2).min(rest.height.div_ceil(2))
+            }
+            Some(Mode::Odds(_)) if app.changes.is_some() => 5.min(rest.height.div_ceil(2)),
             Some(Mode::Tuning(_)) => setting::ALL.len() as u16 + 2,
             Some(Mode::Themes(themes)) => {
                 (themes.names().len().clamp(1, LISTED_ROWS) as u16 + 2).min(rest.height.div_ceil(2))

@@ -8,10 +8,12 @@ mod clearing;
 mod clicking;
 mod colouring;
 pub mod command;
+pub mod comparing;
 mod completion;
 pub mod dashboard;
 mod draft;
 mod drafting;
+mod encoding;
 mod event;
 pub mod figures;
 mod freeing;
@@ -34,6 +36,7 @@ mod prompt;
 mod pulling;
 mod recovering;
 mod room;
+mod routing;
 mod sending;
 mod settings;
 mod shelf;
@@ -69,23 +72,28 @@ pub use transcript::entry::Kind;
 use crate::chat::protocol::Request;
 use crate::chat::{Chat, Id};
 use crate::engine::protocol::{self, ModelInfo, Prompt, Resident};
+use crate::library::Roster;
 use action::Action;
 use attaching::Attaching;
 use chats::Opening;
+use comparing::Comparison;
 use completion::Completion;
 use dashboard::Dashboard;
 use draft::{Draft, Edit};
 use drafting::Drafter;
+use encoding::Encoder;
 use freeing::VramCheck;
 use history::History;
 use layout::Layout;
 use meters::Meters;
 use modes::Mode;
+use modes::changes::Changes;
 use picker::Picker;
 use placing::Placing;
 use pulling::Pull;
 use recovering::Recovery;
 use room::Room;
+use routing::Auto;
 use sending::{Editing, Outgoing};
 use shelf::Shelf;
 use specialists::Specialists;
@@ -132,8 +140,15 @@ pub struct App {
     pub picker: Option<Picker>,
     pub mode: Option<Mode>,
     pub completion: Completion,
+    /// The latest one, until the chat goes on.
+    pub comparison: Option<Comparison>,
+    pub changes: Option<Changes>,
     /// The database cannot be written at present.
     pub cannot_save: bool,
+    /// While the specialist is `auto`.
+    auto: Option<Auto>,
+    roster: Option<Roster>,
+    encoder: Encoder,
     editing: Option<Editing>,
     attaching: Attaching,
     drafter: Option<Drafter>,
@@ -186,7 +201,12 @@ impl App {
             picker: None,
             mode: None,
             completion: Completion::default(),
+            comparison: None,
+            changes: None,
             cannot_save: false,
+            auto: None,
+            roster: None,
+            encoder: Encoder::default(),
             editing: None,
             attaching: Attaching::default(),
             drafter: None,
@@ -247,6 +267,10 @@ impl App {
             Event::Found(found) => self.on_found(found),
             Event::DrafterFound(name, found) => self.on_drafter_found(&name, found),
             Event::SpecialistsFound(lookup, found) => self.on_specialists_found(lookup, found),
+            Event::EncoderFound(found) => self.on_encoder_found(found),
+            Event::ColumnsFound(typed, found) => self.on_columns_found(&typed, found),
+            Event::Strength(source, layers) => self.on_strength(&source, layers),
+            Event::RosterScanned(roster) => self.on_roster_scanned(roster),
             Event::ModelsScanned { models, available_bytes } => self.on_models_scanned(models, available_bytes),
             Event::SpecialistsScanned { entries, followed } => self.on_specialists_scanned(entries, followed),
             Event::Downloading { done, total, at } => self.on_downloading(Progress { done, total }, at),
@@ -275,6 +299,10 @@ impl App {
                 }
                 Some(Job::Unloading(_) | Job::Clearing) => self.on_freeing(event),
                 Some(Job::Answering(_)) => self.on_answering(event, at),
+                Some(Job::Comparing(_)) => self.on_comparing(event, at),
+                Some(Job::Routing { .. }) => self.on_routing(event),
+                Some(Job::Likening(_)) => self.on_likening(event),
+                Some(Job::Contrasting { .. }) => self.on_contrasting(event),
                 _ => {}
             },
         }
@@ -285,6 +313,7 @@ impl App {
         self.check_mode();
         self.follow_mentions();
         self.follow_folder();
+        self.follow_strength();
         self.keep();
         self.read_ahead();
         self.update_watch();

@@ -1,19 +1,37 @@
 //! The request for the next answer, and the prompt that the engine reads ahead while it has nothing else to do.
 
+use std::path::Path;
+
 use super::command::{self, Parsed};
 use super::modes::tuning::OWN;
 use super::{App, Effect};
 use crate::chat::{Attachment, Id, fenced};
 use crate::config::Tuning;
 use crate::engine::protocol::{Command, Conversation, Message, Prompt, Request, Role};
-use crate::library;
+use crate::library::{self, Choice};
 
 pub const RUNNERS_UP: usize = 4;
 
+/// Who an answer is asked of, which has a say in its settings.
+#[derive(Clone, Copy)]
+pub struct Cast<'a> {
+    pub model: Option<&'a Path>,
+    pub specialists: &'a [Choice],
+}
+
 impl App {
+    /// The current model with its active specialists.
+    pub(super) fn cast(&self) -> Cast<'_> {
+        Cast { model: self.model_path.as_deref(), specialists: &self.specialists.active }
+    }
+
     /// Where the settings of an answer come from, in the order in which they win.
     pub fn sources(&self) -> [(&'static str, Tuning); 6] {
-        let system = library::system_prompt(&self.specialists.active).map(String::from);
+        self.sources_for(self.cast())
+    }
+
+    fn sources_for(&self, cast: Cast) -> [(&'static str, Tuning); 6] {
+        let system = library::system_prompt(cast.specialists).map(String::from);
         let sampling = self.model.as_ref().map(|model| model.sampling).unwrap_or_default();
         [
             (OWN, self.transcript.chat().head().tuning.clone()),
@@ -21,22 +39,26 @@ impl App {
             ("specialist", Tuning { system, ..Tuning::default() }),
             (
                 "config, for this model",
-                self.model_path.as_ref().map(|path| self.settings.models.tuning(path)).unwrap_or_default(),
+                cast.model.map(|path| self.settings.models.tuning(path)).unwrap_or_default(),
             ),
             ("the model's files", Tuning { sampling, ..Tuning::default() }),
             ("config", self.settings.defaults.clone()),
         ]
     }
 
-    /// The engine itself fills in the sampling that the user has not chosen, since plain greedy takes none of it.
     pub(super) fn tuning(&self) -> Tuning {
-        let [chosen @ .., _, (_, defaults)] = self.sources();
+        self.tuning_for(self.cast())
+    }
+
+    /// The engine itself fills in the sampling that the user has not chosen, since plain greedy takes none of it.
+    fn tuning_for(&self, cast: Cast) -> Tuning {
+        let [chosen @ .., _, (_, defaults)] = self.sources_for(cast);
         let chosen = chosen.iter().fold(Tuning::default(), |all, (_, next)| all.or(next));
         Tuning { sampling: chosen.sampling, ..chosen.or(&defaults) }
     }
 
-    pub(super) fn request(&self, prompt: Prompt) -> Request {
-        let Tuning { sampling, max_tokens, seed, .. } = self.tuning();
+    pub(super) fn request_for(&self, cast: Cast, prompt: Prompt) -> Request {
+        let Tuning { sampling, max_tokens, seed, .. } = self.tuning_for(cast);
         // They cost a GPU its sampling on the device, and the CPU next to nothing.
         let runners_up = if self.runs_on_a_gpu() && !self.transcript.shows_odds() { 0 } else { RUNNERS_UP };
         let (fallback, stop) = (self.settings.defaults.sampling, self.settings.stop.clone());
@@ -44,7 +66,7 @@ impl App {
     }
 
     /// The conversation up to `last`, then the user's `next` message, and then the start of the answer.
-    pub(super) fn prompt(&self, last: Option<Id>, next: Option<String>, begun: &str) -> Prompt {
+    pub(super) fn prompt_for(&self, cast: Cast, last: Option<Id>, next: Option<String>, begun: &str) -> Prompt {
         let seen = self.transcript.chat().up_to(last).into_iter().filter(|message| !message.is_left_out);
         let said = seen.filter_map(|message| match message.answer {
             None => Some((Role::User, with_files(&message.text, &message.attachments))),
@@ -54,7 +76,7 @@ impl App {
         if self.settings.is_raw {
             return Prompt::Raw(said.map(|(_, text)| text).chain([begun.into()]).collect());
         }
-        let Tuning { system, thinking, .. } = self.tuning();
+        let Tuning { system, thinking, .. } = self.tuning_for(cast);
         let system = system.filter(|text| !text.is_empty()).map(|content| Message { role: Role::System, content });
         let messages = system.into_iter().chain(alternating(said)).collect();
         Prompt::Chat(Conversation { messages, thinking, begun: begun.into() })
@@ -64,7 +86,7 @@ impl App {
     pub(super) fn likely_prompt(&self) -> Prompt {
         let files = self.draft_files().into_iter().filter_map(|(_, file)| file.ok().flatten());
         let next = with_files(self.example().unwrap_or(self.draft.as_str()), files);
-        self.prompt(self.parent_of_next(self.editing.as_ref().map(|editing| editing.message)), Some(next), "")
+        self.prompt_for(self.cast(), self.parent_of_next(self.editing.as_ref().map(|editing| editing.message)), Some(next), "")
     }
 
     pub(super) fn read_ahead(&mut self) {

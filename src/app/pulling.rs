@@ -12,26 +12,49 @@ use crate::error::{Error, Result};
 #[derive(Debug)]
 pub struct Pull {
     pub download: Download,
-    is_specialist: bool,
+    cargo: Cargo,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Cargo {
+    Model,
+    Specialist,
+    Encoder,
 }
 
 impl App {
     pub(super) fn pull(&mut self, spec: String, is_specialist: bool) {
         if self.pulls.iter().all(|pull| pull.download.repo != spec) {
-            self.pulls.push_back(Pull { download: Download::new(spec, None), is_specialist });
-            if self.pulls.len() == 1 {
-                self.start_pulling();
-            }
+            self.add_pull(self.pulls.len(), spec, if is_specialist { Cargo::Specialist } else { Cargo::Model });
+        }
+    }
+
+    /// Before those that wait, since a message may be waiting for it.
+    pub(super) fn pull_encoder(&mut self, repo: String) {
+        self.add_pull(self.pulls.len().min(1), repo, Cargo::Encoder);
+    }
+
+    fn add_pull(&mut self, index: usize, spec: String, cargo: Cargo) {
+        self.pulls.insert(index, Pull { download: Download::new(spec, None), cargo });
+        if self.pulls.len() == 1 {
+            self.start_pulling();
         }
     }
 
     /// The one that runs stays listed until it has ended.
     pub(super) fn stop_pulling(&mut self, index: usize) {
-        if index == 0 { self.effects.push(Effect::CancelPull) } else { drop(self.pulls.remove(index)) }
+        if index == 0 {
+            self.effects.push(Effect::CancelPull);
+        } else if self.pulls.remove(index).is_some_and(|pull| pull.cargo == Cargo::Encoder) {
+            self.on_encoder_got(Err(Error::Cancelled));
+        }
     }
 
     fn start_pulling(&mut self) {
-        let effect = |next: &Pull| Effect::Pull { spec: next.download.repo.clone(), is_specialist: next.is_specialist };
+        let effect = |next: &Pull| match (next.download.repo.clone(), next.cargo) {
+            (spec, Cargo::Encoder) => Effect::PullEncoder(spec),
+            (spec, cargo) => Effect::Pull { spec, is_specialist: cargo == Cargo::Specialist },
+        };
         self.effects.extend(self.pulls.front().map(effect));
     }
 
@@ -41,9 +64,10 @@ impl App {
 
     /// A model is loaded unasked only into a chat that has none.
     pub(super) fn on_pulled(&mut self, pulled: Result<PathBuf>) {
-        let Some(Pull { download: Download { repo, .. }, is_specialist }) = self.pulls.pop_front() else { return };
+        let Some(Pull { download: Download { repo, .. }, cargo }) = self.pulls.pop_front() else { return };
         match pulled {
-            Ok(path) if !is_specialist && self.model.is_none() && self.job.is_none() => {
+            _ if cargo == Cargo::Encoder => self.on_encoder_got(pulled),
+            Ok(path) if cargo == Cargo::Model && self.model.is_none() && self.job.is_none() => {
                 self.choose_model(Wanted::Path(path))
             }
             Ok(_) => self.note(Kind::Notice, format!("Downloaded {repo}. {} lists it.", self.key(Action::Picker))),

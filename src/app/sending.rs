@@ -57,12 +57,16 @@ impl App {
             self.flash = Some(Flash::Mistake(format!("No model is loaded. Choose one with /model NAME or {picker}.")));
         } else if !self.draft.as_str().trim().is_empty() {
             let (text, replaces) = (self.take_draft(), self.stop_editing());
-            let paths = mention::paths(&text);
-            self.queue.push_back(Outgoing { text, files: paths.is_empty().then(Vec::new), replaces });
-            // Afresh, since a file may have changed while the message was being written.
-            self.effects.extend((!paths.is_empty()).then_some(Effect::ReadFiles(paths)));
-            self.transcript.follow();
+            self.enqueue(text, replaces);
         }
+    }
+
+    pub(super) fn enqueue(&mut self, text: String, replaces: Option<Id>) {
+        let paths = mention::paths(&text);
+        self.queue.push_back(Outgoing { text, files: paths.is_empty().then(Vec::new), replaces });
+        // Afresh, since a file may have changed while the message was being written.
+        self.effects.extend((!paths.is_empty()).then_some(Effect::ReadFiles(paths)));
+        self.transcript.follow();
     }
 
     fn take_draft(&mut self) -> String {

@@ -6,7 +6,7 @@ use super::action::Keymap;
 use super::transcript::Transcript;
 use crate::chat::Chat;
 use crate::config::{PerModel, Tuning};
-use crate::engine::protocol::LoadOptions;
+use crate::engine::protocol::{LoadOptions, Rules};
 use crate::theme::Theme;
 
 /// What the command line and the config have settled.
@@ -29,6 +29,9 @@ pub struct Settings {
     pub theme_name: String,
     pub mouse: bool,
     pub read_ahead: bool,
+    /// As it was typed.
+    pub encoder: String,
+    pub rules: Rules,
     pub models_folder: PathBuf,
     pub adapters_folder: PathBuf,
 }

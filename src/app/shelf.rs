@@ -28,6 +28,8 @@ pub struct Watch {
     pub models: Option<Vec<PathBuf>>,
     /// What the active specialists were found by.
     pub follow: Vec<String>,
+    /// What messages can be routed to, too.
+    pub routes: bool,
 }
 
 /// The catalog names a model from outside the folders by its whole path.
@@ -107,7 +109,8 @@ impl App {
             self.picker.is_some() || self.completes_a_name() || matches!(self.mode, Some(Mode::Getting(_)));
         let watch = Watch {
             models: (are_in_view || !self.shelf.has_models && !is_loading).then(|| self.shelf.tried.clone()),
-            follow: self.specialists.active.iter().map(|choice| choice.typed.clone()).collect(),
+            follow: self.named_specialists().into_iter().map(|choice| choice.typed).collect(),
+            routes: self.is_routing(),
         };
         if watch != self.shelf.watch {
             self.shelf.watch = watch.clone();

@@ -6,7 +6,7 @@ use super::Kind;
 use super::{App, Effect, Job, command};
 use crate::engine::protocol::{Command, Event};
 use crate::error::Result;
-use crate::library::{Choice, FoundSpecialists};
+use crate::library::{self, Choice, FoundSpecialists};
 
 #[derive(Debug, Default)]
 pub struct Specialists {
@@ -43,6 +43,8 @@ pub enum Purpose {
     Carry,
     /// A name has come to mean another version.
     Follow,
+    /// The router chose them.
+    Route,
 }
 
 impl App {
@@ -76,7 +78,12 @@ impl App {
             return;
         }
         match found {
-            Ok(FoundSpecialists::Local(choices)) => self.choose_specialists(choices),
+            Ok(FoundSpecialists::Local(choices)) => {
+                self.choose_specialists(choices);
+                if library::without_auto(&lookup.names).1 {
+                    self.turn_auto_on();
+                }
+            }
             Ok(FoundSpecialists::Remote(repo)) if lookup.downloaded.contains(&repo) => {
                 self.fail_to_find(&lookup, format!("{repo} is not a specialist. If it is a model, use /model."));
             }
@@ -100,6 +107,7 @@ impl App {
         self.drop_lookup();
         self.recovery.allow();
         self.specialists.set_aside.clear();
+        self.auto = None;
         let is_change = !self.specialists_after_job().into_iter().eq(&choices);
         self.pending.specialists = is_change.then_some((choices, Purpose::Switch));
     }
@@ -122,7 +130,7 @@ impl App {
         let (Some(Job::Adapting { mut choices, purpose }), _) = self.end_job() else { return };
         match (event, purpose) {
             (Event::Adapted { bytes }, _) => self.on_adapted(choices, purpose, bytes),
-            (Event::Failed(cause), Purpose::Switch) => {
+            (Event::Failed(cause), Purpose::Switch | Purpose::Route) => {
                 self.fail(cause, None);
                 if !self.is_switching() {
                     self.give_up_waiting();
@@ -158,6 +166,8 @@ impl App {
 
     /// The engine has no specialists after a load or an unload.
     pub(super) fn carry_specialists(&mut self) {
+        self.forget_routes();
+        self.pending.specialists.take_if(|(_, purpose)| *purpose == Purpose::Route);
         let Specialists { active, bytes, carried, set_aside, .. } = &mut self.specialists;
         (*carried, *bytes) = (active.drain(..).chain(carried.drain(..)).chain(set_aside.drain(..)).collect(), 0);
         // A new version that waited has its turn once these are back.
@@ -189,7 +199,7 @@ impl App {
 
     /// What Enter sends from an empty input in an empty chat.
     pub fn example(&self) -> Option<&str> {
-        if self.transcript.has_messages() || !self.draft.is_empty() || !self.queue.is_empty() {
+        if self.transcript.has_messages() || !self.draft.is_empty() || !self.queue.is_empty() || self.is_routing() || self.will_compare() {
             return None;
         }
         self.next_specialists().into_iter().find_map(|choice| choice.specialist.examples.first()).map(String::as_str)

@@ -41,6 +41,12 @@ impl App {
             }
             Verb::Odds => latest(&|message| message.answer.as_ref().is_some_and(|answer| !answer.tokens.is_empty()))
                 .ok_or("That message has no probabilities."),
+            Verb::Changes => answer()
+                .filter(|answer| is_written(answer) && !answer.text.is_empty())
+                .ok_or("There is no finished answer to look at."),
+            Verb::Reroute => answer()
+                .filter(|message| self.is_routing() && message.answer.as_ref().is_some_and(|answer| answer.author.route.is_some()))
+                .ok_or("There is no choice to override. /adapter auto chooses a specialist for each message."),
         }
     }
 
@@ -71,6 +77,8 @@ impl App {
             },
             (Verb::Fold, Ok((id, ..))) => self.toggle_reasoning(id),
             (Verb::Odds, Ok((id, ..))) => self.inspect(id, 0),
+            (Verb::Changes, Ok((id, ..))) => self.pending.changes = Some(id),
+            (Verb::Reroute, Ok((id, ..))) => self.start_overriding(id),
         }
     }
 

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::answering::Again;
+use super::comparing::Wish;
 use super::specialists::{Lookup, Purpose};
 use super::{App, Job, Offer, figures};
-use crate::chat::{Author, Specialist};
+use crate::chat::{Author, Id, Specialist};
 use crate::config::is_path;
 use crate::engine::model_name;
+use crate::engine::protocol::Route;
 use crate::library::Choice;
 
 /// Carried out in the order of the fields, and before any queued message.
@@ -15,12 +17,19 @@ use crate::library::Choice;
 pub struct Pending {
     pub clear_cache: bool,
     pub unloads: Vec<PathBuf>,
+    /// The texts of a `/similar`.
+    pub similar: Option<[String; 2]>,
     pub model: Option<Wanted>,
     /// Runs beside the job, so that a wrong name is told at once.
     pub lookup: Option<Lookup>,
     /// A repository that a lookup needs.
     pub download: Option<(String, Lookup)>,
     pub specialists: Option<(Vec<Choice>, Purpose)>,
+    /// The answer to hold against the base model.
+    pub changes: Option<Id>,
+    /// The user's choice for the message with this text, in the place of the router's.
+    pub overriding: Option<(String, Route)>,
+    pub columns: Option<Wish>,
     pub again: Option<Again>,
 }
 
@@ -69,8 +78,13 @@ impl App {
     /// Whether the next answer will be written by something other than what is active.
     pub(super) fn is_switching(&self) -> bool {
         let Pending { model, lookup, download, specialists, .. } = &self.pending;
-        let is_running = !matches!(self.job, None | Some(Job::Answering(_) | Job::Unloading(_))) && !self.stopping;
+        let is_running = !self.stopping
+            && matches!(self.job, Some(Job::Finding | Job::Downloading(_) | Job::Loading { .. } | Job::Adapting { .. } | Job::Clearing));
         is_running || model.is_some() || lookup.is_some() || download.is_some() || specialists.is_some()
+    }
+
+    pub fn will_compare(&self) -> bool {
+        self.pending.columns.is_some()
     }
 
     /// The switches that wait, in words.
@@ -89,7 +103,8 @@ impl App {
             (_, Some((choices, _))) => Some(choices.iter().map(credit).collect::<Vec<_>>().join(" + ")),
             (None, None) => None,
         };
-        let words: Vec<_> = unloads.chain(model).chain(specialists).collect();
+        let columns = pending.columns.as_ref().map(|wish| format!("compare {}", wish.typed.join(" ")));
+        let words: Vec<_> = unloads.chain(model).chain(specialists).chain(columns).collect();
         (!words.is_empty()).then(|| words.join(", "))
     }
 
@@ -99,12 +114,14 @@ impl App {
             path: self.model_path.clone()?,
             model: self.model.as_ref()?.name.clone(),
             specialists: self.specialists.active.iter().map(remembered).collect(),
+            route: None,
         })
     }
 
     /// What waited for a switch that failed was meant for it, so it does not go to what was there before.
     pub(super) fn give_up_waiting(&mut self) {
-        self.pending.again = None;
+        (self.pending.again, self.pending.overriding, self.pending.columns, self.pending.changes) = Default::default();
+        self.take_route();
         self.give_back_queue();
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use crate::engine::protocol::{Prefill, RunnerUp, StopReason, THINK_END, THINK_START};
+use crate::engine::protocol::{Prefill, Route, RunnerUp, StopReason, THINK_END, THINK_START};
 
 /// Names a chat or a message. It is random, so that two running copies need not agree on the next one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,6 +60,8 @@ pub struct Author {
     /// Tells two models of one name apart.
     pub path: PathBuf,
     pub specialists: Vec<Specialist>,
+    /// How they were chosen, under `auto`.
+    pub route: Option<Route>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

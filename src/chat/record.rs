@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::protocol::{Prefill, Sampling, StopReason};
+use crate::engine::protocol::{self, Prefill, Rated, Reason, Sampling, StopReason};
 use crate::error::{Result, bail};
 use crate::{chat, config};
 
@@ -50,6 +50,27 @@ pub struct Author {
     path: Path,
     #[serde(default)]
     specialists: Vec<Specialist>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    route: Option<Route>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Route {
+    #[serde(with = "Why")]
+    reason: Reason,
+    chosen: Vec<Rated>,
+    scores: Vec<Rated>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Reason", rename_all = "snake_case")]
+enum Why {
+    Closest,
+    FollowUp,
+    NoneClose,
+    NoneFits,
+    Overridden,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,11 +90,12 @@ struct Specialist {
 
 impl Author {
     pub fn of(author: &chat::Author) -> Self {
-        let chat::Author { model, path, specialists } = author.clone();
+        let chat::Author { model, path, specialists, route } = author.clone();
+        let route = route.map(|protocol::Route { reason, chosen, scores }| Route { reason, chosen, scores });
         let path = path.into_os_string().into_string();
         let path = path.map_or_else(|path| Path::Bytes(path.into_encoded_bytes()), Path::Text);
         let specialist = |chat::Specialist { name, typed, scale }| Specialist { name, typed, scale };
-        Self { model, path, specialists: specialists.into_iter().map(specialist).collect() }
+        Self { model, path, specialists: specialists.into_iter().map(specialist).collect(), route }
     }
 
     pub fn read(self) -> chat::Author {
@@ -85,7 +107,8 @@ impl Author {
             Path::Bytes(bytes) => String::from_utf8_lossy(&bytes).into_owned().into(),
         };
         let specialist = |Specialist { name, typed, scale }| chat::Specialist { name, typed, scale };
-        chat::Author { model: self.model, path, specialists: self.specialists.into_iter().map(specialist).collect() }
+        let route = self.route.map(|Route { reason, chosen, scores }| protocol::Route { reason, chosen, scores });
+        chat::Author { model: self.model, path, specialists: self.specialists.into_iter().map(specialist).collect(), route }
     }
 }
 

@@ -1,13 +1,15 @@
 //! Streams one answer, as text or as JSON events.
 
 use std::io::{self, IsTerminal};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::failure::Outcome;
 use super::output::{self, Line};
+use super::routing::Routed;
 use super::runner::{Runner, stopped};
-use crate::engine::protocol::{Answer, Command, Drafts, Event, Request, StopReason};
-use crate::library::Choice;
+use crate::app::figures;
+use crate::engine::protocol::{Answer, Command, Drafts, Event, MOST_BLENDED, ModelInfo, Request, Route, StopReason};
+use crate::library::{self, Choice};
 use crate::units;
 
 /// What writes an answer, together with the runner's model.
@@ -15,9 +17,21 @@ pub struct Author {
     pub specialists: Vec<Choice>,
     /// The time spent on making them the current ones.
     pub swap: Duration,
+    /// How `auto` chose, and how long that took.
+    pub route: Option<(Route, Duration)>,
 }
 
 impl Author {
+    /// Adds to the model that has just been made current the `named` specialists, and then those that were `routed` to.
+    pub fn take_on(named: Vec<Choice>, routed: Option<Routed>, runner: &mut Runner, json: bool) -> Outcome<Self> {
+        let (routed, route) = routed.map(|routed| (routed.specialists, (routed.route, routed.time))).unzip();
+        let (specialists, start) = (library::stacked(named, routed.unwrap_or_default()), Instant::now());
+        for text in &runner.adapt(&specialists)? {
+            if json { output::json(&Line::Notice { text })? } else { output::note(text) }
+        }
+        Ok(Self { swap: if specialists.is_empty() { Duration::ZERO } else { start.elapsed() }, specialists, route })
+    }
+
     fn labels(&self) -> Vec<String> {
         self.specialists.iter().map(Choice::label).collect()
     }
@@ -30,12 +44,21 @@ pub fn as_json(runner: &mut Runner, request: Request, author: &Author) -> Outcom
         _ => Ok(()),
     })?;
     let Event::Done(answer) = last else { return Err(stopped()) };
-    let model = runner.model()?;
-    output::json(&Line::Done {
+    output::json(&done(&answer, runner.model()?, author))?;
+    Ok(answer)
+}
+
+pub fn done<'a>(answer: &'a Answer, model: &'a ModelInfo, author: &'a Author) -> Line<'a> {
+    let route = author.route.as_ref().map(|(route, time)| output::Route {
+        reason: route.reason,
+        scores: route.scores.iter().take(MOST_BLENDED).map(|(name, score)| output::Score { name, score: *score }).collect(),
+        ms: time.as_secs_f64() * 1e3,
+    });
+    Line::Done {
         text: &answer.text,
         stop: answer.stop,
         model: &model.name,
-        adapters: &author.labels(),
+        adapters: author.labels(),
         prompt_tokens: answer.prefill.prompt_tokens,
         cached_tokens: answer.prefill.cached_tokens,
         completion_tokens: answer.completion_tokens,
@@ -48,12 +71,13 @@ pub fn as_json(runner: &mut Runner, request: Request, author: &Author) -> Outcom
         format: &model.format,
         quantised_from: model.quantised_from.as_deref(),
         ran_on: model.into(),
-    })?;
-    Ok(answer)
+        route,
+    }
 }
 
 pub fn as_text(runner: &mut Runner, request: Request, author: &Author) -> Outcome<Answer> {
     let mut page = Page::default();
+    author.route.iter().for_each(|(route, _)| output::note(&figures::of_route(route).join(" · ")));
     let last = runner.stream(Command::Generate(request), |event| match event {
         Event::Token { text, .. } => page.write(text),
         Event::Notice(text) => page.end_line().map(|()| output::note(text)),
@@ -61,28 +85,33 @@ pub fn as_text(runner: &mut Runner, request: Request, author: &Author) -> Outcom
     });
     page.end_line()?;
     let Event::Done(answer) = last? else { return Err(stopped()) };
-    output::note(&summary(&answer, &author.labels()));
+    output::note(&summary(&answer, author));
     Ok(answer)
 }
 
 /// The answer's text on stdout.
 #[derive(Default)]
-struct Page {
+pub struct Page {
     /// A carriage return waits for the next token: with a line feed it is a line ending, not a control to show.
     held_return: bool,
     mid_line: bool,
 }
 
 impl Page {
-    fn write(&mut self, text: &str) -> Outcome {
+    pub fn write(&mut self, text: &str) -> Outcome {
         let Some(last) = text.chars().last() else { return Ok(()) };
         let before = if self.held_return { "\r" } else { "" };
         (self.held_return, self.mid_line) = (last == '\r', last != '\n');
         output::text(&format!("{before}{}", text.strip_suffix('\r').unwrap_or(text)))
     }
 
+    /// Ends the line in a pipe too.
+    pub fn close_line(&mut self) -> Outcome {
+        if self.mid_line { self.write("\n") } else { Ok(()) }
+    }
+
     /// Gives a note a line of its own on a terminal. A pipe gets nothing that the model did not write.
-    fn end_line(&mut self) -> Outcome {
+    pub fn end_line(&mut self) -> Outcome {
         let Self { held_return, mid_line } = std::mem::take(self);
         if held_return {
             output::text("\r")?;
@@ -112,7 +141,8 @@ fn streams_are_joined() -> bool {
     false
 }
 
-fn summary(answer: &Answer, labels: &[String]) -> String {
+pub fn summary(answer: &Answer, author: &Author) -> String {
+    let labels = author.labels();
     let figure = |value: Option<f64>, unit| value.map_or_else(|| "n/a".to_owned(), |x| format!("{x:.1} {unit}"));
     let stop = match answer.stop {
         StopReason::End => "end of answer",

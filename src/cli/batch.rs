@@ -1,22 +1,19 @@
 //! `sconce run --batch`: requests answered as they arrive, by one warm engine.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver};
 use std::time::Instant;
 
 use super::answer::Author;
 use super::batch_request::Asked;
 use super::failure::{Failure, Outcome};
-use super::lines::Lines;
 use super::output::{self, Line};
+use super::routing::Router;
 use super::runner::Runner;
 use super::setup::{self, Setup};
-use super::{answer, batch_request, interrupt, locate};
-use crate::engine::protocol::{Request, Speculate};
-use crate::error::{Error, InFile, Result};
+use super::{answer, batch_request, interrupt, lines, locate};
+use crate::engine::protocol::{Prompt, Request, Speculate};
+use crate::error::{Error, InFile};
 use crate::{aside, library};
 
 pub fn start(file: &Path, setup: &Setup) -> Outcome {
@@ -26,12 +23,14 @@ pub fn start(file: &Path, setup: &Setup) -> Outcome {
     {
         return Err(Error::new(format!("{}: a folder, not a file of requests.", file.display())).into());
     }
-    let lines = read_aside((!from_stdin).then(|| file.to_owned()))?;
-    let mut batch = Batch { setup, runner: Runner::start()?, paths: HashMap::new(), drafters: HashMap::new() };
-    locate::chosen_specialists(setup)?;
+    let lines = lines::read_aside((!from_stdin).then(|| file.to_owned()), 0)?;
+    let (paths, drafters, router) = Default::default();
+    let mut batch = Batch { setup, runner: Runner::start()?, paths, drafters, router };
+    let (named, _) = library::without_auto(&setup.options.loading.adapters.names);
+    locate::checked_specialists(&named, setup)?;
     // With no -m, every request may name its own model, and the default one may never be needed.
     if setup.options.loading.model.is_some() {
-        batch.switch_to(None, &setup.options.loading.adapters.names)?;
+        batch.switch_to(None, &named, None)?;
     }
     for number in 1_u64.. {
         let Some(line) = aside::receive(&lines, interrupt::pressed).map_err(|_| Failure::Interrupted)? else { break };
@@ -48,26 +47,6 @@ pub fn start(file: &Path, setup: &Setup) -> Outcome {
     Ok(())
 }
 
-/// Reads one line ahead on a side thread, so that Ctrl+C is heard while the writer is silent.
-fn read_aside(file: Option<PathBuf>) -> Result<Receiver<io::Result<Result<String, String>>>> {
-    let (sender, receiver) = mpsc::sync_channel(0);
-    aside::spawn("sconce-batch", move || {
-        let read = || {
-            let source: Box<dyn Read> = match file {
-                Some(path) => Box::new(File::open(path)?),
-                None => Box::new(io::stdin()),
-            };
-            let mut lines = Lines::new(BufReader::new(source))?;
-            while lines.next()?.is_some_and(|line| sender.send(Ok(line)).is_ok()) {}
-            Ok(())
-        };
-        if let Err(cause) = read() {
-            let _ = sender.send(Err(cause));
-        }
-    })?;
-    Ok(receiver)
-}
-
 struct Batch<'a> {
     setup: &'a Setup,
     runner: Runner,
@@ -75,13 +54,15 @@ struct Batch<'a> {
     paths: HashMap<Option<String>, PathBuf>,
     /// The same for `speculate`.
     drafters: HashMap<String, PathBuf>,
+    router: Router,
 }
 
 impl Batch<'_> {
     fn answer(&mut self, line: &str) -> Outcome {
         let Asked { model, adapters, given, stop, prompt } =
             batch_request::parse(line, self.setup, &self.setup.given_tuning()?)?;
-        let (author, path) = self.switch_to(model, &adapters)?;
+        let (named, is_routed) = library::without_auto(&adapters);
+        let (author, path) = self.switch_to(model, &named, is_routed.then_some(&prompt))?;
         let tuning = self.setup.tuning(&given, &author.specialists, &path);
         // Taken out, so that a name whose model no longer drafts is looked up again.
         let mut find = |name: &str| self.drafters.remove(name).map_or_else(|| locate::drafter(name, self.setup), Ok);
@@ -95,8 +76,8 @@ impl Batch<'_> {
     }
 
     /// Goes to the engine even when the names are those of the last request: it knows whether the files still are,
-    /// and whether the model has lost its VRAM to a load that failed.
-    fn switch_to(&mut self, name: Option<String>, adapters: &[String]) -> Outcome<(Author, PathBuf)> {
+    /// and whether the model has lost its VRAM to a load that failed. The prompt that is `routed` adds to `adapters`.
+    fn switch_to(&mut self, name: Option<String>, adapters: &[String], routed: Option<&Prompt>) -> Outcome<(Author, PathBuf)> {
         let start = Instant::now();
         let specialists = locate::specialists(adapters, self.setup)?;
         // Taken out, so that a name whose model no longer loads is looked up again.
@@ -112,7 +93,9 @@ impl Batch<'_> {
             library::remember(&self.setup.folders, &path);
         }
         self.paths.insert(name, path.clone());
-        self.runner.adapt(&specialists)?.iter().try_for_each(|text| output::json(&Line::Notice { text }))?;
-        Ok((Author { specialists, swap: start.elapsed() }, path))
+        let loading = start.elapsed();
+        let routed = routed.map(|prompt| self.router.route(prompt, &mut self.runner, self.setup)).transpose()?;
+        let author = Author::take_on(specialists, routed, &mut self.runner, true)?;
+        Ok((Author { swap: loading + author.swap, ..author }, path))
     }
 }

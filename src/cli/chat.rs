@@ -35,6 +35,7 @@ pub fn start(args: &Args, options: Options) -> Outcome {
     config::prepare(&folders);
     let setup = Setup::new(folders, settings, options);
     let (load, given, models) = (setup.load_options(PathBuf::new()), setup.given_tuning()?, setup.per_model());
+    let (encoder, rules) = (setup.encoder().to_owned(), setup.rules());
     let Setup { folders, settings, options: Options { loading, answering, .. } } = setup;
     let chat = app::Settings {
         load: LoadOptions { needs_template: !answering.raw, ..load },
@@ -50,6 +51,8 @@ pub fn start(args: &Args, options: Options) -> Outcome {
         theme_name: settings.theme,
         mouse: settings.mouse,
         read_ahead: settings.read_ahead && !loading.no_read_ahead,
+        encoder,
+        rules,
         models_folder: folders.models.clone(),
         adapters_folder: folders.adapters.clone(),
     };

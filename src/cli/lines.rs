@@ -1,11 +1,35 @@
 //! Splits a stream into lines as they arrive, never holding more than the limit.
 
-use std::io::{self, BufRead, Read};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver};
 
 use super::input::LIMIT_BYTES;
-use crate::{text_file, units};
+use crate::error::Result;
+use crate::{aside, text_file, units};
 
-pub struct Lines<R> {
+/// Reads the file or stdin on a side thread, `ahead` lines more than one ahead, so that Ctrl+C is heard while the writer is silent.
+pub fn read_aside(file: Option<PathBuf>, ahead: usize) -> Result<Receiver<io::Result<Result<String, String>>>> {
+    let (sender, receiver) = mpsc::sync_channel(ahead);
+    aside::spawn("sconce-lines", move || {
+        let read = || {
+            let source: Box<dyn Read> = match file {
+                Some(path) => Box::new(File::open(path)?),
+                None => Box::new(io::stdin()),
+            };
+            let mut lines = Lines::new(BufReader::new(source))?;
+            while lines.next()?.is_some_and(|line| sender.send(Ok(line)).is_ok()) {}
+            Ok(())
+        };
+        if let Err(cause) = read() {
+            let _ = sender.send(Err(cause));
+        }
+    })?;
+    Ok(receiver)
+}
+
+struct Lines<R> {
     reader: R,
     /// The byte-order mark, if the stream is UTF-16, as Windows PowerShell writes.
     utf16: Option<[u8; 2]>,
@@ -14,14 +38,14 @@ pub struct Lines<R> {
 }
 
 impl<R: BufRead> Lines<R> {
-    pub fn new(mut reader: R) -> io::Result<Self> {
+    fn new(mut reader: R) -> io::Result<Self> {
         let utf16 =
             reader.fill_buf()?.first_chunk().copied().filter(|mark| matches!(mark, [0xff, 0xfe] | [0xfe, 0xff]));
         Ok(Self { reader, utf16, mid_line: false })
     }
 
     /// The next line or what is wrong with it; `None` at the end.
-    pub fn next(&mut self) -> io::Result<Option<Result<String, String>>> {
+    fn next(&mut self) -> io::Result<Option<Result<String, String>>> {
         while self.mid_line {
             self.read()?;
         }

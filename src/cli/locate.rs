@@ -6,7 +6,7 @@ use super::progress::Progress;
 use super::setup::Setup;
 use super::{interrupt, output};
 use crate::error::{Result, bail};
-use crate::library::{self, Choice, Fetch, Found, FoundSpecialists, STARTER, STARTER_BYTES};
+use crate::library::{self, Choice, ColumnChoice, Fetch, Found, FoundColumns, FoundSpecialists, STARTER, STARTER_BYTES};
 use crate::units;
 
 /// The command line's model, or the default one.
@@ -46,28 +46,52 @@ pub fn drafter(name: &str, setup: &Setup) -> Result<PathBuf> {
 
 /// The command line's specialists.
 pub fn chosen_specialists(setup: &Setup) -> Result<Vec<Choice>> {
-    let choices = specialists(&setup.options.loading.adapters.names, setup)?;
+    checked_specialists(&setup.options.loading.adapters.names, setup)
+}
+
+/// With a warning for each key of their cards that means nothing.
+pub fn checked_specialists(names: &[String], setup: &Setup) -> Result<Vec<Choice>> {
+    let choices = specialists(names, setup)?;
     choices.iter().flat_map(|choice| library::ignored_keys(&choice.specialist)).for_each(|note| output::note(&note));
     Ok(choices)
 }
 
 pub fn specialists(names: &[String], setup: &Setup) -> Result<Vec<Choice>> {
+    downloading(library::download_specialist, setup, || {
+        Ok(match library::find_specialists(names, &setup.folders)? {
+            FoundSpecialists::Local(choices) => Ok(choices),
+            FoundSpecialists::Remote(repo) => Err(repo),
+        })
+    })
+}
+
+pub fn columns(typed: &[String], setup: &Setup) -> Result<Vec<ColumnChoice>> {
+    downloading(library::download_either, setup, || {
+        Ok(match library::find_columns(typed, &setup.folders)? {
+            FoundColumns::Local(columns) => Ok(columns),
+            FoundColumns::Remote(repo) => Err(repo),
+        })
+    })
+}
+
+/// Fetches each repository that `find` asks for, until it has all that it needs.
+fn downloading<T>(fetch: Fetch, setup: &Setup, find: impl Fn() -> Result<Result<T, String>>) -> Result<T> {
     let mut downloaded = Vec::new();
     loop {
-        match library::find_specialists(names, &setup.folders)? {
-            FoundSpecialists::Local(choices) => return Ok(choices),
-            FoundSpecialists::Remote(repo) if downloaded.contains(&repo) => {
+        match find()? {
+            Ok(found) => return Ok(found),
+            Err(repo) if downloaded.contains(&repo) => {
                 bail!("{repo} was downloaded, but is no longer in {}. Try again.", setup.folders.hub.display())
             }
-            FoundSpecialists::Remote(repo) => {
-                announce_and_download(library::download_specialist, &repo, setup)?;
+            Err(repo) => {
+                announce_and_download(fetch, &repo, setup)?;
                 downloaded.push(repo);
             }
         }
     }
 }
 
-fn announce_and_download(fetch: Fetch, repo: &str, setup: &Setup) -> Result<PathBuf> {
+pub fn announce_and_download(fetch: Fetch, repo: &str, setup: &Setup) -> Result<PathBuf> {
     output::note(&format!("Downloading {repo} to {}.", setup.folders.hub.display()));
     download(fetch, repo, setup)
 }

@@ -6,7 +6,9 @@ mod batch_request;
 mod bench;
 mod chat;
 mod chats;
+mod compare;
 mod doctor;
+mod embed;
 mod failure;
 mod input;
 mod interrupt;
@@ -17,6 +19,7 @@ mod options;
 mod output;
 mod progress;
 mod pull;
+mod routing;
 mod run;
 mod runner;
 mod score;
@@ -38,6 +41,7 @@ Examples:
   sconce --continue                      reopen the last chat
   sconce -m ~/models/llama.gguf          chat with a file
   sconce -a sql                          chat with a specialist
+  sconce -a auto                         let the right specialist answer each message
   sconce list                            show the models and specialists
   sconce pull OWNER/REPO                 download one from Hugging Face
   sconce run \"Why is the sky blue?\"      print one answer
@@ -60,6 +64,7 @@ enum Command {
     Run(run::Args),
     Score(score::Args),
     Tokenize(tokenize::Args),
+    Embed(embed::Args),
     Bench(bench::Args),
     List(list::Args),
     Pull(pull::Args),
@@ -75,7 +80,7 @@ impl Command {
             Self::Score(args) => &args.adapters.names,
             Self::Tokenize(args) => &args.adapters.names,
             Self::Bench(args) => &args.adapters.names,
-            Self::List(_) | Self::Pull(_) | Self::Chats(_) | Self::Doctor(_) => &[],
+            Self::Embed(_) | Self::List(_) | Self::Pull(_) | Self::Chats(_) | Self::Doctor(_) => &[],
         }
     }
 }
@@ -108,6 +113,7 @@ fn dispatch(Cli { command, chat, mut options }: Cli) -> Outcome {
         Command::Run(args) => run::start(args, prepare(options)?),
         Command::Score(_) => score::start(&prepare(options)?),
         Command::Tokenize(args) => tokenize::start(&args, &prepare(options)?),
+        Command::Embed(_) => embed::start(&prepare(options)?),
         Command::Bench(args) => bench::start(&args, prepare(options)?),
         Command::List(_) => list::start(&prepare(options)?),
         Command::Pull(args) => pull::start(&args, &prepare(options)?),

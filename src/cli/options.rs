@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 
 use crate::config::{MAX_THREADS, Tuning};
-use crate::engine::protocol::{Device, KvType, Quantize, Sampling};
+use crate::engine::protocol::{Device, KvType, MOST_BLENDED, Quantize, Sampling};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -16,6 +16,19 @@ pub struct Options {
     pub loading: Loading,
     #[command(flatten)]
     pub answering: Answering,
+    #[command(flatten)]
+    pub routing: Routing,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Routing")]
+pub struct Routing {
+    /// The sentence encoder for -a auto and embed: a folder, a repository, or model for the chat model's hidden states
+    #[arg(long, global = true, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub encoder: Option<String>,
+    /// With -a auto, the K best specialists answer together, weighted by their scores [default: 1]
+    #[arg(long, global = true, value_name = "K", value_parser = count(1, MOST_BLENDED as u64))]
+    pub blend: Option<usize>,
 }
 
 #[derive(Clone, clap::Args)]
@@ -56,7 +69,7 @@ pub struct Loading {
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Loading")]
 pub struct Adapters {
-    /// A specialist (LoRA adapter): a folder, file, repository or name, with an optional scale; can be repeated
+    /// A specialist (LoRA adapter): a folder, file, repository or name, with an optional scale, or auto; can be repeated
     #[arg(short = 'a', long = "adapter", value_name = "NAME[:SCALE]", value_parser = NonEmptyStringValueParser::new())]
     pub names: Vec<String>,
 }

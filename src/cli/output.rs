@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use serde::Serialize;
 
 use super::failure::{Failure, Outcome};
-use crate::engine::protocol::{ModelInfo, StopReason};
+use crate::engine::protocol::{ModelInfo, Reason, StopReason};
 use crate::printable;
 
 /// An event of `run --json` and `run --batch`.
@@ -25,7 +25,7 @@ pub enum Line<'a> {
         text: &'a str,
         stop: StopReason,
         model: &'a str,
-        adapters: &'a [String],
+        adapters: Vec<String>,
         prompt_tokens: usize,
         cached_tokens: usize,
         completion_tokens: usize,
@@ -39,10 +39,26 @@ pub enum Line<'a> {
         quantised_from: Option<&'a str>,
         #[serde(flatten)]
         ran_on: RanOn<'a>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        route: Option<Route<'a>>,
     },
     Error {
         text: &'a str,
     },
+}
+
+/// How `auto` chose.
+#[derive(Serialize)]
+pub struct Route<'a> {
+    pub reason: Reason,
+    pub scores: Vec<Score<'a>>,
+    pub ms: f64,
+}
+
+#[derive(Serialize)]
+pub struct Score<'a> {
+    pub name: &'a str,
+    pub score: f32,
 }
 
 /// The fields that say where a result was computed.

@@ -2,16 +2,16 @@
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use super::answer::Author;
 use super::failure::{Failure, Outcome};
 use super::options::{Adapters, Stop};
+use super::routing::Router;
 use super::runner::Runner;
 use super::setup::{self, Setup};
-use super::{answer, batch, input, locate, output};
+use super::{answer, batch, compare, input, locate};
 use crate::app::figures::TOKENS_FOR_A_SPEED;
-use crate::engine::protocol::Speculate;
+use crate::engine::protocol::{COLUMNS, Speculate};
 use crate::error::Error;
 use crate::library;
 
@@ -20,6 +20,8 @@ Examples:
   sconce run \"Why is the sky blue?\"
   git diff | sconce run \"Write a commit message for this.\"
   sconce run -a sql \"How many users are there in each country?\"
+  sconce run -a auto \"Which files here are larger than 1 GB?\"
+  sconce run --compare base,sql,sql:0.5 \"How many orders came in last week?\"
   sconce run --raw --temperature 0 --max-tokens 20 --json \"Once upon a time\"
   echo '{\"prompt\": \"Hello\", \"max_tokens\": 20}' | sconce run --batch -";
 
@@ -32,6 +34,9 @@ pub struct Args {
     /// Answer JSON requests, one a line, as they arrive; - is stdin
     #[arg(long, value_name = "FILE", conflicts_with = "prompt")]
     batch: Option<PathBuf>,
+    /// Answer in 2 to 4 columns at once. Each is base, a specialist or a model, with more specialists after a +
+    #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with = "batch")]
+    compare: Vec<String>,
     #[command(flatten)]
     stop: Stop,
     #[command(flatten)]
@@ -49,23 +54,30 @@ pub fn start(args: Args, mut setup: Setup) -> Outcome {
     if let Some(file) = &args.batch {
         return batch::start(file, &setup);
     }
-    let given = &setup.options.answering;
+    let (given, names) = (&setup.options.answering, &setup.options.loading.adapters.names);
+    if !args.compare.is_empty() && !COLUMNS.contains(&args.compare.len()) {
+        return Err(Failure::usage("--compare takes 2 to 4 columns with commas between them, as in base,sql."));
+    }
+    if !args.compare.is_empty() && !names.is_empty() {
+        return Err(Failure::usage("each column of --compare names its own specialists, as in sql+shell. Leave out -a."));
+    }
     let prompt = setup::prompt(prompt_text(args.prompt, given.raw)?, given.raw);
     let prompt = prompt.map_err(|cause| Error::new(format!("{cause} Give it as an argument, or pipe it in.")))?;
-    let specialists = locate::chosen_specialists(&setup)?;
-    let path = locate::chosen(&setup)?;
-    let tuning = setup.tuning(&setup.given_tuning()?, &specialists, &path);
+    if !args.compare.is_empty() {
+        return compare::start(&args.compare, &prompt, &setup);
+    }
+    let (names, is_routed) = library::without_auto(names);
+    let named = locate::checked_specialists(&names, &setup)?;
+    let (path, given) = (locate::chosen(&setup)?, setup.given_tuning()?);
+    let tuning = setup.tuning(&given, &named, &path);
     let speculate = tuning.drafts().or_else(|name| locate::drafter(name, &setup).map(Speculate::Model))?;
-    let request = setup.request(&tuning, setup::tuned(prompt, &tuning), speculate);
     let mut runner = Runner::start()?;
     runner.load(setup.load_options(path.clone()))?;
     library::remember(&setup.folders, &path);
-    let start = Instant::now();
-    for text in &runner.adapt(&specialists)? {
-        if setup.options.json { output::json(&output::Line::Notice { text })? } else { output::note(text) }
-    }
-    let swap = if specialists.is_empty() { Duration::ZERO } else { start.elapsed() };
-    let author = Author { specialists, swap };
+    let routed = is_routed.then(|| Router::default().route(&prompt, &mut runner, &setup)).transpose()?;
+    let author = Author::take_on(named, routed, &mut runner, setup.options.json)?;
+    let tuning = setup.tuning(&given, &author.specialists, &path);
+    let request = setup.request(&tuning, setup::tuned(prompt, &tuning), speculate);
     let write = if setup.options.json { answer::as_json } else { answer::as_text };
     let placement = runner.model()?.placement.clone();
     let answer = write(&mut runner, request, &author)?;

@@ -9,7 +9,7 @@ use super::failure::{Failure, Outcome};
 use super::progress::Progress;
 use super::{interrupt, output};
 use crate::aside::POLL;
-use crate::engine::protocol::{Command, Device, Event, LoadOptions, ModelInfo};
+use crate::engine::protocol::{Command, Device, Event, LoadOptions, ModelInfo, Stage};
 use crate::engine::{Engine, GPU_FEATURES};
 use crate::error::{Error, Result};
 use crate::library::Choice;
@@ -87,7 +87,7 @@ impl Runner {
         })
     }
 
-    /// The command's last event. Tokens and notices go to `show`.
+    /// The command's last event. Tokens, notices and the events of columns go to `show`.
     pub fn stream(&mut self, command: Command, mut show: impl FnMut(&Event) -> Outcome) -> Outcome<Event> {
         self.engine.send(command);
         let (mut progress, mut cancelling) = (Progress::new(), false);
@@ -97,11 +97,16 @@ impl Runner {
             }
             match self.events.recv_timeout(POLL) {
                 Ok(Event::Progress { stage, done, total }) => progress.stage(stage, done, total),
+                Ok(Event::Column(_, event)) if matches!(*event, Event::Progress { .. } | Event::Profile(_)) => {
+                    if let Event::Progress { stage: stage @ (Stage::Quantising | Stage::Loading), done, total } = *event {
+                        progress.stage(stage, done, total);
+                    }
+                }
                 Ok(Event::Moved(model)) => self.model = Some(model),
                 Ok(Event::Failed(text)) => return Err(Error::new(text).into()),
                 Ok(Event::Cancelled) => return Err(Error::Cancelled.into()),
                 Ok(event) if event.is_last() => return Ok(event),
-                Ok(event @ (Event::Token { .. } | Event::Notice(_))) => {
+                Ok(event @ (Event::Token { .. } | Event::Notice(_) | Event::Column(..))) => {
                     progress.clear();
                     show(&event)?;
                 }

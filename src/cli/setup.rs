@@ -6,7 +6,7 @@ use super::failure::{Failure, Outcome};
 use super::options::{Loading, Options};
 use super::output;
 use crate::config::{Folders, Loaded, ModelLoading, PerModel, Settings, Tuning, expand_home};
-use crate::engine::protocol::{Device, LoadOptions, Message, Prompt, Request, Role, Sampling, Speculate};
+use crate::engine::protocol::{Device, LoadOptions, Message, Prompt, Request, Role, Rules, Sampling, Speculate};
 use crate::error::{Error, Result};
 use crate::library::{self, Choice};
 
@@ -60,6 +60,14 @@ impl Setup {
             };
         }
         models
+    }
+
+    pub fn encoder(&self) -> &str {
+        self.options.routing.encoder.as_ref().unwrap_or(&self.settings.encoder)
+    }
+
+    pub fn rules(&self) -> Rules {
+        Rules { blend: self.options.routing.blend.unwrap_or(self.settings.rules.blend), ..self.settings.rules }
     }
 
     /// The command line over its preset.

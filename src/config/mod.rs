@@ -21,13 +21,13 @@ pub use folders::{Folders, expand_home, hugging_face_home, variable};
 pub use nearest::{did_you_mean, nearest};
 pub use pattern::is_path;
 pub use per_model::{ModelLoading, PerModel};
-pub use save::{save, save_flag};
+pub use save::{replace, save, save_flag};
 pub use settings::{KeySetting, Loaded, MAX_THREADS, Settings};
 pub use stores::Stores;
 pub use tuning::Tuning;
 
 /// The commented defaults: the only place where they are written down.
 const DEFAULTS: &str = include_str!("../../config.toml");
-const SECTIONS: [&str; 5] = ["engine", "sampling", "keys", "presets", "models"];
+const SECTIONS: [&str; 6] = ["engine", "sampling", "routing", "keys", "presets", "models"];
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_COUNT: usize = u32::MAX as usize;

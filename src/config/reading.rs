@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::document::{self, Document, Entry, Problem, plain_name};
 use super::per_model::Section;
 use super::{KeySetting, Loaded, MAX_COUNT, MAX_THREADS, SECTIONS, Settings, Tuning, expand_home, tuning, unknown};
+use crate::engine::protocol::MOST_BLENDED;
 
 const VERSION: usize = 1;
 
@@ -94,6 +95,9 @@ impl Reading<'_> {
             "engine.read_ahead" => settings.read_ahead = entry.flag()?,
             "engine.speculate" => settings.speculate = Some(tuning::speculate(entry)?),
             "sampling.max_tokens" => settings.max_tokens = entry.count_or_auto(0..=MAX_COUNT)?,
+            "routing.encoder" => settings.encoder = encoder(entry, self.path)?,
+            "routing.threshold" => settings.rules.threshold = entry.within(0.0..=1.0, Entry::number)?,
+            "routing.blend" => settings.rules.blend = entry.within(1..=MOST_BLENDED, Entry::count)?,
             _ => return Ok(false),
         }
         Ok(true)
@@ -141,6 +145,15 @@ fn folders(entry: &Entry, config: &Path) -> Result<Vec<PathBuf>, Problem> {
     let (texts, here) = (entry.texts()?, config.parent().unwrap_or(Path::new("")));
     let paths = texts.iter().map(|text| text.trim()).filter(|text| !text.is_empty());
     Ok(paths.map(|path| here.join(expand_home(Path::new(path)))).collect())
+}
+
+/// A relative path is from the folder of `config`.
+fn encoder(entry: &Entry, config: &Path) -> Result<String, Problem> {
+    match entry.text()?.trim() {
+        "" => Err(entry.problem(format!("{} must be a folder, a repository or \"model\".", entry.key))),
+        path if path.starts_with('.') => Ok(config.with_file_name(path).display().to_string()),
+        name => Ok(name.into()),
+    }
 }
 
 fn bytes_or_auto(mib: &Entry) -> Result<Option<u64>, Problem> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{DEFAULTS, MAX_FILE_BYTES, PerModel, Tuning, did_you_mean, privacy, reading};
-use crate::engine::protocol::{Device, KvType, Quantize, Sampling};
+use crate::engine::protocol::{Device, KvType, Quantize, Rules, Sampling};
 use crate::error::{Error, Result};
 use crate::text_file;
 
@@ -32,6 +32,8 @@ pub struct Settings {
     pub speculate: Option<String>,
     pub sampling: Sampling,
     pub max_tokens: Option<usize>,
+    pub encoder: String,
+    pub rules: Rules,
     pub keys: Vec<KeySetting>,
     /// The built-in ones first.
     pub presets: Vec<(String, Tuning)>,

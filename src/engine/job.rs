@@ -49,6 +49,11 @@ impl Job<'_> {
         Self { cancel: Cancel::default(), emit: &|_| {}, time_layers: Arc::default() }
     }
 
+    /// The same job, with its events going through `emit`.
+    pub fn through<'a>(&self, emit: &'a dyn Fn(Event)) -> Job<'a> {
+        Job { cancel: self.cancel.clone(), emit, time_layers: self.time_layers.clone() }
+    }
+
     pub fn times_layers(&self) -> bool {
         self.time_layers.load(Ordering::Relaxed)
     }

@@ -3,8 +3,10 @@
 mod adapter;
 mod backend;
 mod budget;
+mod comparisons;
 mod counter;
 mod devices;
+mod embed;
 mod figures;
 mod format;
 mod generate;
@@ -17,6 +19,8 @@ mod outline;
 mod plan;
 mod preview;
 pub mod protocol;
+mod route;
+mod routes;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]
@@ -26,9 +30,10 @@ mod worker;
 
 use std::path::Path;
 
-pub use adapter::{AdapterOutline, inspect_adapter};
+pub use adapter::{AdapterOutline, inspect_adapter, strength_per_layer};
 pub use backend::candle::faults as gpu_faults;
 pub use backend::cpu::measure_bandwidth;
+pub use embed::{is_encoder, is_encoder_config};
 pub use format::gguf::{Shortcuts, SplitName};
 pub use format::model_name;
 pub use format::ollama::{Manifest, gguf_of};
@@ -36,6 +41,7 @@ pub use format::safetensors::is_whole_safetensors;
 pub use outline::{ModelOutline, inspect, inspect_with};
 pub use preview::{Preview, Purpose, check_type_name};
 use protocol::{Prompt, Tokenized};
+pub use route::is_short;
 pub use worker::Engine;
 
 use crate::error::{Error, Result};

@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use super::comparisons::*;
 pub use super::devices::*;
 pub use super::figures::*;
+pub use super::routes::*;
 
 /// A model's reasoning stands between these, at the start of its answer.
 pub const THINK_START: &str = "<think>";
@@ -28,6 +30,15 @@ pub enum Command {
     Adapt(Vec<Adapter>),
     /// Ends in `Done`, also when it is cancelled.
     Generate(Request),
+    /// Answers in [`COLUMNS`] at once, and ends in `Compared`, also when it is cancelled once they have begun. The
+    /// current model and its specialists stay.
+    Compare(Vec<Column>),
+    /// Scores the answer that the conversation has begun with, with these specialists and with none. Ends in `Contrasted`.
+    Contrast(Conversation, Vec<Adapter>),
+    /// With the encoder at that path, or else the current model's hidden states. Ends in `Embedded`.
+    Embed(Option<PathBuf>, Vec<String>),
+    /// Ends in `Routed`, and switches to nothing.
+    Route(Routing),
     /// Ends in `Scored`.
     Score(String),
     /// Ends in `Measured`.
@@ -92,6 +103,13 @@ pub enum Event {
         freed_vram_bytes: Option<u64>,
     },
     Done(Answer),
+    /// What one answer of a comparison would give alone, from `Loaded` with its model to `Done` or `Failed`.
+    Column(usize, Box<Event>),
+    Compared,
+    Contrasted(Vec<Contrast>),
+    /// Unit vectors.
+    Embedded(Vec<Vec<f32>>),
+    Routed(Route),
     Scored(Score),
     Measured(Speed),
     Cancelled,
@@ -108,6 +126,10 @@ impl Event {
                 | Adapted { .. }
                 | Cleared { .. }
                 | Done(_)
+                | Compared
+                | Contrasted(_)
+                | Embedded(_)
+                | Routed(_)
                 | Scored(_)
                 | Measured(_)
                 | Cancelled
@@ -124,6 +146,8 @@ pub enum Stage {
     Loading,
     /// Counted in the tokens that are not cached.
     Reading,
+    /// Counted in the descriptions and examples that are new to the router.
+    Embedding,
 }
 
 #[derive(Clone, Debug, PartialEq)]

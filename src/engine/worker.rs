@@ -6,10 +6,12 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::counter::Counter;
+use super::embed::Encoders;
 use super::generate::Answering;
 use super::job::{Cancel, Canceller, Job};
 use super::models::Models;
 use super::protocol::{Command, Event};
+use super::route::Router;
 use crate::aside::{self, guarded};
 use crate::error::{Error, Result};
 
@@ -29,6 +31,13 @@ pub struct Engine {
     counter: Counter,
 }
 
+/// What embeds and routes. It outlasts any model.
+#[derive(Default)]
+struct Readers {
+    encoders: Encoders,
+    router: Router,
+}
+
 struct Order {
     command: Command,
     cancel: Cancel,
@@ -44,12 +53,12 @@ impl Engine {
         let counter = Counter::default();
         let (working, timing, counting) = (busy.clone(), time_layers.clone(), counter.clone());
         let serve = move || {
-            let mut models = Models::default();
+            let (mut models, mut readers) = <(Models, Readers)>::default();
             for Order { command, cancel, outdated } in queue {
                 let job = Job { cancel, emit: &emit, time_layers: timing.clone() };
                 let outcome = {
                     let _busy = working.lock();
-                    let outcome = guarded(|| carry_out(command, &mut models, &outdated, &job));
+                    let outcome = guarded(|| carry_out(command, &mut models, &mut readers, &outdated, &job));
                     counting.follow(models.current().ok().map(|model| &model.text));
                     // What has stopped a read-ahead is waiting, and settles in its turn.
                     if outcome != Ok(None) || !job.cancel.is_set() {
@@ -103,7 +112,7 @@ impl Drop for Engine {
 }
 
 /// Returns the command's last event, if it has one.
-fn carry_out(command: Command, models: &mut Models, outdated: &Cancel, job: &Job) -> Result<Option<Event>> {
+fn carry_out(command: Command, models: &mut Models, readers: &mut Readers, outdated: &Cancel, job: &Job) -> Result<Option<Event>> {
     let report_cache = |models: &mut Models| models.current().map(|model| model.runner.report_afresh(job));
     Ok(Some(match command {
         Command::Load(options) => {
@@ -132,6 +141,22 @@ fn carry_out(command: Command, models: &mut Models, outdated: &Cancel, job: &Job
             });
             Event::Done(answering.finish(stop)?)
         }
+        Command::Compare(columns) => {
+            let compared = models.compare(&columns, job);
+            report_cache(models)?;
+            compared.map(|()| Event::Compared)?
+        }
+        Command::Contrast(chat, adapters) => {
+            let contrast = models.making_room(job, |model| model.contrast(chat.clone(), &adapters, job));
+            report_cache(models)?;
+            Event::Contrasted(contrast?)
+        }
+        Command::Embed(encoder, texts) => {
+            let texts: Vec<_> = texts.iter().map(String::as_str).collect();
+            let readings = readers.encoders.open(encoder.as_deref(), models)?.read(&texts, usize::MAX, job)?;
+            Event::Embedded(readings.into_iter().map(|reading| reading.whole).collect())
+        }
+        Command::Route(routing) => Event::Routed(readers.router.route(&routing, &mut readers.encoders, models, job)?),
         Command::Score(text) => Event::Scored(models.making_room(job, |model| model.score(&text, job))?),
         Command::Measure(trial) => Event::Measured(models.making_room(job, |model| model.measure(trial, job))?),
         Command::ReadAhead(prompt) => {

@@ -67,6 +67,12 @@ pub fn find_drafter(name: &str, folders: &Folders) -> Result<Found> {
     })
 }
 
+/// The same for the encoder. `None` is the word for the chat model's own hidden states.
+pub fn find_encoder(name: &str, folders: &Folders) -> Result<Option<Found>> {
+    let find = || find(name, folders).map_err(|cause| Error::new(format!("The encoder was not found. {cause}")));
+    (!name.trim().eq_ignore_ascii_case("model")).then(find).transpose()
+}
+
 pub fn no_such_path(path: &Path) -> Error {
     Error::new(match path.metadata() {
         Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => format!("{}: {cause}", path.display()),

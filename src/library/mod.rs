@@ -4,6 +4,7 @@ mod address;
 mod cache;
 mod catalog;
 mod choose;
+mod columns;
 mod find;
 mod headers;
 mod last_used;
@@ -26,16 +27,17 @@ use std::path::{Path, PathBuf};
 pub use address::{Address, repository};
 pub use catalog::{Catalog, ModelEntry, SpecialistEntry};
 pub use choose::default_model;
-pub use find::{Found, find, find_drafter};
+pub use columns::{ColumnChoice, FoundColumns, find_columns};
+pub use find::{Found, find, find_drafter, find_encoder};
 pub use last_used::remember;
 pub use ollama::ollama_adapter;
 pub use pull::{
-    Fetch, Offering, Suggestion, Variant, download, download_either, download_specialist, is_offline, offering,
+    Fetch, Offering, Suggestion, Variant, download, download_either, download_encoder, download_specialist, is_offline, offering,
     suggestions,
 };
 pub use scan::stored_bytes;
 pub use scanner::Scanner;
-pub use specialist::{Choice, FoundSpecialists, MAX_SCALE, Specialist, find_specialists, ignored_keys, system_prompt};
+pub use specialist::{AUTO, Choice, FoundSpecialists, MAX_SCALE, Roster, Specialist, find_specialists, ignored_keys, save_example, stacked, system_prompt, without_auto};
 #[cfg(test)]
 pub use speeds::Speed;
 pub use speeds::record_speed;

@@ -8,7 +8,7 @@ use super::catalog::{Catalog, ModelEntry, SpecialistEntry};
 use super::headers::Headers;
 use super::memo::Memo;
 use super::scan::Candidate;
-use super::specialist::{self, Located, Specialist};
+use super::specialist::{self, Located, Roster, Rosters, Specialist};
 use super::stores::{self, Place, Store};
 use super::twins::{self, Identity};
 use super::{cache, names, relevance, speeds};
@@ -32,6 +32,7 @@ pub struct Scanner {
     /// The models last found with their first twins, and the short name of each, which takes comparing it with all others.
     named: (Vec<Candidate>, Vec<usize>, Vec<String>),
     pace: Pace,
+    rosters: Rosters,
 }
 
 #[derive(Clone)]
@@ -118,6 +119,11 @@ impl Scanner {
             Some(SpecialistEntry { specialist, source: located.place.title(), outline })
         };
         known.iter().zip(outlines).filter_map(entry).collect()
+    }
+
+    /// Of the `specialists` that it has found.
+    pub fn roster(&mut self, folders: &Folders, specialists: &[SpecialistEntry]) -> Roster {
+        self.rosters.of(folders, specialists)
     }
 
     fn adapter(&mut self, located: &Located) -> Result<AdapterOutline> {

@@ -149,6 +149,10 @@ impl<'a> EventLoop<'a> {
                 Effect::Find(name) => self.jobs.find(name),
                 Effect::FindDrafter(name) => self.jobs.find_drafter(name),
                 Effect::FindSpecialists(lookup) => self.jobs.find_specialists(lookup),
+                Effect::FindEncoder(name) => self.jobs.find_encoder(name),
+                Effect::FindColumns(typed) => self.jobs.find_columns(typed),
+                Effect::MeasureStrength(source) => self.jobs.measure_strength(source),
+                Effect::SaveExample(specialist, message) => self.jobs.save_example(specialist, message),
                 Effect::Watch(watch) => self.jobs.watch(watch),
                 Effect::Download(repo) => self.jobs.download(repo, library::download),
                 Effect::DownloadSpecialist(repo) => self.jobs.download(repo, library::download_specialist),
@@ -156,6 +160,7 @@ impl<'a> EventLoop<'a> {
                 Effect::AskForOffering(typed) => self.jobs.ask_for_offering(typed),
                 Effect::Pull { spec, is_specialist: false } => self.jobs.pull(spec, library::download),
                 Effect::Pull { spec, is_specialist: true } => self.jobs.pull(spec, library::download_specialist),
+                Effect::PullEncoder(spec) => self.jobs.pull(spec, library::download_encoder),
                 Effect::CancelPull => self.jobs.cancel_pull(),
                 Effect::Remember(path) => self.jobs.record(move |folders| library::remember(folders, &path)),
                 Effect::RecordSpeed { model, placement, decode_tok_s } => {

@@ -14,10 +14,10 @@ use super::{Message, Sender, cannot_start, clipboard, export, files, send, watch
 use crate::app::dashboard::Record;
 use crate::app::{Event, Lookup, Watch};
 use crate::config::Folders;
-use crate::engine::protocol::{Command, LoadOptions, Quantize};
+use crate::engine::protocol::{AdapterSource, Command, LoadOptions, Quantize};
 use crate::engine::{self, Engine};
 use crate::error::{Error, Result};
-use crate::library::{self, Fetch, FoundSpecialists};
+use crate::library::{self, Fetch, FoundSpecialists, Specialist};
 use crate::monitor::{self, Monitor};
 use crate::theme::{self, Depth};
 
@@ -129,6 +129,36 @@ impl Jobs {
             Event::SpecialistsFound(lookup, found)
         };
         self.run(find, move |error| Event::SpecialistsFound(asked.clone(), Err(error)));
+    }
+
+    pub fn find_encoder(&self, name: String) {
+        let find = move |folders: &Folders| Event::EncoderFound(library::find_encoder(&name, folders));
+        self.run(find, |error| Event::EncoderFound(Err(error)));
+    }
+
+    pub fn find_columns(&self, typed: Vec<String>) {
+        let asked = typed.clone();
+        let find = move |folders: &Folders| Event::ColumnsFound(typed.clone(), library::find_columns(&typed, folders));
+        self.run(find, move |error| Event::ColumnsFound(asked.clone(), Err(error)));
+    }
+
+    /// The picker says why a specialist cannot be read.
+    pub fn measure_strength(&self, source: AdapterSource) {
+        let asked = source.clone();
+        let measure = move |_: &Folders| Event::Strength(source.clone(), engine::strength_per_layer(&source).unwrap_or_default());
+        self.run(measure, move |_| Event::Strength(asked.clone(), Vec::new()));
+    }
+
+    pub fn save_example(&mut self, specialist: Option<Specialist>, message: String) {
+        let sender = self.sender.clone();
+        self.record(move |folders| {
+            let name = specialist.as_ref().map_or("the base model", |specialist| &specialist.name);
+            let saved = library::save_example(specialist.as_ref(), &message, folders);
+            send(&sender, Event::Notice(match saved {
+                Ok(file) => format!("Saved the message as an example for {name}, in {}", file.display()),
+                Err(error) => format!("The example was not saved. {error}"),
+            }));
+        });
     }
 
     pub fn read_files(&self, paths: Vec<String>) {
@@ -249,7 +279,7 @@ fn notice(error: Error) -> Event {
 
 /// Words that name a specialist together are one name with spaces, and otherwise a name each.
 fn look_up(lookup: &Lookup, folders: &Folders) -> Result<FoundSpecialists> {
-    let find = |names: &[String]| library::find_specialists(names, folders);
+    let find = |names: &[String]| library::find_specialists(&library::without_auto(names).0, folders);
     let (Some(line), [first, _, ..]) = (&lookup.line, lookup.names.as_slice()) else { return find(&lookup.names) };
     let together = find(std::slice::from_ref(line));
     let is_one_path = || first.contains(std::path::is_separator) && find(std::slice::from_ref(first)).is_err();

@@ -9,7 +9,7 @@ use crate::app::{Event, Watch};
 use crate::config::Folders;
 use crate::engine::protocol::Quantize;
 use crate::error::Result;
-use crate::library::{self, Choice, FoundSpecialists, ModelEntry, Scanner, SpecialistEntry};
+use crate::library::{self, Choice, FoundSpecialists, ModelEntry, Roster, Scanner, SpecialistEntry};
 use crate::{aside, os};
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -29,13 +29,14 @@ struct Watcher {
     /// What the chat was last told.
     specialists: Option<(Vec<SpecialistEntry>, Vec<Choice>)>,
     models: Option<(Vec<ModelEntry>, Option<u64>)>,
+    roster: Option<Roster>,
 }
 
 /// The thread scans at once whenever it is sent something, and ends when the sender is dropped.
 pub fn spawn(folders: Folders, quantize: Quantize, sender: Sender) -> Result<mpsc::Sender<Watch>> {
     let (orders, received) = mpsc::channel();
-    let (scanner, also, specialists, models) = Default::default();
-    let watcher = Watcher { folders, quantize, sender, scanner, also, specialists, models };
+    let (scanner, also, specialists, models, roster) = Default::default();
+    let watcher = Watcher { folders, quantize, sender, scanner, also, specialists, models, roster };
     aside::spawn("watcher", move || watcher.run(&received))?;
     Ok(orders)
 }
@@ -76,6 +77,11 @@ impl Watcher {
         } else {
             self.scanner.specialists(&self.folders)
         };
+        if let Some(roster) = watch.routes.then(|| self.scanner.roster(&self.folders, &entries))
+            && self.roster.replace(roster.clone()).as_ref() != Some(&roster)
+        {
+            send(&self.sender, Event::RosterScanned(roster));
+        }
         // A name can find something else only if the list has changed, or if what it found is not in the list.
         let is_listed = |choice: &Choice| entries.iter().any(|entry| entry.specialist == choice.specialist);
         let is_settled = |(old, followed): &(_, Vec<_>)| *old == entries && followed.iter().all(is_listed);

@@ -40,6 +40,7 @@ fn draw_model(app: &App, theme: &Theme, area: Rect, spare: usize, cells: &mut Bu
     let origin = if model.kv == KvType::Q8 { origin + " kv q8" } else { origin };
     let specialists = if author.specialists.is_empty() { Line::default() } else { Line::new("  ", theme.text) };
     let specialists = specialists.then(specialists_of(app, &author, theme));
+    let specialists = specialists.and(if app.is_routing() { "   auto" } else { "" }, theme.specialist);
     // A GGUF file's name usually ends in its format.
     let name = model
         .name

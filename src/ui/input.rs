@@ -57,10 +57,11 @@ fn title(app: &App) -> String {
 
 fn placeholder(app: &App) -> &str {
     match &app.mode {
+        None if app.will_compare() => "Write the message for the columns to answer",
         None => app.example().unwrap_or("Write a message"),
         Some(Mode::Find(_)) => "Type what to find in this chat",
         Some(Mode::Chats(_)) if !app.is_renaming() => "Type to search all chats",
-        Some(Mode::Themes(_)) => "Type to filter",
+        Some(Mode::Themes(_) | Mode::Overriding(_)) => "Type to filter",
         Some(Mode::Getting(_)) => "Type a repository, such as OWNER/NAME-GGUF",
         Some(Mode::Select(_)) => "A message is selected",
         Some(_) => "",

@@ -1,8 +1,10 @@
 //! Draws the state of the chat into a buffer. No I/O happens here.
 
 mod activity;
+mod changes;
 mod chart;
 mod chats;
+mod comparison;
 mod completions;
 mod dashboard;
 mod getting;
@@ -12,6 +14,7 @@ mod hints;
 mod input;
 mod line;
 mod odds;
+mod overriding;
 mod pages;
 mod paint;
 mod panel;

@@ -69,9 +69,12 @@ impl Painter<'_> {
             let runs = touching(&colours.runs, bytes, |run| &run.0);
             coats.extend(runs.map(|(bytes, syntax)| (bytes.clone(), self.syntax(*syntax))));
         }
-        let tokens = if self.app.transcript.shows_odds() { self.app.tokens_of(self.message.id) } else { &[] };
-        let odds = touching(tokens, bytes, |token| &token.bytes);
-        coats.extend(odds.map(|token| (token.bytes.clone(), theme.odds.at(token.logprob.exp().into()))));
+        let (changes, id) = (self.app.changes.as_ref(), self.message.id);
+        let is_coloured = self.app.transcript.shows_odds() && changes.is_none_or(|changes| changes.message == id);
+        let tokens = if is_coloured { self.app.tokens_of(id) } else { &[] };
+        let first = tokens.partition_point(|token| token.bytes.end <= bytes.start);
+        let odds = (first..).zip(touching(tokens, bytes, |token| &token.bytes));
+        coats.extend(odds.map(|(index, token)| (token.bytes.clone(), theme.odds.at(self.app.shade(id, index).into()))));
         match &self.app.mode {
             Some(Mode::Odds(at)) if at.message == self.message.id => {
                 coats.extend(tokens.get(at.token).map(|token| (token.bytes.clone(), theme.found_current)));

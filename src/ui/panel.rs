@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::line::{self, Line};
-use super::{chats, getting, odds, themes, tuning};
+use super::{changes, chats, comparison, getting, odds, overriding, themes, tuning};
 use crate::app::App;
 use crate::app::modes::{self, Mode};
 use crate::theme::Theme;
@@ -16,6 +16,9 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
         Some(Mode::Chats(list)) => chats::draw(app, list, &panel, cells),
         Some(Mode::Tuning(settings)) => tuning::draw(app, settings, &panel, cells),
         Some(Mode::Themes(list)) => themes::draw(app, list, &panel, cells),
+        Some(Mode::Odds(at)) if let Some(shown) = &app.changes => changes::draw(shown, at.token, &panel, cells),
+        Some(Mode::Overriding(list)) => overriding::draw(app, list, &panel, cells),
+        Some(Mode::Compare) if let Some(shown) = &app.comparison => comparison::draw(app, shown, theme, area, cells),
         Some(Mode::Odds(inspecting)) => odds::draw(app, *inspecting, &panel, cells),
         Some(Mode::Getting(list)) => getting::draw(app, list, &panel, cells),
         _ => {}

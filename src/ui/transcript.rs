@@ -45,14 +45,14 @@ fn draw_note(shown: &Shown, theme: &Theme, area: Rect, cells: &mut Buffer) {
     row.spans.iter().fold(start, |line, span| line.and(&span.text, style)).draw(area, cells);
 }
 
-fn draw_message(painter: &Painter, shown: &Shown, area: Rect, cells: &mut Buffer) {
+pub fn draw_message(painter: &Painter, shown: &Shown, area: Rect, cells: &mut Buffer) {
     let Painter { app, message, theme, .. } = *painter;
     match &shown.row {
         Row::Gap => return,
         Row::Name => draw_name(app, message, theme, area, cells),
         Row::Fold => fold(app, message, shown.entry, theme, area.width.into()).draw(area, cells),
         Row::Reasoning(row) => Line::new(margin("┆"), theme.border).then(painter.reasoning(row)).draw(area, cells),
-        Row::Body(row) if row.is_code_label && app.settings.mouse => {
+        Row::Body(row) if row.is_code_label && app.settings.mouse && !app.shows_columns() => {
             painter.body(row).draw_beside(&Line::new(COPY, theme.border), area, cells);
         }
         Row::Body(row) => painter.body(row).draw(area, cells),
@@ -103,7 +103,7 @@ fn fold(app: &App, message: &Message, entry: &Entry, theme: &Theme, width: usize
         let latest = &reasoning[reasoning.floor_char_boundary(reasoning.len().saturating_sub(4 * room))..];
         return line.and(format!("  {}", text::end(&latest.replace(char::is_whitespace, " "), room)), theme.reasoning);
     }
-    let is_offered = app.target(Verb::Fold).is_ok_and(|target| target.id == message.id);
+    let is_offered = !app.shows_columns() && app.target(Verb::Fold).is_ok_and(|target| target.id == message.id);
     let offer =
         format!(" · {} {}", app.key(Action::On(Verb::Fold)), if entry.is_unfolded { "folds it" } else { "shows it" });
     if is_offered && text::width(&offer) <= room { line.and(offer, theme.muted) } else { line }

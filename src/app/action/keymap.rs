@@ -66,7 +66,7 @@ impl<'a> Chosen<'a> {
         };
         let keys = setting.keys.iter().map(|key| key.parse()).collect::<Result<Vec<Key>, _>>()?;
         for key in &keys {
-            if key.is_text() && !matches!(scope, Scope::Selection | Scope::Picker) {
+            if key.is_text() && !matches!(scope, Scope::Selection | Scope::Columns | Scope::Picker) {
                 return Err(format!("{name} cannot have {key}, which could then not be typed. Add ctrl+ or alt+."));
             }
             if let Some(other) = earlier.iter().find(|other| other.scope == scope && other.keys.contains(key)) {

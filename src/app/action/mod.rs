@@ -19,6 +19,12 @@ pub enum Action {
     Picker,
     Model,
     Adapter,
+    Blend,
+    Similar,
+    Compare,
+    /// By its place, from 0.
+    KeepColumn(usize),
+    SaveExample,
     Unload,
     Pull,
     Dashboard,
@@ -66,6 +72,8 @@ pub enum Verb {
     CopyCode,
     Fold,
     Odds,
+    Changes,
+    Reroute,
 }
 
 /// What can be done with chats: the highlighted one while they are listed, or else the open one.

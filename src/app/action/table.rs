@@ -11,6 +11,8 @@ use crate::app::draft::Edit;
 pub enum Scope {
     Selection,
     Chats,
+    Columns,
+    Overriding,
     Panel,
     Picker,
     Dashboard,
@@ -78,7 +80,7 @@ pub const GROUPS: &[Group] = &[
         bind(Action::Complete, "complete", &[plain(Tab)], "complete a /command or an @file"),
         bind(Action::Picker, "picker", &[ctrl(Char('p'))], "pick models and specialists"),
         bind(Action::Model, "model", &[], "load a file, folder, name or repository").or("/model NAME"),
-        bind(Action::Adapter, "adapter", &[], "use one or more specialists, or none").or("/adapter NAME[:SCALE]"),
+        bind(Action::Adapter, "adapter", &[], "use specialists, or auto, or none").or("/adapter NAME[:SCALE]"),
         bind(Action::Unload, "unload", &[], "free the memory of a model").or("/unload [NAME]"),
         bind(Action::Pull, "pull", &[], "download a model while you chat").or("/pull [REPO]"),
         bind(Action::Dashboard, "dashboard", &[plain(F(2))], "open or close the dashboard").or("/dashboard"),
@@ -97,6 +99,13 @@ pub const GROUPS: &[Group] = &[
         bind(Action::Preset, "preset", &[], "use a preset's settings, or none").or("/preset NAME"),
         bind(Action::Think, "think", &[], "switch the model's reasoning").or("/think [on|off]"),
         bind(Action::Speculate, "speculate", &[], "choose where drafts come from").or("/speculate [HOW]"),
+    ] },
+    Group { title: "Specialists", scope: Scope::Chat, bindings: &[
+        bind(Action::Compare, "compare", &[], "answer in 2 to 4 columns").or("/compare A B [-- TEXT]"),
+        bind(On(Verb::Changes), "changes", &[alt(Char('s'))], "see what the specialist changes").or("/changes"),
+        bind(On(Verb::Reroute), "reroute", &[alt(Char('a'))], "override the choice of auto").or("/reroute"),
+        bind(Action::Blend, "blend", &[], "let auto blend its best specialists").or("/blend K"),
+        bind(Action::Similar, "similar", &[], "the cosine of two texts").or("/similar TEXT | TEXT"),
     ] },
     Group { title: "Reading", scope: Scope::Chat, bindings: &[
         bind(Action::Find, "find", &[ctrl(Char('s'))], "find in this chat").or("/find [TEXT]"),
@@ -159,6 +168,17 @@ pub const GROUPS: &[Group] = &[
         bind(On(Verb::CopyCode), "message_copy_code", &[letter('y')], "copy its code; again for the next block"),
         bind(On(Verb::Fold), "message_reasoning", &[letter('t')], "show or fold its reasoning"),
         bind(On(Verb::Odds), "message_probabilities", &[letter('p')], "look at its tokens"),
+        bind(On(Verb::Changes), "message_changes", &[letter('s')], "see what its specialist changes"),
+        bind(On(Verb::Reroute), "message_reroute", &[letter('a')], "override the choice of auto"),
+    ] },
+    Group { title: "In a comparison", scope: Scope::Columns, bindings: &[
+        bind(Action::KeepColumn(0), "keep_column_1", &[letter('1')], "keep the first column"),
+        bind(Action::KeepColumn(1), "keep_column_2", &[letter('2')], "keep the second"),
+        bind(Action::KeepColumn(2), "keep_column_3", &[letter('3')], "keep the third"),
+        bind(Action::KeepColumn(3), "keep_column_4", &[letter('4')], "keep the fourth"),
+    ] },
+    Group { title: "While overriding auto", scope: Scope::Overriding, bindings: &[
+        bind(Action::SaveExample, "save_example", &[ctrl(Char('s'))], "use it, and save the message as an example"),
     ] },
     Group { title: "In the list of chats", scope: Scope::Chats, bindings: &[
         bind(Keeping(Keep::Rename), "chats_rename", &[ctrl(Char('r'))], "rename"),

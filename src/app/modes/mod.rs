@@ -1,9 +1,11 @@
 //! What can take the keys from the draft: a selected message, a search, or a panel above the input.
 
+pub mod changes;
 pub mod chats;
 pub mod find;
 pub mod getting;
 pub mod odds;
+pub mod overriding;
 mod select;
 pub mod setting;
 pub mod themes;
@@ -28,34 +30,39 @@ pub enum Mode {
     Tuning(tuning::Panel),
     Themes(themes::Themes),
     Getting(getting::Getting),
+    Overriding(overriding::Overriding),
+    /// The columns of [`App::comparison`].
+    Compare,
 }
 
 impl Mode {
     /// What is typed into, in the place of the draft.
     pub fn field(&self) -> Option<&Draft> {
         match self {
-            Self::Select(_) | Self::Odds(_) => None,
+            Self::Select(_) | Self::Odds(_) | Self::Compare => None,
             Self::Find(find) => Some(&find.query),
             Self::Chats(chats) => Some(chats.title.as_ref().unwrap_or(&chats.query)),
             Self::Tuning(panel) => panel.value.as_ref(),
             Self::Themes(themes) => Some(&themes.filter),
             Self::Getting(getting) => Some(&getting.repo),
+            Self::Overriding(list) => Some(&list.filter),
         }
     }
 
     fn field_mut(&mut self) -> Option<&mut Draft> {
         match self {
-            Self::Select(_) | Self::Odds(_) => None,
+            Self::Select(_) | Self::Odds(_) | Self::Compare => None,
             Self::Find(find) => Some(&mut find.query),
             Self::Chats(chats) => Some(chats.title.as_mut().unwrap_or(&mut chats.query)),
             Self::Tuning(panel) => panel.value.as_mut(),
             Self::Themes(themes) => Some(&mut themes.filter),
             Self::Getting(getting) => Some(&mut getting.repo),
+            Self::Overriding(list) => Some(&mut list.filter),
         }
     }
 
     pub(super) fn has_rows(&self) -> bool {
-        matches!(self, Self::Chats(_) | Self::Themes(_) | Self::Tuning(_) | Self::Getting(_))
+        matches!(self, Self::Chats(_) | Self::Themes(_) | Self::Tuning(_) | Self::Getting(_) | Self::Overriding(_))
     }
 
     /// Whether its field may have several lines.
@@ -95,6 +102,12 @@ impl App {
         {
             self.mode = None;
         }
+        self.mode.take_if(|mode| matches!(mode, Mode::Compare) && self.comparison.is_none());
+        self.check_changes();
+    }
+
+    pub fn shows_columns(&self) -> bool {
+        matches!(self.mode, Some(Mode::Compare))
     }
 
     pub(super) fn can_navigate(&self, nav: Nav) -> bool {
@@ -116,6 +129,9 @@ impl App {
             (Action::Interrupt | Action::Stop, _) => self.navigate(Nav::Close),
             (Action::Find, Mode::Find(_)) => self.navigate(Nav::Up),
             (Action::Keep(Keep::List), Mode::Chats(_)) | (Action::Settings, Mode::Tuning(_)) => self.mode = None,
+            (Action::On(Verb::Changes), Mode::Odds(_)) | (Action::On(Verb::Reroute), Mode::Overriding(_)) => self.mode = None,
+            (Action::Top, Mode::Compare) => self.scroll_columns(isize::MIN),
+            (Action::Bottom, Mode::Compare) => self.scroll_columns(isize::MAX),
             (Action::Edit(edit), _) => {
                 let width = self.layout().draft_width();
                 self.change_field(|field| field.edit(edit, width));
@@ -135,12 +151,14 @@ impl App {
             Some(Mode::Select(id)) => self.navigate_messages(id, nav),
             Some(Mode::Find(_)) => self.navigate_matches(nav),
             Some(Mode::Odds(_)) => self.navigate_tokens(nav),
+            Some(Mode::Compare) => self.navigate_columns(nav),
             _ if nav == Nav::Up => self.move_in_panel(-1),
             _ if matches!(nav, Nav::Down | Nav::Next) => self.move_in_panel(1),
             Some(Mode::Chats(_)) => self.navigate_chats(nav),
             Some(Mode::Tuning(_)) => self.navigate_settings(nav),
             Some(Mode::Themes(_)) => self.navigate_themes(nav),
             Some(Mode::Getting(_)) => self.navigate_getting(nav),
+            Some(Mode::Overriding(_)) => self.navigate_alternatives(nav),
             None => {}
         }
     }
@@ -148,7 +166,9 @@ impl App {
     /// The highlighted row of the open panel and the number of its rows, unless one of them is being changed.
     fn highlight(&mut self) -> Option<(&mut usize, usize)> {
         let to_get = self.choices_to_get().len();
+        let alternatives = if let Some(Mode::Overriding(list)) = &self.mode { self.alternatives(list).len() } else { 0 };
         match self.mode.as_mut()? {
+            Mode::Overriding(list) => Some((&mut list.highlight, alternatives)),
             Mode::Getting(getting) => Some((&mut getting.highlight, to_get)),
             Mode::Chats(chats) if chats.title.is_none() => Some((&mut chats.highlight, chats.found.chats.len())),
             Mode::Tuning(panel) if panel.value.is_none() => Some((&mut panel.highlight, setting::ALL.len())),
@@ -168,6 +188,9 @@ impl App {
 
     /// A click highlights a row, and a second one uses it.
     pub(super) fn click_in_panel(&mut self, panel: Rect, at: Position) {
+        if self.shows_columns() {
+            return self.click_on_columns(panel, at);
+        }
         let area = inside(panel);
         let height = if matches!(self.mode, Some(Mode::Chats(_))) { chats::item_rows(area) } else { 1 };
         let Some((highlight, count)) = self.highlight().filter(|_| area.contains(at)) else { return };
@@ -182,7 +205,7 @@ impl App {
         match &self.mode {
             // A letter that does nothing to a message was not meant for the draft either.
             Some(Mode::Select(_)) if !is_pasted => return,
-            Some(Mode::Select(_) | Mode::Odds(_)) => {
+            Some(Mode::Select(_) | Mode::Odds(_) | Mode::Compare) => {
                 self.mode = None;
                 return self.draft.insert(text);
             }
@@ -208,6 +231,7 @@ impl App {
                 self.search_chats();
             }
             Some(Mode::Themes(themes)) => themes.highlight = 0,
+            Some(Mode::Overriding(list)) => list.highlight = 0,
             Some(Mode::Getting(getting)) => (getting.offering, getting.highlight) = (None, 0),
             _ => {}
         }

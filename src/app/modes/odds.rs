@@ -1,6 +1,7 @@
 //! Walking through an answer's tokens, to see how likely each was and what else the model might have written.
 
 use super::Mode;
+use super::changes::distance;
 use crate::app::action::Nav;
 use crate::app::transcript::entry::{Place, Row};
 use crate::app::transcript::stops;
@@ -9,6 +10,8 @@ use crate::chat::{Id, Token};
 
 /// A token below this is worth a look.
 const UNLIKELY: f32 = 0.5;
+/// And so is one whose probability a specialist has moved by this much.
+const FAR: f32 = 0.2;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Inspecting {
@@ -40,11 +43,22 @@ impl App {
     }
 
     pub fn tokens_of(&self, message: Id) -> &[Token] {
+        if let Some(changes) = self.changes.as_ref().filter(|changes| changes.message == message) {
+            return &changes.tokens;
+        }
         self.transcript
             .chat()
             .get(message)
             .and_then(|message| message.answer.as_ref())
             .map_or(&[], |answer| &answer.tokens)
+    }
+
+    /// From 0 to 1: a token's probability, or in the view of changes its closeness to the base model's.
+    pub fn shade(&self, message: Id, token: usize) -> f32 {
+        match self.changes.as_ref().filter(|changes| changes.message == message) {
+            Some(changes) => 1.0 - distance(&changes.contrasts[token]),
+            None => self.tokens_of(message)[token].logprob.exp(),
+        }
     }
 
     pub(super) fn navigate_tokens(&mut self, nav: Nav) {
@@ -55,7 +69,8 @@ impl App {
             Nav::Right => (token + 1).min(tokens.len() - 1),
             Nav::Next => {
                 let mut after = (1..=tokens.len()).map(|step| (token + step) % tokens.len());
-                after.find(|&index| tokens[index].logprob.exp() < UNLIKELY).unwrap_or(token)
+                let limit = if self.changes.is_some() { 1.0 - FAR } else { UNLIKELY };
+                after.find(|&index| self.shade(message, index) < limit).unwrap_or(token)
             }
             Nav::Up | Nav::Down => {
                 let offset = self.beside(message, tokens[token].bytes.clone(), if nav == Nav::Up { -1 } else { 1 });

@@ -90,6 +90,14 @@ impl App {
                 self.choose_specialists(Vec::new());
                 Ok(())
             }
+            (Pick::Use | Pick::Toggle, Some(Item::Auto)) => {
+                let (is_wanted, named) = (pick == Pick::Use || !self.is_routing(), self.named_specialists());
+                self.choose_specialists(if pick == Pick::Use { Vec::new() } else { named });
+                if is_wanted {
+                    self.turn_auto_on();
+                }
+                Ok(())
+            }
             (Pick::Use | Pick::Toggle, Some(Item::Starter)) => self.pick_model(Wanted::Repository(STARTER.into())),
             (Pick::Use, Some(Item::Suggested(suggestion))) => return self.open_getting(suggestion.repository()),
             (Pick::Use, Some(Item::Repository(typed))) => return self.open_getting(&String::from(typed)),

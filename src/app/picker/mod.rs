@@ -1,6 +1,7 @@
 //! The picker: models and specialists side by side, under one filter.
 
 mod keys;
+mod strength;
 mod view;
 
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use crate::engine::protocol::AdapterSource;
 
 /// What going without a specialist means.
 pub const BASE: &str = "The base model as it is";
+pub const AUTOMATIC: &str = "The right specialist for each message";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Column {
@@ -28,6 +30,7 @@ enum Id {
     Starter,
     Suggested(&'static str),
     Repository,
+    Auto,
     Base,
     Specialist(AdapterSource),
 }
@@ -45,6 +48,8 @@ pub struct Picker {
     scales: Vec<(AdapterSource, f32)>,
     /// A load was started from here, so Esc cancels it.
     has_loaded: bool,
+    /// Of each specialist that has been highlighted, by layer; `None` while it is being worked out.
+    strengths: Vec<(AdapterSource, Option<Vec<f32>>)>,
 }
 
 impl App {

@@ -24,6 +24,7 @@ pub enum Item<'a> {
     Suggested(&'static Suggestion),
     /// The filter, which is spelt like one on Hugging Face.
     Repository(&'a str),
+    Auto,
     Base,
     Specialist(&'a Specialist),
 }
@@ -57,6 +58,7 @@ impl Item<'_> {
             Self::Starter => starter_name().into(),
             Self::Suggested(suggestion) => suggestion.name.into(),
             Self::Repository(typed) => (*typed).into(),
+            Self::Auto => library::AUTO.into(),
             Self::Base => "none".into(),
             Self::Specialist(specialist) => specialist.name.clone(),
         }
@@ -86,6 +88,7 @@ impl Item<'_> {
             Self::Starter => Id::Starter,
             Self::Suggested(suggestion) => Id::Suggested(suggestion.spec),
             Self::Repository(_) => Id::Repository,
+            Self::Auto => Id::Auto,
             Self::Base => Id::Base,
             Self::Specialist(specialist) => Id::Specialist(specialist.source.clone()),
         }
@@ -133,6 +136,7 @@ impl App {
 
         let first_on = self.next_specialists().first().map(|choice| &choice.specialist.source);
         let is_likely = |item: Item| match item {
+            _ if self.is_routing() => matches!(item, Item::Auto),
             Item::Specialist(specialist) if first_on.is_some() => first_on == Some(&specialist.source),
             Item::Specialist(specialist) => self.obstacle(specialist, next).is_none(),
             _ => false,
@@ -192,7 +196,7 @@ impl App {
         let mut specialists: Vec<_> = listed.chain(unlisted).collect();
         // Not by the highlighted model, or the list would shuffle at each step through the models.
         specialists.sort_by_cached_key(|specialist| self.obstacle(specialist, self.next_model()).is_some());
-        [Item::Base].into_iter().chain(specialists.into_iter().map(Item::Specialist)).collect()
+        [Item::Auto, Item::Base].into_iter().chain(specialists.into_iter().map(Item::Specialist)).collect()
     }
 
     /// One that was named by its path has none.

@@ -156,6 +156,8 @@ impl Chat {
             theme_name: "default".into(),
             mouse: true,
             read_ahead: true,
+            encoder: "ada/encoder".into(),
+            rules: Rules { threshold: 0.2, blend: 1 },
             models_folder: "/home/ada/sconce/models".into(),
             adapters_folder: "/home/ada/sconce/adapters".into(),
         };

@@ -7,7 +7,8 @@ mod view;
 pub use body::{Body, Colours, stops};
 pub use view::Shown;
 
-use crate::chat::{Chat, Id, Message};
+use crate::chat::{Chat, Id, Message, Token};
+use crate::engine::protocol::{RunnerUp, THINK_START};
 use entry::{Entry, Kind, Place};
 
 #[derive(Debug)]
@@ -57,6 +58,17 @@ impl Transcript {
         let entry = &mut self.entries[index];
         entry.follow(self.chat.get(id)?);
         Some(entry)
+    }
+
+    /// Adds a token to an answer, after the tag for reasoning if it `opens` that. Returns what [`Self::write`] does.
+    pub fn append(&mut self, id: Id, opens: bool, text: &str, logprob: f32, runners_up: Vec<RunnerUp>) -> Option<&mut Entry> {
+        self.write(id, |chat| {
+            if opens {
+                chat.append(id, &format!("{THINK_START}\n"), None);
+            }
+            let start = chat.get(id).map_or(0, |message| message.text.len());
+            chat.append(id, text, Some(Token { bytes: start..start + text.len(), logprob, runners_up }));
+        })
     }
 
     /// Above the message `streaming`, if that is last.

@@ -103,7 +103,9 @@ fn take(chat: &mut Chat, (kind, n, text): Step) {
             let path = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(&b"/m\xff"[..n % 4]).into();
             #[cfg(not(unix))]
             let path = PathBuf::from(&text);
-            let author = Author { model: text.clone(), path, specialists };
+            let (reason, scores) = (crate::engine::protocol::Reason::FollowUp, vec![(text.clone(), n as f32 / 9.0)]);
+            let route = (n % 2 == 1).then(|| crate::engine::protocol::Route { reason, chosen: Vec::new(), scores });
+            let author = Author { model: text.clone(), path, specialists, route };
             chat.add(Message::new(some, text, Some(Answer { author, is_edited: n % 5 == 0, ..Answer::default() })));
         }
         3 | 4 => {

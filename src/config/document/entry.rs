@@ -115,6 +115,15 @@ impl Entry {
         self.whole().ok_or_else(|| self.must_be("a whole number, 0 or more", &[]))
     }
 
+    pub fn within<T: PartialOrd + std::fmt::Display>(
+        &self,
+        range: RangeInclusive<T>,
+        read: fn(&Self) -> Result<T, Problem>,
+    ) -> Result<T, Problem> {
+        let value = Some(read(self)?).filter(|value| range.contains(value));
+        value.ok_or_else(|| self.must_be(&format!("from {} to {}", range.start(), range.end()), &[]))
+    }
+
     pub fn count_or_auto(&self, range: RangeInclusive<usize>) -> Result<Option<usize>, Problem> {
         match self.whole().filter(|n| range.contains(n)) {
             None if self.word() != "auto" => {

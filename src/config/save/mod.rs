@@ -32,8 +32,8 @@ fn set(path: &Path, key: &str, value: &str) -> Result<()> {
     replace(path, &edited).map_err(failed).in_file(path)
 }
 
-/// In one step, and behind a link if `path` is one.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
+/// In one step, in the encoding that it has, and behind a link if `path` is one.
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
     let path = path.canonicalize()?;
     let permissions = path.metadata()?.permissions();
     // A rename would get past this.

@@ -6,6 +6,7 @@ mod file;
 mod fit;
 mod plan;
 mod registry;
+mod strength;
 mod weights;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use file::{Extent, File};
 use plan::Plan;
 pub use registry::Registry;
+pub use strength::strength_per_layer;
 
 use super::ModelOutline;
 use super::job::Cancel;

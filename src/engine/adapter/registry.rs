@@ -4,10 +4,11 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::claims::{self, Claim};
 use super::file::{self, Extent, File};
-use super::fit;
+use super::{AdapterOutline, fit};
 use crate::engine::generate::Runner;
 use crate::engine::job::Job;
 use crate::engine::kv::Prefix;
+use crate::engine::model::patch::Applied;
 use crate::engine::model::{Attached, Spec};
 use crate::engine::protocol::{Adapter, AdapterSource};
 use crate::error::{Error, Result, bail};
@@ -30,6 +31,9 @@ struct Held {
     claims: std::rc::Rc<[Claim]>,
 }
 
+/// A stack as it was loaded, to go back to.
+pub struct Active(Vec<(Adapter, Held)>);
+
 pub struct Registry {
     spec: Spec,
     model: String,
@@ -51,6 +55,18 @@ impl Registry {
         }
         let fetch = |adapter: &Adapter| Ok((adapter.clone(), self.fetch(adapter, runner, job)?));
         let stack = adapters.iter().map(fetch).collect::<Result<_>>()?;
+        self.activate(stack, runner)
+    }
+
+    pub fn fits(&self, outline: &AdapterOutline) -> bool {
+        fit::slots(&outline.plan, &self.spec, &self.model).is_ok()
+    }
+
+    pub fn save(&self) -> Active {
+        Active(self.active.clone())
+    }
+
+    pub fn restore(&mut self, Active(stack): Active, runner: &mut Runner) -> Result<()> {
         self.activate(stack, runner)
     }
 
@@ -93,9 +109,9 @@ impl Registry {
             hash.update(&held.fingerprint.to_le_bytes());
             hash.update(&adapter.scale.to_le_bytes());
         }
-        let attached: Vec<_> = on.iter().map(|(adapter, held)| (held.attached.clone(), adapter.scale)).collect();
+        let attached: Vec<_> = on.iter().map(|(adapter, held)| Applied::new(held.attached.clone(), adapter.scale)).collect();
         let label = on.iter().map(|(adapter, _)| adapter.label()).collect::<Vec<_>>().join(" + ");
-        runner.activate(&attached, if on.is_empty() { Prefix::default() } else { Prefix(hash.digest128()) }, label)?;
+        runner.activate(attached, if on.is_empty() { Prefix::default() } else { Prefix(hash.digest128()) }, label)?;
         self.active = stack;
         self.held.truncate(MAX_IDLE + self.active.len());
         Ok(())

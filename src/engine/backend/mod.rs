@@ -156,6 +156,9 @@ pub trait Backend: Sized {
     fn logits(&mut self, batch: &Batch, norm: Norm<Self::Vector>, head: &LinearOf<Self>, out: &mut [f32])
     -> Result<()>;
 
+    /// The stream through `norm`, on the host.
+    fn read_stream(&mut self, batch: &Batch, norm: Norm<Self::Vector>) -> Result<Vec<f32>>;
+
     /// Returns once all that has been queued is done.
     fn wait(&mut self) -> Result<()> {
         Ok(())

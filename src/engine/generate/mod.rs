@@ -1,13 +1,17 @@
-//! What the engine does with a loaded model: answer, read ahead, score and measure.
+//! What the engine does with a loaded model: answer, compare, read ahead, score and measure.
 
 mod ahead;
 mod answer;
+mod compare;
+mod contrast;
 mod draft;
+mod lanes;
 mod measure;
 mod recurrent;
 mod runner;
 mod sample;
 mod score;
+mod states;
 mod steps;
 mod stops;
 mod stream;
@@ -17,6 +21,7 @@ mod usage;
 use std::sync::{Arc, Weak};
 
 pub use answer::Answering;
+pub use compare::compare;
 pub use runner::{Keep, Runner};
 
 use super::adapter::Registry;

@@ -12,7 +12,7 @@ use crate::engine::budget::Budget;
 use crate::engine::format::Arena;
 use crate::engine::job::{Cancel, Job};
 use crate::engine::kv::{Checkpoints, PageTable, Prefix, Sequence};
-use crate::engine::model::patch::Change;
+use crate::engine::model::patch::{Applied, Change};
 use crate::engine::model::{Attached, Model, Spec};
 use crate::engine::protocol::KvType;
 use crate::error::Result;
@@ -43,9 +43,10 @@ pub struct Runner {
     pub(super) spec: Spec,
     pub(super) table: PageTable,
     pub(super) checkpoints: Checkpoints,
+    pub(super) stack: Vec<Applied<Attached>>,
     /// Names the active adapters. All else that shapes keys and values, but for the rope, is the same for the whole table.
     partition: Prefix,
-    long_rope: bool,
+    pub(super) long_rope: bool,
     /// What the user calls each partition that has pages.
     pub(super) labels: HashMap<Prefix, String>,
     pub(super) guess: Option<Sequence>,
@@ -83,6 +84,7 @@ impl Runner {
             spec: spec.clone(),
             table: PageTable::new(budget.pages),
             checkpoints: Checkpoints::new(budget.states),
+            stack: Vec::new(),
             partition: Prefix::default(),
             long_rope: false,
             labels: HashMap::new(),
@@ -111,8 +113,9 @@ impl Runner {
     }
 
     /// `partition` must differ for any two stacks that can give different results.
-    pub fn activate(&mut self, stack: &[(Attached, f32)], partition: Prefix, label: String) -> Result<()> {
-        self.model.activate(stack)?;
+    pub fn activate(&mut self, stack: Vec<Applied<Attached>>, partition: Prefix, label: String) -> Result<()> {
+        self.model.activate(&stack)?;
+        self.stack = stack;
         self.labels.retain(|&known, _| self.table.states().any(|(_, owner)| owner == known));
         self.labels.extend([false, true].map(|long_rope| (with_rope(partition, long_rope), label.clone())));
         if std::mem::replace(&mut self.partition, partition) != partition {
@@ -190,6 +193,22 @@ impl Runner {
         cancel: &Cancel,
     ) -> Result<ChunksExact<'_, f32>> {
         self.forward(sequence, [tokens, &[]], [0, 1, tokens.len()][logits as usize], cancel, false)
+    }
+
+    /// Appends `tokens`, and returns what the head would be given for each (`[tokens, width]`).
+    pub fn final_states(&mut self, sequence: &mut Sequence, tokens: &[u32], cancel: &Cancel) -> Result<Vec<f32>> {
+        let start = sequence.tokens().len();
+        self.table.reserve(sequence, tokens.len())?;
+        self.checkpoints.start_passes(sequence, |copy| self.model.copy_state(copy))?;
+        let row = |(position, &token)| Row { token, position, sequence: 0, wants_logits: true };
+        let (rows, sequences) = (&(start..).zip(tokens).map(row).collect::<Vec<_>>(), &[sequence.pages()]);
+        let batch = Batch { rows, sequences, cancel, draw: None, timed: false, long_rope: self.long_rope };
+        self.passes += 1;
+        self.model.forward(&batch, &mut [])?;
+        let states = self.model.final_states(&batch)?;
+        sequence.commit(tokens);
+        self.checkpoints.end_passes(start + tokens.len());
+        Ok(states)
     }
 
     /// Appends `tokens` and not the `draft` after them. The last `asking` rows get logits.

@@ -41,6 +41,8 @@ struct State {
     /// How many tokens it has read, and their name. `None` while it is being written.
     read: Option<(usize, Prefix)>,
     lasts: bool,
+    /// Passes change it, for a sequence that runs beside others.
+    is_lent: bool,
     last_used: u64,
 }
 
@@ -211,13 +213,32 @@ impl Checkpoints {
         }
     }
 
+    /// Whether one more state can be lent, with enough left for an ordinary sequence.
+    pub fn can_lend(&self) -> bool {
+        self.states.iter().filter(|state| state.is_lent).count() + LEAST_STATES < self.capacity
+    }
+
+    /// A copy of the running state, which is left alone until it is [given back](Checkpoints::give_back).
+    pub fn lend(&mut self, copy: impl FnOnce(StateCopy) -> Result<()>) -> Result<StateId> {
+        let to = self.vacate();
+        copy(StateCopy { from: RUNNING, to })?;
+        self.states[to].is_lent = true;
+        Ok(to)
+    }
+
+    /// It becomes a lasting checkpoint of the sequence that it has `read`, if it is whole.
+    pub fn give_back(&mut self, id: StateId, read: Option<&Sequence>) {
+        self.states[id] = State { read: read.map(Sequence::name), lasts: read.is_some(), ..State::default() };
+        self.touch(id);
+    }
+
     fn touch(&mut self, id: StateId) {
         self.clock += 1;
         self.states[id].last_used = self.clock;
     }
 
     fn vacate(&mut self) -> StateId {
-        let checkpoints = RUNNING + 1..self.states.len();
+        let checkpoints = (RUNNING + 1..self.states.len()).filter(|&id| !self.states[id].is_lent);
         let passing = checkpoints.clone().filter(|&id| !self.states[id].lasts);
         let age = |&id: &StateId| self.states[id].last_used;
         let oldest = match passing.clone().count() {

@@ -127,6 +127,11 @@ impl PageTable {
         })
     }
 
+    /// Tokens that fit in the pages which no sequence is using.
+    pub fn room(&self) -> usize {
+        (self.capacity - self.pages.iter().filter(|page| page.users > 0).count()) * PAGE_TOKENS
+    }
+
     /// Tokens that no sequence is using, kept in case one asks for them.
     pub fn idle_tokens(&self) -> usize {
         self.pages.iter().filter(|page| page.users == 0).map(|page| page.tokens.len()).sum()

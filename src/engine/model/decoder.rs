@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::attach::attach;
 use super::pass::Pass;
-use super::patch::{Change, Stack};
+use super::patch::{Applied, Change, Stack};
 use super::{Part, Slot, Spec, Weights};
 use crate::engine::backend::{Backend, Batch, Ring};
 use crate::engine::job::Job;
@@ -20,6 +20,8 @@ pub struct Attached {
     pub bytes: u64,
     /// The part of `bytes` that is on a GPU.
     pub vram_bytes: u64,
+    /// It has weights that take the place of the model's, so it cannot be for one row alone.
+    pub replaces: bool,
 }
 
 impl Attached {
@@ -32,6 +34,9 @@ impl Attached {
 pub trait Model {
     /// Stores each row's keys and values in its sequence's pages, and fills `logits` (`[rows that ask, vocab]`).
     fn forward(&mut self, batch: &Batch, logits: &mut [f32]) -> Result<()>;
+    /// What the head would take as its input (`[rows, width]`), after a pass in which every row asked for logits and
+    /// there was no room for any.
+    fn final_states(&mut self, batch: &Batch) -> Result<Vec<f32>>;
     fn copy_page(&mut self, copy: PageCopy) -> Result<()>;
     fn copy_state(&mut self, copy: StateCopy) -> Result<()>;
     /// Gives back the memory of every page and every recurrent state.
@@ -45,8 +50,8 @@ pub trait Model {
     /// The most rows in one batch.
     fn max_rows(&self) -> usize;
     fn attach(&mut self, changes: &[Change], job: &Job) -> Result<Attached>;
-    /// Makes later passes apply these adapters, in order, each with its strength.
-    fn activate(&mut self, stack: &[(Attached, f32)]) -> Result<()>;
+    /// Makes later passes apply these adapters, in order.
+    fn activate(&mut self, stack: &[Applied<Attached>]) -> Result<()>;
 }
 
 pub struct Decoder<B: Backend> {
@@ -104,6 +109,11 @@ impl<B: Backend> Model for Decoder<B> {
         Ok(())
     }
 
+    fn final_states(&mut self, batch: &Batch) -> Result<Vec<f32>> {
+        let Self { backend, spec, weights, stack, .. } = self;
+        Pass { spec, weights, stack, batch }.final_states(backend)
+    }
+
     fn copy_page(&mut self, copy: PageCopy) -> Result<()> {
         self.backend.copy_page(copy)
     }
@@ -135,11 +145,12 @@ impl<B: Backend> Model for Decoder<B> {
 
     fn attach(&mut self, changes: &[Change], job: &Job) -> Result<Attached> {
         let (patches, bytes) = attach(&mut self.backend, &self.weights, changes, job)?;
-        Ok(Attached { patches: Arc::new(patches), bytes, vram_bytes: if B::ON_GPU { bytes } else { 0 } })
+        let replaces = changes.iter().any(|change| change.matrix.is_some() || change.vector.is_some());
+        Ok(Attached { patches: Arc::new(patches), bytes, vram_bytes: if B::ON_GPU { bytes } else { 0 }, replaces })
     }
 
-    fn activate(&mut self, stack: &[(Attached, f32)]) -> Result<()> {
-        let own = |(attached, strength): &(Attached, f32)| Ok((attached.patches()?, *strength));
+    fn activate(&mut self, stack: &[Applied<Attached>]) -> Result<()> {
+        let own = |applied: &Applied<Attached>| Ok(applied.with(applied.patches.patches()?));
         self.stack = Stack(stack.iter().map(own).collect::<Result<_>>()?);
         self.count_traffic();
         Ok(())

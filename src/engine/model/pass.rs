@@ -100,6 +100,10 @@ impl<'a, B: Backend> Pass<'a, B> {
         batch.cancel.check()
     }
 
+    pub fn final_states(&self, backend: &mut B) -> Result<Vec<f32>> {
+        backend.read_stream(self.batch, need(self.norm(Slot::FinalNorm))?)
+    }
+
     fn embed(&self, backend: &mut B) -> Result<()> {
         if let Some(table) = self.linear(Slot::Embedding) {
             backend.embed(self.batch, &table)?;

@@ -2,6 +2,7 @@
 //!
 //! Nothing is merged into the base, so a swap moves no weights and an empty stack is the base exactly.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Linear, Slot};
@@ -59,26 +60,45 @@ impl<M, V> Default for Patch<M, V> {
 /// An adapter's patches, by [`Slot::index`].
 pub type Patches<M, V> = Vec<Patch<M, V>>;
 
-/// The active adapters in order, each with its strength.
-pub struct Stack<M, V>(pub Vec<(Arc<Patches<M, V>>, f32)>);
+/// An adapter in a stack.
+#[derive(Clone)]
+pub struct Applied<P> {
+    pub patches: P,
+    pub strength: f32,
+    /// The one row of a batch that its terms are for; `None` is all. What it replaces is always replaced for all.
+    pub row: Option<usize>,
+}
+
+impl<P> Applied<P> {
+    pub fn new(patches: P, strength: f32) -> Self {
+        Self { patches, strength, row: None }
+    }
+
+    pub fn with<Q>(&self, patches: Q) -> Applied<Q> {
+        Applied { patches, strength: self.strength, row: self.row }
+    }
+}
+
+/// The active adapters in order.
+pub struct Stack<M, V>(pub Vec<Applied<Arc<Patches<M, V>>>>);
 
 impl<M, V> Stack<M, V> {
     pub fn norm<'a>(&'a self, slot: Slot, base: &'a V) -> &'a V {
-        self.patches(slot).find_map(|(patch, _)| patch.vector.as_ref()).unwrap_or(base)
+        self.patches(slot).find_map(|own| own.patches.vector.as_ref()).unwrap_or(base)
     }
 
     pub fn linear<'a>(&'a self, slot: Slot, base: &'a Linear<M, V>) -> Projection<'a, M, V> {
         Projection {
-            matrix: self.patches(slot).find_map(|(patch, _)| patch.matrix.as_deref()).unwrap_or(&base.matrix),
-            bias: self.patches(slot).find_map(|(patch, _)| patch.vector.as_ref()).or(base.bias.as_ref()),
+            matrix: self.patches(slot).find_map(|own| own.patches.matrix.as_deref()).unwrap_or(&base.matrix),
+            bias: self.patches(slot).find_map(|own| own.patches.vector.as_ref()).or(base.bias.as_ref()),
             stack: self,
             slot,
         }
     }
 
-    fn patches(&self, slot: Slot) -> impl Iterator<Item = (&Patch<M, V>, f32)> {
+    fn patches(&self, slot: Slot) -> impl Iterator<Item = Applied<&Patch<M, V>>> {
         let index = slot.index();
-        self.0.iter().filter_map(move |(patches, strength)| Some((patches.get(index)?, *strength)))
+        self.0.iter().filter_map(move |applied| Some(applied.with(applied.patches.get(index)?)))
     }
 }
 
@@ -96,13 +116,30 @@ pub struct Added<'a, M, V> {
     pub dora: Option<&'a Dora<V>>,
     /// The term's own scale times the strength.
     pub scale: f32,
+    row: Option<usize>,
+}
+
+impl<M, V> Added<'_, M, V> {
+    /// Those of a batch's `rows` that it is added to.
+    #[inline(always)]
+    pub fn among(&self, rows: Range<usize>) -> Range<usize> {
+        match self.row {
+            None => rows,
+            Some(row) => row..row + usize::from(rows.contains(&row)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_for(&self, row: usize) -> bool {
+        self.row.is_none_or(|own| own == row)
+    }
 }
 
 impl<'a, M, V> Projection<'a, M, V> {
     pub fn terms(&self) -> impl Iterator<Item = Added<'a, M, V>> + use<'a, M, V> {
-        self.stack.patches(self.slot).filter_map(|(patch, strength)| {
+        self.stack.patches(self.slot).filter_map(|Applied { patches: patch, strength, row }| {
             let term = patch.term.as_ref()?;
-            Some(Added { term, dora: patch.dora.as_ref(), scale: term.scale * strength })
+            Some(Added { term, dora: patch.dora.as_ref(), scale: term.scale * strength, row })
         })
     }
 }

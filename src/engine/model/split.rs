@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::patch::Change;
+use super::patch::{Applied, Change};
 use super::{Attached, Decoder, Model};
 use crate::engine::backend::candle::Candle;
 use crate::engine::backend::cpu::Cpu;
@@ -42,6 +42,10 @@ impl<S: Simd> Model for SplitModel<S> {
         Ok(())
     }
 
+    fn final_states(&mut self, batch: &Batch) -> Result<Vec<f32>> {
+        self.back.final_states(batch)
+    }
+
     fn copy_page(&mut self, copy: PageCopy) -> Result<()> {
         self.front.copy_page(copy).and_then(|()| self.back.copy_page(copy))
     }
@@ -76,14 +80,14 @@ impl<S: Simd> Model for SplitModel<S> {
         Ok(Attached {
             bytes: parts[0].bytes + parts[1].bytes,
             vram_bytes: parts[1].vram_bytes,
+            replaces: parts[0].replaces,
             patches: Arc::new(parts),
         })
     }
 
-    fn activate(&mut self, stack: &[(Attached, f32)]) -> Result<()> {
+    fn activate(&mut self, stack: &[Applied<Attached>]) -> Result<()> {
         let part = |index: usize| -> Result<Vec<_>> {
-            let own =
-                |(both, strength): &(Attached, f32)| Ok((both.patches::<[Attached; 2]>()?[index].clone(), *strength));
+            let own = |both: &Applied<Attached>| Ok(both.with(both.patches.patches::<[Attached; 2]>()?[index].clone()));
             stack.iter().map(own).collect()
         };
         self.front.activate(&part(0)?).and_then(|()| self.back.activate(&part(1)?))

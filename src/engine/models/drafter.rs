@@ -79,8 +79,7 @@ impl Models {
                     (job.emit)(event);
                 }
             };
-            let quiet = Job { cancel: job.cancel.clone(), emit: &emit, time_layers: job.time_layers.clone() };
-            let loaded = load(&options, None, &quiet, |needs| self.meet(needs, job));
+            let loaded = load(&options, None, &job.through(&emit), |needs| self.meet(needs, job));
             os::trim_heap();
             Entry { options, real_path, stamp, loaded: loaded.map_err(as_a_drafter)?, peak_bytes: 0 }
         };

@@ -1,5 +1,6 @@
 //! The models in memory, kept within their budget.
 
+mod compare;
 mod drafter;
 mod room;
 
@@ -63,11 +64,25 @@ pub struct Models {
 
 impl Models {
     pub fn current(&mut self) -> Result<&mut Loaded> {
-        self.current.as_mut().map(|entry| &mut entry.loaded).ok_or_else(|| Error::new("No model is loaded."))
+        self.current_with_files().map(|(model, ..)| model)
     }
 
-    /// Makes the model current, loading it unless it is in memory as `options` and its files now describe it.
+    /// With its path and the state of its files.
+    pub fn current_with_files(&mut self) -> Result<(&mut Loaded, &Path, &Stamp)> {
+        let entry = self.current.as_mut().ok_or_else(|| Error::new("No model is loaded."))?;
+        Ok((&mut entry.loaded, &entry.real_path, &entry.stamp))
+    }
+
     pub fn switch_to(&mut self, options: LoadOptions, job: &Job) -> Result<ModelInfo> {
+        let mut entry = self.take(options, job)?;
+        entry.loaded.adapt(&[], job)?;
+        let info = entry.loaded.info.clone();
+        self.idle.extend(self.current.replace(entry));
+        Ok(info)
+    }
+
+    /// Takes the model out, or loads it unless it is in memory as `options` and its files now describe it.
+    fn take(&mut self, options: LoadOptions, job: &Job) -> Result<Entry> {
         let real_path = real(&options.path);
         let stamp = stamp_of(&options);
         let serves = |entry: &Entry| {
@@ -79,7 +94,7 @@ impl Models {
             Some(index) => Some(self.idle.remove(index)),
             None => self.current.take_if(|entry| serves(entry)),
         };
-        let mut entry = match in_memory {
+        Ok(match in_memory {
             Some(entry) => Entry { options, ..entry },
             None => {
                 let half_of_memory = || os::memory().map_or(u64::MAX, |memory| memory.total_bytes / 2);
@@ -90,11 +105,7 @@ impl Models {
                 os::trim_heap();
                 Entry { options, real_path, stamp, loaded: loaded?, peak_bytes: 0 }
             }
-        };
-        entry.loaded.adapt(&[], job)?;
-        let info = entry.loaded.info.clone();
-        self.idle.extend(self.current.replace(entry));
-        Ok(info)
+        })
     }
 
     pub fn unload(&mut self, path: &Path) -> Result<Unloaded> {

@@ -23,6 +23,7 @@ pub use decode::Decoder;
 use fallback::Fallback;
 use reasoning::Habits;
 use template::Template;
+pub use tokenizer::contained;
 use vocabulary::Vocabulary;
 
 use super::format::{Source, model_name};
@@ -142,7 +143,12 @@ impl Text {
 
     /// The tokens of `text` as a message's content.
     pub fn count(&self, text: &str) -> Result<usize> {
-        Ok(self.vocabulary.encode(&self.vocabulary.defuse(text), false)?.len())
+        Ok(self.plain_tokens(text, false)?.len())
+    }
+
+    /// The same tokens, or with the default special ones around them.
+    pub fn plain_tokens(&self, text: &str, is_enclosed: bool) -> Result<Vec<u32>> {
+        self.vocabulary.encode(&self.vocabulary.defuse(text), is_enclosed)
     }
 
     /// Says which format stands in for a missing template, the first time that it is asked.

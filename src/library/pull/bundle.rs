@@ -9,12 +9,15 @@ use crate::library::quantisation::{self, DYNAMIC, Quantisation};
 use crate::library::{cache, specialist};
 
 pub const CONFIG: &str = "config.json";
-const SETTINGS: [&str; 7] = [
+const SETTINGS: [&str; 10] = [
     "added_tokens.json",
     "chat_template.jinja",
     "chat_template.json",
+    "config_sentence_transformers.json",
     "generation_config.json",
+    "modules.json",
     "processor_config.json",
+    "sentence_bert_config.json",
     "special_tokens_map.json",
     "tokenizer_config.json",
 ];
@@ -90,7 +93,8 @@ fn folder(listing: &Listing) -> Option<Bundle> {
     })?;
     let tokenizer = cache::TOKENIZERS.into_iter().find(|files| files.iter().all(|name| listing.has(name)));
     let missing = if listing.has(CONFIG) { tokenizer.is_none().then_some("tokenizer") } else { Some(CONFIG) };
-    let small: BTreeSet<_> = SETTINGS.iter().chain(tokenizer.unwrap_or_default()).copied().collect();
+    let of_a_module = listing.files.keys().map(String::as_str).filter(|path| is_of_a_module(path, listing));
+    let small: BTreeSet<_> = SETTINGS.iter().chain(tokenizer.unwrap_or_default()).copied().chain(of_a_module).collect();
     Some(Bundle {
         name: name.into(),
         layout: Layout::Folder,
@@ -99,13 +103,21 @@ fn folder(listing: &Listing) -> Option<Bundle> {
     })
 }
 
+/// sentence-transformers keeps what follows the model in folders such as `1_Pooling` and `2_Dense`.
+fn is_of_a_module(path: &str, listing: &Listing) -> bool {
+    let Some((folder, file)) = path.split_once('/') else { return false };
+    let [better, older] = cache::WEIGHTS.map(|way| way.whole);
+    let is_needed = file == CONFIG || file == better || file == older && !listing.has(&format!("{folder}/{better}"));
+    is_needed && (folder.ends_with("_Pooling") || folder.ends_with("_Dense"))
+}
+
 fn peft(listing: &Listing) -> Option<Bundle> {
-    use specialist::{CARD, CONFIG, WEIGHTS};
+    use specialist::{CARD, CONFIG, MODEL_CARD, WEIGHTS};
     let lack = || format!("has no {WEIGHTS}, the only kind of adapter weights that sconce downloads.");
     listing.has(CONFIG).then(|| Bundle {
         name: "adapter".into(),
         layout: Layout::Peft,
-        files: pick(listing, [CONFIG, WEIGHTS, CARD]),
+        files: pick(listing, [CONFIG, WEIGHTS, CARD, MODEL_CARD]),
         obstacle: (!listing.has(WEIGHTS)).then(lack),
     })
 }

@@ -22,11 +22,13 @@ const IS_AN_ADAPTER: &str = "is a LoRA adapter, not a model. Give it with -a (in
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Model,
+    /// Or a model.
+    Encoder,
     Specialist,
     Either,
 }
 
-/// [`download`], [`download_specialist`] or [`download_either`].
+/// [`download`], [`download_specialist`], [`download_encoder`] or [`download_either`].
 pub type Fetch = fn(&str, &Folders, &AtomicBool, &mut dyn FnMut(u64, u64)) -> Result<PathBuf>;
 
 /// Downloads the model in `owner/repo[:QUANT]` and returns the path to load. With no `QUANT` that is its folder of
@@ -49,6 +51,16 @@ pub fn download_specialist(
     progress: &mut dyn FnMut(u64, u64),
 ) -> Result<PathBuf> {
     fetch(Kind::Specialist, spec, folders, cancel, progress)
+}
+
+/// As [`download`], and it may be a sentence encoder.
+pub fn download_encoder(
+    spec: &str,
+    folders: &Folders,
+    cancel: &AtomicBool,
+    progress: &mut dyn FnMut(u64, u64),
+) -> Result<PathBuf> {
+    fetch(Kind::Encoder, spec, folders, cancel, progress)
 }
 
 /// As [`download`], for whichever of the two `spec` holds.
@@ -92,11 +104,12 @@ pub(super) fn ask<T>(
 ) -> Result<T> {
     let (noun, option, command, folder) = match kind {
         Kind::Model | Kind::Either => ("model", "-m", "/model", &folders.models),
+        Kind::Encoder => ("model", "--encoder", "", &folders.models),
         Kind::Specialist => ("specialist", "-a", "/adapter", &folders.adapters),
     };
+    let in_the_chat = if command.is_empty() { String::new() } else { format!(" (in the chat, {command} PATH)") };
     let local = format!(
-        "To use a {noun} that is already on this machine, run `sconce {option} PATH` (in the chat, {command} PATH), \
-         or put it in {}.",
+        "To use a {noun} that is already on this machine, run `sconce {option} PATH`{in_the_chat}, or put it in {}.",
         folder.display()
     );
     if let Some(switch) = hub::offline_switch() {
@@ -126,12 +139,12 @@ fn choose(kind: Kind, address: &Address, repo: &Repo, listing: &Listing) -> Resu
         bundles = vec![bundle::named(wanted, &bundles)?];
     }
     match kind {
-        Kind::Model => bundles.retain(|bundle| bundle.layout != Layout::Peft),
+        Kind::Model | Kind::Encoder => bundles.retain(|bundle| bundle.layout != Layout::Peft),
         Kind::Specialist => bundles.retain(|bundle| bundle.layout != Layout::Folder),
         Kind::Either => {}
     }
     let chosen = match &bundles[..] {
-        [] if kind == Kind::Model => bail!("{IS_AN_ADAPTER}"),
+        [] if kind != Kind::Specialist => bail!("{IS_AN_ADAPTER}"),
         [] => bail!("{}", specialist::IS_A_MODEL),
         [first, ..] if first.quantisation().is_none() && first.obstacle.is_none() => first,
         [only] => only,
@@ -185,7 +198,10 @@ fn bring(
         done += file.bytes();
         progress(done, total);
         if file.path == CONFIG {
-            engine::check_config(&text_file::read(&repo.blob(file.hash()), 16 << 20)?).in_file(name)?;
+            let config = text_file::read(&repo.blob(file.hash()), 16 << 20)?;
+            if kind != Kind::Encoder || !engine::is_encoder_config(&config) {
+                engine::check_config(&config).in_file(name)?;
+            }
         }
     }
     // The config or the first part is linked last, so there is no model until everything else is in place.
@@ -203,7 +219,7 @@ fn bring(
 /// Judges a GGUF file by as much of its header as has arrived.
 fn vet(kind: Kind, preview: &Preview) -> Result<()> {
     match (kind, preview.purpose) {
-        (Kind::Model, Purpose::Adapter) => bail!("{IS_AN_ADAPTER}"),
+        (Kind::Model | Kind::Encoder, Purpose::Adapter) => bail!("{IS_AN_ADAPTER}"),
         (Kind::Specialist, Purpose::Model) => bail!("{}", specialist::IS_A_MODEL),
         _ => preview.check_architecture().and_then(|()| preview.check_types()),
     }

@@ -10,7 +10,7 @@ mod offering;
 mod suggestions;
 mod transfer;
 
-pub use download::{Fetch, download, download_either, download_specialist};
+pub use download::{Fetch, download, download_either, download_encoder, download_specialist};
 pub use hub::is_offline;
 pub use offering::{Offering, Variant, offering};
 pub use suggestions::{Suggestion, suggestions};

@@ -10,11 +10,11 @@ use crate::library::find::check_exists;
 use crate::text_file;
 
 pub const FILE: &str = "specialist.toml";
-const MAX_FILE_BYTES: u64 = 1 << 20;
+pub const MAX_FILE_BYTES: u64 = 1 << 20;
 
 impl Specialist {
     /// With nothing from its card.
-    pub(in crate::library) fn bare(name: String, source: AdapterSource) -> Self {
+    pub fn bare(name: String, source: AdapterSource) -> Self {
         Self { name, source, description: None, examples: Vec::new(), system: None }
     }
 
@@ -47,14 +47,18 @@ pub fn ignored_keys(specialist: &Specialist) -> Vec<String> {
     specialist.clone().read_card().unwrap_or_default()
 }
 
+/// Where the card of the specialist at `path` is, or would be.
+pub fn beside(path: &Path) -> PathBuf {
+    if path.is_dir() { path.join(FILE) } else { path.with_extension("toml") }
+}
+
 fn card_of(source: &AdapterSource) -> Result<Option<(PathBuf, String)>> {
     let path = match source {
         AdapterSource::Bundled(adapter) => {
             let own = bundled::ALL.iter().find(|bundled| bundled.adapter == **adapter);
             return Ok(own.map(|own| (Path::new(adapter.name).join(FILE), own.card.to_owned())));
         }
-        AdapterSource::Path(folder) if folder.is_dir() => folder.join(FILE),
-        AdapterSource::Path(file) => file.with_extension("toml"),
+        AdapterSource::Path(path) => beside(path),
     };
     if path.symlink_metadata().is_err() {
         return Ok(None);

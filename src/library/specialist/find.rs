@@ -58,7 +58,7 @@ fn look_up(typed: &str, folders: &Folders) -> Result<Lookup> {
         bail!("The specialist's name is empty. Give a folder, a file, a name or a Hugging Face repository.");
     }
     if typed.trim().eq_ignore_ascii_case(AUTO) {
-        bail!("Choosing a specialist automatically (auto) is not available. Name one; `sconce list` shows them.");
+        bail!("auto chooses by the message, so it is only for one answer of the chat or `sconce run`, with no scale.");
     }
     if let Some(specialist) = at_hand(typed, folders)? {
         return Ok(Lookup::Local(specialist));

@@ -2,14 +2,22 @@
 
 mod bundled;
 mod card;
+mod examples;
 mod find;
+mod model_card;
 mod names;
+mod roster;
 mod search;
 
 pub(super) use card::FILE as CARD;
 pub use card::ignored_keys;
+pub use examples::save_example;
 pub use find::find_specialists;
-pub(super) use names::name_of;
+pub(super) use model_card::FILE as MODEL_CARD;
+pub use names::AUTO;
+pub(super) use names::{NONE, family, name_of};
+pub(super) use roster::Rosters;
+pub use roster::Roster;
 pub(super) use search::{CONFIG, Located, WEIGHTS, everywhere};
 
 use crate::engine::protocol::{Adapter, AdapterSource};
@@ -57,4 +65,18 @@ pub enum FoundSpecialists {
 /// Of the first specialist that has one and is not turned off.
 pub fn system_prompt(choices: &[Choice]) -> Option<&str> {
     choices.iter().filter(|choice| choice.scale != 0.0).find_map(|choice| choice.specialist.system.as_deref())
+}
+
+/// The other names, and whether [`AUTO`] was among them.
+pub fn without_auto(names: &[String]) -> (Vec<String>, bool) {
+    let others: Vec<_> = names.iter().filter(|name| !name.trim().eq_ignore_ascii_case(AUTO)).cloned().collect();
+    let has_auto = others.len() < names.len();
+    (others, has_auto)
+}
+
+/// The `named` ones, and then those that were `routed` to and are not among them.
+pub fn stacked(mut named: Vec<Choice>, mut routed: Vec<Choice>) -> Vec<Choice> {
+    routed.retain(|choice| named.iter().all(|own| own.specialist.source != choice.specialist.source));
+    named.extend(routed);
+    named
 }

@@ -20,7 +20,7 @@ pub fn family(name: &str) -> &str {
     split_version(name).0
 }
 
-fn split_version(name: &str) -> (&str, Option<u128>) {
+pub fn split_version(name: &str) -> (&str, Option<u128>) {
     let stem = stem(name);
     let versioned = stem.rsplit_once('_').and_then(|(family, tail)| {
         let digits = tail.strip_prefix(['v', 'V']).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))?;

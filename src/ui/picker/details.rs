@@ -8,12 +8,13 @@ use ratatui::style::Style;
 
 use super::one_row;
 use crate::app::Kind;
-use crate::app::action::{Action, Pick};
-use crate::app::picker::{BASE, Item, View};
+use crate::app::action::{Action, Pick, Verb};
+use crate::app::picker::{AUTOMATIC, BASE, Item, View};
 use crate::app::{App, figures, text};
 use crate::engine::protocol::{AdapterSource, Estimate, Placement, Resident};
 use crate::library::{ModelEntry, STARTER, STARTER_BYTES, Specialist};
 use crate::theme::Theme;
+use crate::ui::chart;
 use crate::ui::line::Line;
 use crate::units;
 
@@ -45,6 +46,7 @@ pub fn draw(app: &App, view: &View, theme: &Theme, area: Rect, cells: &mut Buffe
         (_, Some(Item::Repository(_))) => {
             details.paragraph("Its files are listed by size and fit, and download while you chat.", theme.muted)
         }
+        (_, Some(Item::Auto)) => details.auto(),
         (_, Some(Item::Base)) => details.base(),
         (_, Some(Item::Specialist(specialist))) => details.specialist(specialist, view.model),
         (_, None) => details.paragraph("Type OWNER/NAME to download it. /model and /adapter take a path.", theme.muted),
@@ -154,6 +156,17 @@ impl Details<'_> {
         self.folder("Your own models go in", &self.app.settings.models_folder);
     }
 
+    fn auto(&mut self) {
+        self.title("auto", AUTOMATIC);
+        let key = self.app.key(Action::On(Verb::Reroute));
+        let words = format!(
+            "Each message goes to the specialist whose description and examples are closest to it, or to the base model \
+             if none is close. {key} overrides a choice."
+        );
+        self.paragraph(&words, self.theme.muted);
+        self.field("Encoder", self.app.settings.encoder.clone());
+    }
+
     fn base(&mut self) {
         self.title("none", BASE);
         let words = "A specialist is a small LoRA adapter that teaches the model one job. Switching keeps the chat.";
@@ -177,12 +190,22 @@ impl Details<'_> {
                 format!("{} of rank {}, {}{base}", outline.kind, outline.rank, units::bytes(outline.bytes)),
             );
             self.field("Targets", outline.targets.join(" "));
+            self.app.strength_of(specialist).into_iter().for_each(|layers| self.strength(layers));
         }
         match &specialist.source {
             AdapterSource::Path(path) => self.path(path),
             AdapterSource::Bundled(_) => self.field("Path", "built into sconce".into()),
         }
         specialist.system.iter().for_each(|system| self.field("System", one_row(system)));
+    }
+
+    /// A column for each layer, the first on the left.
+    fn strength(&mut self, layers: &[f32]) {
+        let Some((layer, &most)) = layers.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1)) else { return };
+        let (words, shares) = (format!("  most {most:.2} in layer {layer}"), layers.iter().map(|one| one / most));
+        let room = self.width.saturating_sub(LABEL_COLUMNS + words.len()).max(self.width / 3);
+        let levels = chart::averaged(&shares.collect::<Vec<_>>(), room).map(|share| if share > 0.0 { chart::level(share) } else { '·' }).collect::<String>();
+        self.rows.push(self.label("Strength").and(levels, self.theme.specialist).and(words, self.theme.muted));
     }
 
     fn slider(&mut self, scale: f32, is_on: bool) {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::one_row;
-use crate::app::picker::{BASE, Item};
+use crate::app::picker::{AUTOMATIC, BASE, Item};
 use crate::app::{App, Job, figures};
 use crate::library::{ModelEntry, STARTER, STARTER_BYTES, Specialist};
 use crate::theme::Theme;
@@ -32,8 +32,12 @@ impl Row {
                 Self::download("download", format!("~{}", units::bytes(suggestion.bytes)), theme)
             }
             Item::Repository(_) => Self::download("download", "a repository".into(), theme),
+            Item::Auto => {
+                let (mark, facts) = (on_or_off(app.is_routing(), theme), vec![AUTOMATIC.into()]);
+                Self { mark, state: Line::default(), facts, is_dimmed: false }
+            }
             Item::Base => {
-                let is_next = app.next_specialists().is_empty();
+                let is_next = app.next_specialists().is_empty() && !app.is_routing();
                 let state = if is_next && !app.specialists.active.is_empty() { "next" } else { "" };
                 let state = Line::new(state, theme.accent);
                 Self { mark: on_or_off(is_next, theme), state, facts: vec![BASE.into()], is_dimmed: false }

@@ -288,6 +288,10 @@ impl Backend for Candle {
         Ok(())
     }
 
+    fn read_stream(&mut self, batch: &Batch, norm: Norm) -> Result<Vec<f32>> {
+        self.normalise(batch.rows.len(), norm)?.read(&self.gpu)
+    }
+
     fn wait(&mut self) -> Result<()> {
         self.gpu.wait().map(|()| self.pace.measure())
     }

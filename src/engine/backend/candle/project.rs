@@ -88,20 +88,30 @@ impl Candle {
         // A DoRA scales all that came before it, so each launch takes one term of each linear.
         let (mut launches, mut lows) = (Vec::<Vec<Update>>::new(), lows.iter());
         for (linear, y) in linears.iter().zip(ys) {
-            let terms = linear.terms().map(|added| Update {
-                y,
-                product: added.term.b.floats().zip(lows.next()),
-                offsets: added.term.bias.as_ref(),
-                dora: added.dora,
-                scale: added.scale,
+            let terms = linear.terms().map(|added| {
+                let rows = added.among(0..y.count);
+                Update {
+                    y: y.rows(rows.clone()),
+                    product: added.term.b.floats().zip(lows.next().map(|low| low.rows(rows))),
+                    offsets: added.term.bias.as_ref(),
+                    dora: added.dora,
+                    scale: added.scale,
+                }
             });
-            let bias = linear.bias.map(|bias| Update { y, product: None, offsets: Some(bias), dora: None, scale: 1.0 });
+            let bias = linear.bias.map(|bias| Update {
+                y: y.clone(),
+                product: None,
+                offsets: Some(bias),
+                dora: None,
+                scale: 1.0,
+            });
             for (index, update) in terms.chain(bias).enumerate() {
                 launches.resize_with(launches.len().max(index + 1), Vec::new);
                 launches[index].push(update);
             }
         }
-        launches.iter().try_for_each(|updates| self.gpu.update(updates))
+        let alike = launches.iter().flat_map(|updates| updates.chunk_by(|a, b| a.y.count == b.y.count));
+        alike.into_iter().try_for_each(|updates| self.gpu.update(updates))
     }
 
     /// `act(gate(x)) * up(x)`, or of one linear `act(up(x))`.

@@ -169,10 +169,11 @@ impl<S: Simd> Backend for Cpu<S> {
 
     fn embed(&mut self, batch: &Batch, table: &Linear) -> Result<()> {
         self.attention.begin(batch);
-        for (row, out) in batch.rows.iter().zip(self.stream.of(batch).chunks_exact_mut(self.spec.width)) {
+        let stream = self.stream.of(batch).chunks_exact_mut(self.spec.width);
+        for (index, (row, out)) in batch.rows.iter().zip(stream).enumerate() {
             table.matrix.row(row.token as usize, out);
             let scratch = bytemuck::cast_slice_mut(&mut self.result.arena);
-            terms::add_to_embedding(self.projector.simd, table, row.token as usize, scratch, out);
+            terms::add_to_embedding(self.projector.simd, table, (index, row.token), scratch, out);
             kernels::rows::scale(out, self.spec.embedding_scale);
         }
         Ok(())
@@ -233,6 +234,15 @@ impl<S: Simd> Backend for Cpu<S> {
             );
         }
         Ok(())
+    }
+
+    fn read_stream(&mut self, batch: &Batch, norm: Norm) -> Result<Vec<f32>> {
+        let (s, width, eps) = (self.projector.simd, self.spec.width, self.spec.norm_eps);
+        let mut normed = vec![0.0; batch.rows.len() * width];
+        for (row, out) in self.stream.of(batch).chunks_exact(width).zip(normed.chunks_exact_mut(width)) {
+            vectorised!(s, project::normalise(s, row, norm, eps, out));
+        }
+        Ok(normed)
     }
 
     fn copy_page(&mut self, copy: PageCopy) -> Result<()> {

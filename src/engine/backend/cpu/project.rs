@@ -233,6 +233,14 @@ pub fn each_row<S: Simd>(
     });
 }
 
+#[inline(always)]
+pub fn normalise<S: Simd>(s: S, row: &[f32], Norm { weight, bias }: Norm, eps: f32, out: &mut [f32]) {
+    match bias {
+        Some(bias) => rows::layer_norm(s, row, [weight, bias], eps, out),
+        None => rows::rms_norm(s, row, weight, eps, out),
+    }
+}
+
 fn matrices<'a>(linears: &[&Linear<'a>]) -> impl Iterator<Item = &'a Matrix> + Clone {
     linears.iter().map(|linear| linear.matrix)
 }
@@ -276,12 +284,9 @@ impl Inputs {
                 for (row, mut values) in
                     x.values.chunks_exact(cols).enumerate().skip(task * PREPARE_ROWS).take(PREPARE_ROWS)
                 {
-                    if let Some(Norm { weight, bias }) = x.norm {
+                    if let Some(norm) = x.norm {
                         let out = normed.part(row * cols, cols);
-                        match bias {
-                            Some(bias) => rows::layer_norm(s, values, [weight, bias], eps, out),
-                            None => rows::rms_norm(s, values, weight, eps, out),
-                        }
+                        normalise(s, values, norm, eps, out);
                         values = out;
                     }
                     if rounds {

@@ -82,9 +82,10 @@ impl<'a, const N: usize> Parts<'a, N> {
     pub unsafe fn run<S: Simd>(&self, s: S, task: usize, input: &Input, scratch: &mut [Sums]) {
         let groups = self.rows.div_ceil(TASK_ROWS);
         let mut all = (0..N).flat_map(|which| (1..).zip(self.linears[which].terms()).map(move |term| (which, term)));
-        let Some((which, (part, Added { term, .. }))) = all.nth(task / groups) else { return };
-        let first = task % groups * TASK_ROWS;
-        let (count, ranks) = (TASK_ROWS.min(self.rows - first), term.a.padded_rows());
+        let Some((which, (part, added))) = all.nth(task / groups) else { return };
+        let start = task % groups * TASK_ROWS;
+        let (rows, term) = (added.among(start..self.rows.min(start + TASK_ROWS)), added.term);
+        let (first, count @ 1.., ranks) = (rows.start, rows.len(), term.a.padded_rows()) else { return };
         let reduced = &mut bytemuck::cast_slice_mut(scratch)[..count * ranks];
         low_rank::multiply(s, &term.a, &input.floats[first * input.cols..], input.cols, reduced);
         // SAFETY: each task has its own rows of its own part.
@@ -101,7 +102,7 @@ impl<'a, const N: usize> Parts<'a, N> {
         // SAFETY: the caller has this row of every part alone.
         let part = |part| unsafe { self.rows(which, part, row, 1) };
         let (y, linear) = (part(0), self.linears[which]);
-        for (index, added) in (1..).zip(linear.terms()) {
+        for (index, added) in (1..).zip(linear.terms()).filter(|(_, added)| added.is_for(row)) {
             add_term(&added, part(index), y);
         }
         if let Some(bias) = linear.bias {
@@ -111,11 +112,11 @@ impl<'a, const N: usize> Parts<'a, N> {
     }
 }
 
-/// Applies `table`'s terms to the embedding of `token`. `scratch` is at least a padded row.
-pub fn add_to_embedding<S: Simd>(s: S, table: &Linear, token: usize, scratch: &mut [f32], embedding: &mut [f32]) {
-    for added in table.terms() {
+/// Applies `table`'s terms to the embedding of a `row`'s `token`. `scratch` is at least a padded row.
+pub fn add_to_embedding<S: Simd>(s: S, table: &Linear, (row, token): (usize, u32), scratch: &mut [f32], embedding: &mut [f32]) {
+    for added in table.terms().filter(|added| added.is_for(row)) {
         let (mut column, product) = ([0.0; MAX_RANK], &mut scratch[..added.term.b.padded_rows()]);
-        added.term.a.row(token, &mut column[..added.term.a.cols]);
+        added.term.a.row(token as usize, &mut column[..added.term.a.cols]);
         low_rank::multiply(s, &added.term.b, &column, MAX_RANK, product);
         add_term(&added, product, embedding);
     }

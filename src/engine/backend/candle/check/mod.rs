@@ -10,6 +10,7 @@ use models::{Trial, VOCAB};
 use super::{Gpu, load};
 use crate::engine::backend::cpu::log_sum_exp;
 use crate::engine::backend::{Batch, Draw, Row, Rule};
+use crate::engine::model::patch::Applied;
 use crate::engine::job::Job;
 use crate::engine::model::Model;
 use crate::engine::protocol::Stage;
@@ -49,7 +50,7 @@ fn distance(found: &[Vec<f32>; 2], expected: &[Vec<f32>; 2]) -> f32 {
 fn logits(model: &mut dyn Model, trial: &Trial, job: &Job) -> Result<[Vec<f32>; 2]> {
     if !trial.changes.is_empty() {
         let adapter = model.attach(&trial.changes, job)?;
-        model.activate(&[(adapter, 1.0)])?;
+        model.activate(&[Applied::new(adapter, 1.0)])?;
     }
     let rows: Vec<_> = (0..trial.prompt).map(|position| row(position, position + 1 == trial.prompt)).collect();
     let after_prompt = rows.chunks(model.max_rows()).try_fold(Vec::new(), |_, rows| pass(model, rows, None, job))?;

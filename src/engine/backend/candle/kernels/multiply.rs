@@ -81,9 +81,9 @@ impl Operation for Multiply {
 
 /// `y += scale * (B low + offsets)`, and then a DoRA's scaling.
 pub struct Update<'a> {
-    pub y: &'a Rows,
+    pub y: Rows,
     /// B, and the input as A has reduced it.
-    pub product: Option<(&'a Floats, &'a Rows)>,
+    pub product: Option<(&'a Floats, Rows)>,
     pub offsets: Option<&'a Rows>,
     pub dora: Option<&'a Dora<Rows>>,
     pub scale: f32,
@@ -188,7 +188,7 @@ impl Gpu {
         for updates in updates.chunks(MAX_TERMS) {
             let rows = updates[0].y.count;
             let mut adapt = Adapt { count: updates.len() as u32, rows: rows as u32, ..Adapt::zeroed() };
-            for (term, &Update { y, product, offsets, dora, scale }) in adapt.terms.iter_mut().zip(updates) {
+            for (term, &Update { ref y, ref product, offsets, dora, scale }) in adapt.terms.iter_mut().zip(updates) {
                 let vectors = dora.iter().flat_map(|dora| dora.norm_squared.iter().chain([&dora.magnitude]));
                 assert!(y.count == rows && vectors.chain(offsets).all(|vector| vector.len() == y.width));
                 (term.y, term.width, term.stride) = (y.address(), y.width as u32, y.stride as u32);
@@ -204,7 +204,7 @@ impl Gpu {
                 }
             }
             // SAFETY: the shapes have been checked.
-            unsafe { self.run(&adapt, updates[0].y) }?;
+            unsafe { self.run(&adapt, &updates[0].y) }?;
         }
         Ok(())
     }

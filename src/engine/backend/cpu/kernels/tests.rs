@@ -279,7 +279,7 @@ fn stacked_terms_match_plain_arithmetic_in_any_batch() {
         let patches = |(pair, (_, _, strength)): (&[Tensor; 2], _)| {
             let mut packed = factors::pack(s, pool, &pair.each_ref(), &cancel).unwrap();
             let term = Term { b: packed.remove(1), a: packed.remove(0), scale: 2.0, bias: None };
-            (Arc::new(vec![Patch { term: Some(term), ..Patch::default() }]), strength)
+            model::patch::Applied::new(Arc::new(vec![Patch { term: Some(term), ..Patch::default() }]), strength)
         };
         let stack = Stack(factors.iter().zip(kinds).map(patches).collect());
         let matrix = Store::new([(DType::F16, out, cols)].into_iter()).unwrap().take(DType::F16, out, cols);

@@ -1,7 +1,10 @@
 //! One answer: reads the prompt, then samples, streams and decodes until something stops it.
 
+mod abreast;
+
 use std::time::{Duration, Instant};
 
+pub use abreast::Standing;
 use super::draft::{Drafter, Drafting};
 use super::runner::Logits;
 use super::sample::{Sampled, Sampler, finite};
@@ -18,6 +21,14 @@ use crate::error::{Error, Result, bail};
 
 pub(super) fn rate(tokens: usize, time: Duration) -> Option<f64> {
     (tokens > 0 && !time.is_zero()).then(|| tokens as f64 / time.as_secs_f64())
+}
+
+/// How many more tokens an answer may sample.
+#[derive(Clone, Copy)]
+struct Room {
+    limit: usize,
+    /// After these, the whole sequence must be computed again.
+    under_one_rope: usize,
 }
 
 /// It holds nothing of a back end, so it can go on after the model has moved.
@@ -60,21 +71,8 @@ impl<'a> Answering<'a> {
 
     /// `drafter` is the smaller model that the request names.
     pub fn go_on(&mut self, model: &mut Loaded, mut drafter: Option<&mut Loaded>) -> Result<StopReason> {
-        self.job.cancel.check()?;
-        if self.stream.tokens == 0 {
-            model.adapters.refresh(&mut model.runner, self.job)?;
-            let prompt = model.read(&self.request.prompt, self.job)?;
-            let continues = matches!(self.request.prompt, Prompt::Raw(_)) || prompt.answer_at < prompt.tokens.len();
-            self.stream.decoder = self.text.decoder(continues);
-            (self.tokens, self.answer_at, self.opens_reasoning) =
-                (prompt.tokens, prompt.answer_at, prompt.opens_reasoning);
-        }
-        // The last token is always computed, since its logits are needed.
-        let Some((_, reusable)) = self.tokens.split_last() else { bail!("The prompt is empty.") };
-        let Some(room @ 1..) = model.info.context.checked_sub(reusable.len()) else { return Ok(StopReason::Length) };
-        let limit = self.request.max_tokens.map_or(room, |most| room.min(most - self.stream.tokens));
-        let under_one_rope = model.runner.fit_rope(self.tokens.len()).saturating_add(1);
-        let (reusable, mut active_tokens) = (reusable.to_vec(), 0);
+        let Some(Room { limit, under_one_rope }) = self.room(model)? else { return Ok(StopReason::Length) };
+        let (reusable, mut active_tokens) = (self.reusable(), 0);
         let speculates = self.request.speculate != Speculate::Off && model.can_check_drafts();
         let stop = model.runner.with_sequence(&reusable, Keep::All, |runner, sequence| {
             let stop = self.prefill(runner, sequence).and_then(|()| {
@@ -91,6 +89,28 @@ impl<'a> Answering<'a> {
             model.latest_answer = self.tokens[self.answer_at..].to_vec();
         }
         if stop == Ok(StopReason::Length) && under_one_rope < limit { self.go_on(model, drafter) } else { stop }
+    }
+
+    /// Reads the request's prompt, unless the answer has begun, and chooses the rope. `None` if the context is full.
+    fn room(&mut self, model: &mut Loaded) -> Result<Option<Room>> {
+        self.job.cancel.check()?;
+        if self.stream.tokens == 0 {
+            model.adapters.refresh(&mut model.runner, self.job)?;
+            let prompt = model.read(&self.request.prompt, self.job)?;
+            let continues = matches!(self.request.prompt, Prompt::Raw(_)) || prompt.answer_at < prompt.tokens.len();
+            self.stream.decoder = self.text.decoder(continues);
+            (self.tokens, self.answer_at, self.opens_reasoning) =
+                (prompt.tokens, prompt.answer_at, prompt.opens_reasoning);
+        }
+        let Some(read) = self.tokens.len().checked_sub(1) else { bail!("The prompt is empty.") };
+        let Some(room @ 1..) = model.info.context.checked_sub(read) else { return Ok(None) };
+        let limit = self.request.max_tokens.map_or(room, |most| room.min(most - self.stream.tokens));
+        Ok(Some(Room { limit, under_one_rope: model.runner.fit_rope(self.tokens.len()).saturating_add(1) }))
+    }
+
+    /// The last token is always computed, since its logits are needed.
+    fn reusable(&self) -> Vec<u32> {
+        self.tokens[..self.tokens.len() - 1].to_vec()
     }
 
     pub fn finish(mut self, stop: Result<StopReason>) -> Result<Answer> {
@@ -113,8 +133,10 @@ impl<'a> Answering<'a> {
         // An answer that goes on after a move keeps the figures of its start.
         let figures = if self.stream.tokens == 0 { &mut self.prefill } else { &mut Prefill::default() };
         (figures.prompt_tokens, figures.cached_tokens) = (self.tokens.len(), cached_tokens);
-        runner.prompt_tokens += self.tokens.len() as u64;
-        runner.cached_tokens += cached_tokens as u64;
+        if self.stream.tokens == 0 {
+            runner.prompt_tokens += self.tokens.len() as u64;
+            runner.cached_tokens += cached_tokens as u64;
+        }
         // The first pass can take seconds, and its pages should show meanwhile.
         runner.table.reserve(sequence, runner.passes(new, Logits::Last).next().map_or(0, <[u32]>::len))?;
         runner.report(runner.usage(Some(sequence)), self.job);
@@ -130,6 +152,20 @@ impl<'a> Answering<'a> {
         Ok(())
     }
 
+    /// From the logits that the prompt has left.
+    fn sample_first(&mut self, runner: &mut Runner) -> Result<Option<StopReason>> {
+        let first = self.sampler.sample(runner.logits(0), &self.tokens)?;
+        self.steps.start();
+        if self.stream.tokens == 0 {
+            self.prefill.first_token_ms = Some(self.started.elapsed().as_secs_f64() * 1e3);
+            (self.job.emit)(Event::Prefilled(self.prefill));
+            if self.opens_reasoning {
+                (self.job.emit)(Event::Reasoning);
+            }
+        }
+        Ok(self.accept(first))
+    }
+
     /// Samples at most `limit` more tokens.
     fn decode(
         &mut self,
@@ -141,16 +177,8 @@ impl<'a> Answering<'a> {
         if limit == 0 {
             return Ok(StopReason::Length);
         }
-        let (first, end) = (self.sampler.sample(runner.logits(0), &self.tokens)?, self.tokens.len() + limit);
-        self.steps.start();
-        if self.stream.tokens == 0 {
-            self.prefill.first_token_ms = Some(self.started.elapsed().as_secs_f64() * 1e3);
-            (self.job.emit)(Event::Prefilled(self.prefill));
-            if self.opens_reasoning {
-                (self.job.emit)(Event::Reasoning);
-            }
-        }
-        let (mut stop, rule) = (self.accept(first), self.sampler.rule);
+        let (end, rule) = (self.tokens.len() + limit, self.sampler.rule);
+        let mut stop = self.sample_first(runner)?;
         runner.costs.start_answer();
         if let Some(drafting) = &mut drafting {
             drafting.follow(&self.tokens, 0);

@@ -1,0 +1,235 @@
+//! `/compare`: several answers to one message, streamed side by side. Each is a branch of the chat from its start.
+
+mod view;
+
+use std::time::{Duration, Instant};
+
+pub use view::frames;
+
+use super::answering::{Again, figures_of};
+use super::job::Turn;
+use super::modes::Mode;
+use super::prompt::Cast;
+use super::switching::remembered;
+use super::transcript::entry::Entry;
+use super::{App, Effect, Flash, Job, Kind, Progress, command, figures};
+use crate::chat::{self, Author, Id, Message};
+use crate::engine::model_name;
+use crate::engine::protocol::{COLUMNS, Column, Command, Event, Request, Speculate, Stage, StopReason};
+use crate::error::Result;
+use crate::library::{Choice, ColumnChoice, FoundColumns};
+
+/// The columns for the next answer.
+#[derive(Debug)]
+pub struct Wish {
+    pub typed: Vec<String>,
+    /// `None` while they are being looked up.
+    found: Option<Vec<ColumnChoice>>,
+}
+
+#[derive(Debug)]
+pub struct Comparison {
+    pub question: Option<Id>,
+    pub seats: Vec<Seat>,
+    pub highlight: usize,
+    /// The first row in view; `None` while each column follows its end.
+    top: Option<usize>,
+}
+
+#[derive(Debug)]
+pub struct Seat {
+    pub message: Id,
+    pub label: String,
+    pub entry: Entry,
+    pub progress: Option<(Stage, Progress)>,
+    pub tokens: usize,
+    /// The steps that have been timed, and their time.
+    steps: (usize, Duration),
+    pub ending: Option<Result<StopReason, String>>,
+    starts_in_reasoning: bool,
+    limit: Option<usize>,
+    context: usize,
+    is_current_model: bool,
+}
+
+impl Seat {
+    /// Over the passes that it had a part in.
+    pub fn tok_s(&self) -> Option<f64> {
+        (!self.steps.1.is_zero()).then(|| self.steps.0 as f64 / self.steps.1.as_secs_f64())
+    }
+}
+
+impl App {
+    /// With a message after `--`, that is sent. Otherwise the last one is answered again, or else the next.
+    pub(super) fn name_columns(&mut self, line: &str) {
+        let (names, message) = line.split_once(" -- ").unwrap_or((line.strip_suffix(" --").unwrap_or(line), ""));
+        let words = command::words(names);
+        let mut typed: Vec<_> = words.iter().flat_map(|word| word.split(',')).filter(|name| !name.is_empty()).map(String::from).collect();
+        if typed.is_empty() && self.comparison.is_some() {
+            return self.enter(Mode::Compare);
+        }
+        if typed.is_empty() && !self.specialists.active.is_empty() {
+            let active = self.specialists.active.iter().map(|choice| crate::engine::protocol::label(&choice.typed, choice.scale));
+            typed = vec!["base".into(), active.collect::<Vec<_>>().join("+")];
+        }
+        let mistake = match () {
+            () if !COLUMNS.contains(&typed.len()) => "/compare takes 2 to 4 columns, as in /compare base sql sql:0.5 -- a message",
+            () if self.model.is_none() && self.job.is_none() => "No model is loaded.",
+            () => "",
+        };
+        if !mistake.is_empty() {
+            self.draft.set(&format!("/compare {line}"));
+            return self.flash = Some(Flash::Mistake(mistake.into()));
+        }
+        let question = self.transcript.messages().rfind(|message| message.answer.is_none()).map(|message| message.id);
+        if !message.trim().is_empty() {
+            self.enqueue(message.trim().into(), None);
+        } else if question.is_some() && self.queue.is_empty() && !line.ends_with(" --") {
+            self.answer_again(Again::After(question));
+        }
+        self.effects.push(Effect::FindColumns(typed.clone()));
+        self.pending.columns = Some(Wish { typed, found: None });
+    }
+
+    pub(super) fn is_finding_columns(&self) -> bool {
+        matches!(self.pending.columns, Some(Wish { found: None, .. }))
+    }
+
+    pub(super) fn on_columns_found(&mut self, typed: &[String], found: Result<FoundColumns>) {
+        let Some(wish) = self.pending.columns.as_mut().filter(|wish| wish.typed == typed) else { return };
+        let cause = match found {
+            Ok(FoundColumns::Local(columns)) => return wish.found = Some(columns),
+            Ok(FoundColumns::Remote(repo)) => format!("{repo} is not downloaded. /pull {repo} gets it."),
+            Err(error) => error.to_string(),
+        };
+        let words: Vec<_> = typed.iter().map(|word| command::quoted(word)).collect();
+        self.fail(cause, Some(format!("/compare {}", words.join(" "))));
+        self.give_up_waiting();
+    }
+
+    /// Returns the turn if no comparison was asked for.
+    pub(super) fn start_comparing(&mut self, question: Option<Id>, turn: Turn) -> Option<Turn> {
+        let wish = self.pending.columns.take_if(|_| turn.continues.is_none());
+        let Some(choices) = wish.and_then(|wish| wish.found) else { return Some(turn) };
+        let (mut columns, mut seats) = (Vec::new(), Vec::new());
+        for choice in &choices {
+            let other = choice.model.as_deref().filter(|&path| Some(path) != self.model_path.as_deref());
+            let cast = Cast { specialists: &choice.specialists, model: other.or(self.model_path.as_deref()) };
+            let request = self.request_for(cast, self.prompt_for(cast, question, None, ""));
+            let speculate = if request.speculate == Speculate::Off { Speculate::Off } else { Speculate::Auto };
+            let now = self.author().unwrap_or_default();
+            let (model, path) = other.map_or((now.model, now.path), |path| (model_name(path), path.into()));
+            let author = Author { model, path, specialists: choice.specialists.iter().map(remembered).collect(), route: None };
+            let message = Message::new(question, String::new(), Some(chat::Answer { author, ..Default::default() }));
+            seats.push(Seat {
+                message: message.id,
+                label: choice.label(),
+                entry: Entry { footer: Vec::new(), ..Entry::of(&message, false) },
+                progress: None,
+                tokens: 0,
+                steps: Default::default(),
+                ending: None,
+                starts_in_reasoning: false,
+                limit: request.max_tokens,
+                context: usize::MAX,
+                is_current_model: other.is_none(),
+            });
+            let adapters = choice.specialists.iter().map(Choice::adapter).collect();
+            columns.push(Column { model: other.map(|path| self.load_options(path)), adapters, request: Request { speculate, ..request } });
+            self.transcript.change(|chat| chat.add(message));
+        }
+        self.effects.push(Effect::Engine(Command::Compare(columns)));
+        self.meters.start_answer();
+        (self.job, self.comparison) = (Some(Job::Comparing(turn)), Some(Comparison { question, seats, highlight: 0, top: None }));
+        self.enter(Mode::Compare);
+        self.highlight_column(0);
+        None
+    }
+
+    pub(super) fn on_comparing(&mut self, event: Event, at: Instant) {
+        match event {
+            Event::Column(index, event) => self.on_column(index, *event, at),
+            event if event.is_last() => self.end_comparing(event),
+            _ => {}
+        }
+    }
+
+    fn on_column(&mut self, index: usize, event: Event, at: Instant) {
+        let Some(seat) = self.comparison.as_mut().and_then(|comparison| comparison.seats.get_mut(index)) else { return };
+        let id = seat.message;
+        // The dashboard's charts have room for one answer at a time.
+        let is_charted = index == 0 && seat.is_current_model;
+        match event {
+            Event::Loaded(model) => seat.context = model.context,
+            Event::Progress { stage, done, total } => seat.progress = Some((stage, Progress { done, total })),
+            Event::Reasoning => seat.starts_in_reasoning = true,
+            Event::Prefilled(prefill) if is_charted => self.meters.history.add_prefill(prefill, at),
+            Event::Profile(profile) => {
+                seat.steps = (seat.steps.0 + profile.gaps.len(), seat.steps.1 + profile.time());
+                if is_charted {
+                    self.meters.history.add_profile(&profile, at);
+                }
+            }
+            Event::Token { text, logprob, runners_up, .. } => {
+                seat.tokens += 1;
+                let opens = std::mem::take(&mut seat.starts_in_reasoning);
+                let footer = figures::so_far(seat.tokens, seat.tok_s());
+                self.transcript.append(id, opens, &text, logprob, runners_up).into_iter().for_each(|entry| entry.footer = vec![footer.clone()]);
+                self.meters.token(at);
+            }
+            Event::Done(answer) => {
+                seat.ending = Some(Ok(answer.stop));
+                let figures = figures_of(&answer, seat.limit, seat.context);
+                self.transcript.write(id, |chat| chat.finish(id, Some(figures)));
+            }
+            Event::Failed(cause) => seat.ending = Some(Err(cause)),
+            _ => return,
+        }
+        if let Some(message) = self.transcript.chat().get(id).filter(|message| message.text.len() > seat.entry.body.start) {
+            seat.entry.follow(message);
+            seat.entry.footer.clear();
+        }
+    }
+
+    /// Keeps each answer as far as it has come, and takes out those that never began. Returns what has gone wrong.
+    pub(super) fn wind_up_columns(&mut self) -> Vec<String> {
+        let (mut causes, Some(comparison)) = (Vec::new(), &mut self.comparison) else { return Vec::new() };
+        comparison.seats.retain(|Seat { message: id, tokens, ending, label, .. }| {
+            let is_whole = matches!(ending, Some(Ok(stop)) if *tokens > 0 || *stop != StopReason::Cancelled);
+            causes.extend(ending.as_ref().and_then(|ending| ending.as_ref().err()).map(|cause| format!("{label}: {cause}")));
+            match (is_whole, *tokens) {
+                (true, _) => {}
+                (false, 0) => return self.transcript.change(|chat| chat.remove(*id)).is_none(),
+                (false, _) => drop(self.transcript.write(*id, |chat| chat.finish(*id, None))),
+            }
+            true
+        });
+        comparison.highlight = comparison.highlight.min(comparison.seats.len().saturating_sub(1));
+        causes
+    }
+
+    fn end_comparing(&mut self, event: Event) {
+        let (Some(Job::Comparing(turn)), _) = self.end_job() else { return };
+        // Its chat has been left.
+        let Some(first) = self.comparison.as_ref().and_then(|comparison| comparison.seats.first()) else { return };
+        let (first, mut causes) = (first.message, self.wind_up_columns());
+        causes.extend(if let Event::Failed(cause) = event { Some(cause) } else { None });
+        if !causes.is_empty() {
+            self.give_up_waiting();
+        }
+        if self.comparison.take_if(|comparison| comparison.seats.len() < 2).is_some_and(|left| left.seats.is_empty()) {
+            self.undo(first, &turn);
+            causes.extend((turn.question.is_some() && !causes.is_empty()).then(|| "Your message is back in the input.".into()));
+        }
+        if !causes.is_empty() {
+            self.announce(Kind::Error, causes.join("\n"));
+        }
+    }
+
+    /// The column on the branch in use, while it is being written.
+    pub(super) fn column_being_written(&self) -> Option<Id> {
+        let seats = &self.comparison.as_ref().filter(|_| matches!(self.job, Some(Job::Comparing(_))))?.seats;
+        let leaf = self.transcript.chat().head().leaf;
+        seats.iter().find(|seat| seat.ending.is_none() && Some(seat.message) == leaf).map(|seat| seat.message)
+    }
+}

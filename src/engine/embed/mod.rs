@@ -1,0 +1,128 @@
+//! Texts as unit vectors: from a sentence encoder, or from a chat model's hidden states.
+
+mod bert;
+mod encoder;
+mod recipe;
+
+use std::path::{Path, PathBuf};
+
+use bert::Family;
+use encoder::Encoder;
+use recipe::Recipe;
+
+use super::format::Folder;
+use super::generate::Loaded;
+use super::job::Job;
+use super::models::Models;
+use crate::error::Result;
+use crate::stamp::Stamp;
+
+/// No token of a real vocabulary changes with text that is this many tokens after it.
+const LOOK_AHEAD_TOKENS: usize = 128;
+
+pub struct Reading {
+    /// Pooled, and of length 1.
+    pub whole: Vec<f32>,
+    /// `[tokens, width]`: the states of the text's own tokens.
+    pub tokens: Vec<f32>,
+    pub width: usize,
+}
+
+/// Whether the text of a `config.json` describes an encoder of a known family.
+pub fn is_encoder_config(json: &str) -> bool {
+    serde_json::from_str(json).is_ok_and(|config| Family::of(&config).is_some())
+}
+
+pub fn is_encoder(path: &Path) -> bool {
+    path.is_dir() && Folder::open(path).is_ok_and(|folder| Family::of(&folder.config).is_some())
+}
+
+/// Keeps the latest encoder loaded.
+#[derive(Default)]
+pub struct Encoders(Option<(PathBuf, Stamp, Encoder)>);
+
+pub struct Embedder<'a> {
+    source: Source<'a>,
+    /// Names the weights as they run. `None` while their files are too new to tell a later change by.
+    pub identity: Option<u64>,
+}
+
+enum Source<'a> {
+    Encoder(&'a Encoder),
+    Model(&'a mut Loaded, Box<Recipe>),
+}
+
+impl Encoders {
+    /// The encoder at `path`, or else the current model.
+    pub fn open<'a>(&'a mut self, path: Option<&Path>, models: &'a mut Models) -> Result<Embedder<'a>> {
+        let Some(path) = path else {
+            let (model, path, stamp) = models.current_with_files()?;
+            let recipe = if path.is_dir() { Recipe::read(&Folder::open(path)?)? } else { Recipe::default() };
+            let form = xxhash_rust::xxh3::xxh3_64(model.info.format.as_bytes());
+            let identity = stamp.digest().map(|files| files ^ form);
+            return Ok(Embedder { source: Source::Model(model, Box::new(recipe)), identity });
+        };
+        let stamp = Stamp::of(&[path, &path.join("1_Pooling")]);
+        let loaded = match self.0.take().filter(|(known, earlier, _)| known == path && stamp.confirms(earlier)) {
+            Some(loaded) => loaded,
+            None => (path.to_owned(), stamp, Encoder::load(path)?),
+        };
+        let (_, stamp, encoder) = self.0.insert(loaded);
+        Ok(Embedder { identity: stamp.digest(), source: Source::Encoder(encoder) })
+    }
+}
+
+impl Embedder<'_> {
+    pub fn is_encoder(&self) -> bool {
+        matches!(self.source, Source::Encoder(_))
+    }
+
+    /// Of each text, at most the first `most` tokens, and no more than the model takes.
+    pub fn read(&mut self, texts: &[&str], most: usize, job: &Job) -> Result<Vec<Reading>> {
+        match &mut self.source {
+            Source::Encoder(encoder) => encoder.read(texts, most, &job.cancel),
+            Source::Model(model, recipe) => model.as_the_base(job, |model| {
+                let most = most.min(model.info.context).min(recipe.most_tokens.unwrap_or(usize::MAX));
+                let read = |text: &&str| {
+                    let text = recipe.prepare(text);
+                    let mut tokens = enough(&text, most, |text| model.text.plain_tokens(text, true), Vec::len)?;
+                    if tokens.is_empty() {
+                        tokens = model.text.plain_tokens(" ", true)?;
+                    }
+                    tokens.truncate(most);
+                    let states = model.final_states(&tokens, job)?;
+                    let width = states.len() / tokens.len().max(1);
+                    Ok(Reading { whole: recipe.pool(&states, width, 0)?, tokens: states, width })
+                };
+                texts.iter().map(read).collect()
+            }),
+        }
+    }
+}
+
+/// Tokenises no more of a long `text` than its first `most` tokens need.
+fn enough<T>(text: &str, most: usize, encode: impl Fn(&str) -> Result<T>, count: fn(&T) -> usize) -> Result<T> {
+    let wanted = most.saturating_add(LOOK_AHEAD_TOKENS);
+    let mut bytes = wanted.saturating_mul(6);
+    loop {
+        let tokens = encode(&text[..text.floor_char_boundary(bytes)])?;
+        if bytes >= text.len() || count(&tokens) >= wanted {
+            return Ok(tokens);
+        }
+        bytes = bytes.saturating_mul(4);
+    }
+}
+
+/// Zeros stay zeros.
+pub fn normalise(vector: &mut [f32]) {
+    let length = dot(vector, vector).sqrt().max(1e-12);
+    vector.iter_mut().for_each(|x| *x /= length);
+}
+
+pub fn dot(a: &[f32], b: &[f32]) -> f32 {
+    let ((a, rest_of_a), (b, rest_of_b), mut sums) = (a.as_chunks::<16>(), b.as_chunks::<16>(), [0.0; 16]);
+    for (a, b) in a.iter().zip(b) {
+        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
+    }
+    sums.iter().sum::<f32>() + rest_of_a.iter().zip(rest_of_b).map(|(a, b)| a * b).sum::<f32>()
+}
