@@ -1,6 +1,8 @@
 //! The real binary against answers from transformers and PEFT, on both back ends and split between them.
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail it by panicking")]
 
+#[path = "support/encoders.rs"]
+mod encoders;
 #[path = "support/padded.rs"]
 mod padded;
 #[path = "support/reference.rs"]

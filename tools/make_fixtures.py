@@ -1,6 +1,6 @@
 """Writes the right answers that come from transformers: make_fixtures.py [--model NAME_OR_FOLDER].
 
-Needs `pip install torch transformers`. Building and testing sconce never run it.
+Needs `pip install torch transformers peft`. Building and testing sconce never run it.
 """
 
 import argparse
@@ -8,6 +8,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import peft
 import torch
 import transformers
 from huggingface_hub import snapshot_download
@@ -93,12 +94,27 @@ def sampling() -> Json:
     return {"logits": [round(x, 3) for x in logits[0].tolist()], "history": history, "cases": cases}
 
 
+def strength(adapter: str) -> list[float]:
+    """The norm of what it adds to each layer, up to the last that it changes."""
+    base = transformers.AutoModelForCausalLM.from_pretrained(FIXTURES / "models/llama", dtype=torch.float32)
+    peft.PeftModel.from_pretrained(base, FIXTURES / "adapters" / adapter)
+    norms = []
+    for layer in base.model.layers:
+        changes = [part.get_delta_weight("default") for part in layer.modules() if hasattr(part, "lora_A")]
+        norms.append(round(sum(float(change.square().sum()) for change in changes) ** 0.5, 5))
+    while not norms[-1]:
+        norms.pop()
+    return norms
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     model = parser.parse_args().model
     with torch.no_grad():
-        for name, answers in (("sampling.json", sampling()), ("smollm2-135m.json", real_model(model))):
+        strengths = {adapter: strength(adapter) for adapter in ("llama-all", "llama-layers", "llama-rslora")}
+        files = {"sampling.json": sampling(), "strength.json": strengths, "smollm2-135m.json": real_model(model)}
+        for name, answers in files.items():
             (FIXTURES / name).write_text(json.dumps(answers, ensure_ascii=False) + "\n", encoding="utf-8")
 
 

@@ -49,7 +49,11 @@ impl Code {
 
 impl App {
     pub fn uncoloured_code(&self) -> Vec<Code> {
-        let visible = if self.shows_columns() { self.visible_in_columns() } else { self.transcript.visible(self.layout().transcript) };
+        let visible = if self.shows_columns() {
+            self.visible_in_columns()
+        } else {
+            self.transcript.visible(self.layout().transcript)
+        };
         let mut blocks: Vec<_> = visible
             .iter()
             .filter_map(

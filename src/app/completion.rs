@@ -75,7 +75,11 @@ impl App {
             Action::Think => ["on", "off"].map(word).into(),
             _ => return None,
         };
-        let typed = if matches!(action, Action::Adapter | Action::Compare) { command::last_word(argument) } else { argument.trim_start() };
+        let typed = if matches!(action, Action::Adapter | Action::Compare) {
+            command::last_word(argument)
+        } else {
+            argument.trim_start()
+        };
         Some((draft.len() - typed.len()..draft.len(), ranked(typed.trim_matches(command::QUOTES), candidates)))
     }
 
@@ -193,7 +197,8 @@ impl App {
     fn column_candidates(&self) -> Vec<Candidate> {
         let base = Candidate { name: "base".into(), note: BASE.into(), text: "base".into() };
         let specialists = self.specialist_candidates().into_iter().take_while(|candidate| candidate.name != "none");
-        let models = self.model_candidates().into_iter().map(|one| Candidate { text: command::quoted(&one.text), ..one });
+        let models =
+            self.model_candidates().into_iter().map(|one| Candidate { text: command::quoted(&one.text), ..one });
         [base].into_iter().chain(specialists).chain(models).collect()
     }
 }

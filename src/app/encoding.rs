@@ -60,7 +60,9 @@ impl App {
     /// Two texts with a bar between them, or two words or quotations.
     pub(super) fn ask_how_similar(&mut self, line: &str) {
         let quoted = <[String; 2]>::try_from(command::words(line)).ok();
-        let barred = || line.split_once(" | ").or(line.split_once('|')).map(|(a, b)| [a, b].map(|text| command::name(text.trim())));
+        let barred = || {
+            line.split_once(" | ").or(line.split_once('|')).map(|(a, b)| [a, b].map(|text| command::name(text.trim())))
+        };
         let is_quoted = line.starts_with(command::QUOTES);
         self.pending.similar = if is_quoted { quoted.or_else(barred) } else { barred().or(quoted) };
         self.pending.similar.take_if(|texts| texts.iter().any(|text| text.trim().is_empty()));

@@ -12,7 +12,10 @@ use crate::chat::Chat;
 use crate::chat::protocol::{Report, Request};
 use crate::engine::protocol;
 use crate::error::Result;
-use crate::library::{Choice, DefaultModel, Found, FoundColumns, FoundSpecialists, ModelEntry, Offering, Roster, Specialist, SpecialistEntry};
+use crate::library::{
+    Choice, DefaultModel, Found, FoundColumns, FoundSpecialists, ModelEntry, Offering, Roster, Specialist,
+    SpecialistEntry,
+};
 use crate::monitor::{Gpus, Sample};
 use crate::theme::Listed;
 

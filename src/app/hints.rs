@@ -125,12 +125,25 @@ impl App {
                 let keys = (0..self.column_count()).map(Action::KeepColumn).collect();
                 let last = nav(Nav::Close, if self.is_answering() && !self.stopping { "stop" } else { "close" });
                 let keep = Some(Hint { actions: keys, label: "keep".into() });
-                return vec![keep, pair(sides, "column"), nav(Nav::Accept, "keep it"), pair(rows, "scroll"), hint(Action::Help, "help"), last];
+                return vec![
+                    keep,
+                    pair(sides, "column"),
+                    nav(Nav::Accept, "keep it"),
+                    pair(rows, "scroll"),
+                    hint(Action::Help, "help"),
+                    last,
+                ];
             }
             Mode::Overriding(_) => {
-                vec![nav(Nav::Accept, "answer again"), hint(Action::SaveExample, "and save as an example"), pair(rows, "row")]
+                vec![
+                    nav(Nav::Accept, "answer again"),
+                    hint(Action::SaveExample, "and save as an example"),
+                    pair(rows, "row"),
+                ]
             }
-            Mode::Odds(_) if self.changes.is_some() => vec![pair(sides, "token"), pair(rows, "row"), nav(Nav::Next, "next change")],
+            Mode::Odds(_) if self.changes.is_some() => {
+                vec![pair(sides, "token"), pair(rows, "row"), nav(Nav::Next, "next change")]
+            }
             Mode::Odds(_) => {
                 let off = hint(Action::On(Verb::Odds), "colours off");
                 vec![pair(sides, "token"), pair(rows, "row"), nav(Nav::Next, "next unlikely"), off]

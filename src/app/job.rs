@@ -16,17 +16,31 @@ const LEAP_BYTES: u64 = 8 << 20;
 pub enum Job {
     Finding,
     Downloading(Download),
-    Loading { path: PathBuf, stage: Stage, progress: Option<Progress> },
-    Adapting { choices: Vec<Choice>, purpose: Purpose },
+    Loading {
+        path: PathBuf,
+        stage: Stage,
+        progress: Option<Progress>,
+    },
+    Adapting {
+        choices: Vec<Choice>,
+        purpose: Purpose,
+    },
     Unloading(PathBuf),
     Clearing,
     Answering(Turn),
     Comparing(Turn),
     /// With no message, it only prepares.
-    Routing { message: String, progress: Option<Progress> },
+    Routing {
+        message: String,
+        progress: Option<Progress>,
+    },
     /// For `/similar`.
     Likening([String; 2]),
-    Contrasting { message: Id, label: String, progress: Option<Progress> },
+    Contrasting {
+        message: Id,
+        label: String,
+        progress: Option<Progress>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

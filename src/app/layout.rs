@@ -95,8 +95,7 @@ impl Layout {
             (input, files, queue, pending) = Default::default();
         } else {
             picker = Rect::default();
-            let has_input =
-                !matches!(&app.mode, Some(mode @ (Mode::Tuning(_) | Mode::Odds(_) | Mode::Compare)) if mode.field().is_none());
+            let has_input = !matches!(&app.mode, Some(mode @ (Mode::Tuning(_) | Mode::Odds(_) | Mode::Compare)) if mode.field().is_none());
             input = take_bottom(&mut rest, if has_input { draft_rows + 2 * border.vertical } else { 0 });
             let file_rows = if app.mode.is_some() { 0 } else { app.listed_files().len().min(FILE_ROWS) };
             files = padded(take_bottom(&mut rest, rows_from(10, file_rows as u16)));

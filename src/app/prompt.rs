@@ -37,10 +37,7 @@ impl App {
             (OWN, self.transcript.chat().head().tuning.clone()),
             ("command line", self.settings.given.clone()),
             ("specialist", Tuning { system, ..Tuning::default() }),
-            (
-                "config, for this model",
-                cast.model.map(|path| self.settings.models.tuning(path)).unwrap_or_default(),
-            ),
+            ("config, for this model", cast.model.map(|path| self.settings.models.tuning(path)).unwrap_or_default()),
             ("the model's files", Tuning { sampling, ..Tuning::default() }),
             ("config", self.settings.defaults.clone()),
         ]
@@ -86,7 +83,12 @@ impl App {
     pub(super) fn likely_prompt(&self) -> Prompt {
         let files = self.draft_files().into_iter().filter_map(|(_, file)| file.ok().flatten());
         let next = with_files(self.example().unwrap_or(self.draft.as_str()), files);
-        self.prompt_for(self.cast(), self.parent_of_next(self.editing.as_ref().map(|editing| editing.message)), Some(next), "")
+        self.prompt_for(
+            self.cast(),
+            self.parent_of_next(self.editing.as_ref().map(|editing| editing.message)),
+            Some(next),
+            "",
+        )
     }
 
     pub(super) fn read_ahead(&mut self) {

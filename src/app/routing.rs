@@ -68,7 +68,11 @@ impl App {
 
     pub(super) fn on_roster_scanned(&mut self, roster: Roster) {
         let known = self.roster.replace(roster.clone()).and_then(|old| old.problem);
-        roster.problem.filter(|problem| Some(problem) != known.as_ref()).into_iter().for_each(|problem| self.note(Kind::Error, problem));
+        roster
+            .problem
+            .filter(|problem| Some(problem) != known.as_ref())
+            .into_iter()
+            .for_each(|problem| self.note(Kind::Error, problem));
         self.auto.iter_mut().for_each(|auto| auto.is_prepared = false);
     }
 
@@ -76,10 +80,17 @@ impl App {
         self.flash = Some(match argument.parse() {
             Ok(count @ 1..=MOST_BLENDED) => {
                 self.settings.rules.blend = count;
-                let who = if count == 1 { "the best specialist answers".into() } else { format!("the best {count} answer together") };
+                let who = if count == 1 {
+                    "the best specialist answers".into()
+                } else {
+                    format!("the best {count} answer together")
+                };
                 Flash::News(format!("Under /adapter auto, {who}."))
             }
-            _ => Flash::Mistake(format!("/blend takes a number from 1 to {MOST_BLENDED}. It is {}.", self.settings.rules.blend)),
+            _ => Flash::Mistake(format!(
+                "/blend takes a number from 1 to {MOST_BLENDED}. It is {}.",
+                self.settings.rules.blend
+            )),
         });
     }
 
@@ -105,7 +116,9 @@ impl App {
     pub(super) fn start_routing(&mut self) -> bool {
         let Some(auto) = self.auto.as_ref().filter(|_| self.pending.columns.is_none()) else { return false };
         let (message, previous, settled) = match self.due() {
-            Some(due) if let Some((text, route)) = self.pending.overriding.clone().filter(|(text, _)| *text == due.text) => {
+            Some(due)
+                if let Some((text, route)) = self.pending.overriding.clone().filter(|(text, _)| *text == due.text) =>
+            {
                 (text, None, Some(route))
             }
             Some(due) if auto.decided.as_ref().is_some_and(|(text, _)| *text == due.text) => return false,
@@ -128,7 +141,8 @@ impl App {
             return self.start_adapting();
         }
         let (cache_dir, candidates) = (self.settings.load.cache_dir.clone(), roster.candidates.clone());
-        let routing = Routing { encoder, cache_dir, candidates, rules: self.settings.rules, message: message.clone(), previous };
+        let routing =
+            Routing { encoder, cache_dir, candidates, rules: self.settings.rules, message: message.clone(), previous };
         self.effects.push(Effect::Engine(Command::Route(routing)));
         self.auto.iter_mut().for_each(|auto| auto.is_prepared = true);
         self.job = Some(Job::Routing { message, progress: None });
@@ -136,10 +150,14 @@ impl App {
     }
 
     pub(super) fn on_routing(&mut self, event: Event) {
-        if let (Event::Progress { stage: Stage::Embedding, done, total }, Some(Job::Routing { progress, .. })) = (&event, &mut self.job) {
+        if let (Event::Progress { stage: Stage::Embedding, done, total }, Some(Job::Routing { progress, .. })) =
+            (&event, &mut self.job)
+        {
             *progress = Some(Progress { done: *done, total: *total });
         }
-        let Some((Some(Job::Routing { message, .. }), stopped)) = event.is_last().then(|| self.end_job()) else { return };
+        let Some((Some(Job::Routing { message, .. }), stopped)) = event.is_last().then(|| self.end_job()) else {
+            return;
+        };
         match event {
             Event::Routed(route) if !message.is_empty() && !stopped => self.decide(message, route),
             Event::Routed(Route { reason: Reason::NoneFits, .. }) if !stopped => {
@@ -155,7 +173,8 @@ impl App {
 
     /// Settles who answers `message`, and asks for the switch.
     pub(super) fn decide(&mut self, message: String, mut route: Route) {
-        let (named, routed) = (self.named_specialists(), self.roster.as_ref().map(|roster| roster.choices(&route.chosen)));
+        let (named, routed) =
+            (self.named_specialists(), self.roster.as_ref().map(|roster| roster.choices(&route.chosen)));
         // What the user has asked for meanwhile comes first, and the message is routed again after it.
         let is_overtaken = matches!(self.pending.specialists, Some((_, Purpose::Switch)));
         let Some(auto) = self.auto.as_mut().filter(|_| !is_overtaken) else { return };

@@ -199,7 +199,12 @@ impl App {
 
     /// What Enter sends from an empty input in an empty chat.
     pub fn example(&self) -> Option<&str> {
-        if self.transcript.has_messages() || !self.draft.is_empty() || !self.queue.is_empty() || self.is_routing() || self.will_compare() {
+        if self.transcript.has_messages()
+            || !self.draft.is_empty()
+            || !self.queue.is_empty()
+            || self.is_routing()
+            || self.will_compare()
+        {
             return None;
         }
         self.next_specialists().into_iter().find_map(|choice| choice.specialist.examples.first()).map(String::as_str)

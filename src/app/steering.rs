@@ -45,7 +45,9 @@ impl App {
                 .filter(|answer| is_written(answer) && !answer.text.is_empty())
                 .ok_or("There is no finished answer to look at."),
             Verb::Reroute => answer()
-                .filter(|message| self.is_routing() && message.answer.as_ref().is_some_and(|answer| answer.author.route.is_some()))
+                .filter(|message| {
+                    self.is_routing() && message.answer.as_ref().is_some_and(|answer| answer.author.route.is_some())
+                })
                 .ok_or("There is no choice to override. /adapter auto chooses a specialist for each message."),
         }
     }

@@ -79,7 +79,10 @@ impl App {
     pub(super) fn is_switching(&self) -> bool {
         let Pending { model, lookup, download, specialists, .. } = &self.pending;
         let is_running = !self.stopping
-            && matches!(self.job, Some(Job::Finding | Job::Downloading(_) | Job::Loading { .. } | Job::Adapting { .. } | Job::Clearing));
+            && matches!(
+                self.job,
+                Some(Job::Finding | Job::Downloading(_) | Job::Loading { .. } | Job::Adapting { .. } | Job::Clearing)
+            );
         is_running || model.is_some() || lookup.is_some() || download.is_some() || specialists.is_some()
     }
 

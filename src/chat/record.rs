@@ -108,7 +108,12 @@ impl Author {
         };
         let specialist = |Specialist { name, typed, scale }| chat::Specialist { name, typed, scale };
         let route = self.route.map(|Route { reason, chosen, scores }| protocol::Route { reason, chosen, scores });
-        chat::Author { model: self.model, path, specialists: self.specialists.into_iter().map(specialist).collect(), route }
+        chat::Author {
+            model: self.model,
+            path,
+            specialists: self.specialists.into_iter().map(specialist).collect(),
+            route,
+        }
     }
 }
 

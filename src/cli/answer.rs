@@ -51,7 +51,12 @@ pub fn as_json(runner: &mut Runner, request: Request, author: &Author) -> Outcom
 pub fn done<'a>(answer: &'a Answer, model: &'a ModelInfo, author: &'a Author) -> Line<'a> {
     let route = author.route.as_ref().map(|(route, time)| output::Route {
         reason: route.reason,
-        scores: route.scores.iter().take(MOST_BLENDED).map(|(name, score)| output::Score { name, score: *score }).collect(),
+        scores: route
+            .scores
+            .iter()
+            .take(MOST_BLENDED)
+            .map(|(name, score)| output::Score { name, score: *score })
+            .collect(),
         ms: time.as_secs_f64() * 1e3,
     });
     Line::Done {

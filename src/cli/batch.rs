@@ -77,7 +77,12 @@ impl Batch<'_> {
 
     /// Goes to the engine even when the names are those of the last request: it knows whether the files still are,
     /// and whether the model has lost its VRAM to a load that failed. The prompt that is `routed` adds to `adapters`.
-    fn switch_to(&mut self, name: Option<String>, adapters: &[String], routed: Option<&Prompt>) -> Outcome<(Author, PathBuf)> {
+    fn switch_to(
+        &mut self,
+        name: Option<String>,
+        adapters: &[String],
+        routed: Option<&Prompt>,
+    ) -> Outcome<(Author, PathBuf)> {
         let start = Instant::now();
         let specialists = locate::specialists(adapters, self.setup)?;
         // Taken out, so that a name whose model no longer loads is looked up again.

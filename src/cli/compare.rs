@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use super::answer::{self, Author, Page};
 use super::failure::Outcome;
+use super::locate;
 use super::output::{self, Line};
 use super::runner::{Runner, stopped};
 use super::setup::{self, Setup};
-use super::locate;
 use crate::engine::protocol::{Column, Command, Event, ModelInfo, Prompt, Speculate};
 use crate::error::{Error, Result};
 use crate::library::{self, Choice, ColumnChoice};
@@ -72,8 +72,13 @@ pub fn start(typed: &[String], prompt: &Prompt, setup: &Setup) -> Outcome {
         }
         _ => Ok(()),
     })?;
-    let failed: Vec<_> = seats.iter().filter(|seat| !matches!(seat.ending, Some(Ok(_)))).map(|seat| &*seat.label).collect();
-    if failed.is_empty() { Ok(()) } else { Err(Error::new(format!("No whole answer from {}.", failed.join(", "))).into()) }
+    let failed: Vec<_> =
+        seats.iter().filter(|seat| !matches!(seat.ending, Some(Ok(_)))).map(|seat| &*seat.label).collect();
+    if failed.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::new(format!("No whole answer from {}.", failed.join(", "))).into())
+    }
 }
 
 impl Seat {
@@ -109,7 +114,8 @@ struct Printer {
 
 impl Printer {
     fn catch_up(&mut self, seats: &mut [Seat]) -> Outcome {
-        while let Some(seat) = seats.get_mut(self.column).filter(|seat| !seat.held.is_empty() || seat.ending.is_some()) {
+        while let Some(seat) = seats.get_mut(self.column).filter(|seat| !seat.held.is_empty() || seat.ending.is_some())
+        {
             if !std::mem::replace(&mut self.has_heading, true) {
                 self.page.write(&format!("{}== {} ==\n", if self.column > 0 { "\n" } else { "" }, seat.label))?;
             }

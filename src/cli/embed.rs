@@ -49,12 +49,16 @@ pub fn start(setup: &Setup) -> Outcome {
         for line in [first].into_iter().chain(lines.try_iter().take(MOST_LINES)) {
             count += 1;
             let text = line.in_file(Path::new("stdin"));
-            fault = text.and_then(|text| text.map_err(|cause| Error::new(format!("line {count}: {cause}")))).map(|text| texts.push(text));
+            fault = text
+                .and_then(|text| text.map_err(|cause| Error::new(format!("line {count}: {cause}"))))
+                .map(|text| texts.push(text));
             if fault.is_err() {
                 break;
             }
         }
-        let Event::Embedded(vectors) = runner.call(Command::Embed(encoder.clone(), texts))? else { return Err(stopped()) };
+        let Event::Embedded(vectors) = runner.call(Command::Embed(encoder.clone(), texts))? else {
+            return Err(stopped());
+        };
         for embedding in &vectors {
             match setup.options.json {
                 true => output::json(&Report { embedding })?,

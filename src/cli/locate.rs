@@ -6,7 +6,9 @@ use super::progress::Progress;
 use super::setup::Setup;
 use super::{interrupt, output};
 use crate::error::{Result, bail};
-use crate::library::{self, Choice, ColumnChoice, Fetch, Found, FoundColumns, FoundSpecialists, STARTER, STARTER_BYTES};
+use crate::library::{
+    self, Choice, ColumnChoice, Fetch, Found, FoundColumns, FoundSpecialists, STARTER, STARTER_BYTES,
+};
 use crate::units;
 
 /// The command line's model, or the default one.

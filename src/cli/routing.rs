@@ -58,7 +58,9 @@ impl Router {
 fn thread(prompt: &Prompt) -> Vec<&str> {
     let said: Vec<_> = match prompt {
         Prompt::Raw(text) => return vec![text],
-        Prompt::Chat(chat) => chat.messages.iter().filter(|one| one.role == Role::User).map(|one| &*one.content).collect(),
+        Prompt::Chat(chat) => {
+            chat.messages.iter().filter(|one| one.role == Role::User).map(|one| &*one.content).collect()
+        }
     };
     let start = said.iter().rposition(|message| !is_short(message)).unwrap_or(0);
     if said.is_empty() { vec![""] } else { said[start.max(said.len().saturating_sub(MOST_MESSAGES))..].to_vec() }

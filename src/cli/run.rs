@@ -59,7 +59,9 @@ pub fn start(args: Args, mut setup: Setup) -> Outcome {
         return Err(Failure::usage("--compare takes 2 to 4 columns with commas between them, as in base,sql."));
     }
     if !args.compare.is_empty() && !names.is_empty() {
-        return Err(Failure::usage("each column of --compare names its own specialists, as in sql+shell. Leave out -a."));
+        return Err(Failure::usage(
+            "each column of --compare names its own specialists, as in sql+shell. Leave out -a.",
+        ));
     }
     let prompt = setup::prompt(prompt_text(args.prompt, given.raw)?, given.raw);
     let prompt = prompt.map_err(|cause| Error::new(format!("{cause} Give it as an argument, or pipe it in.")))?;

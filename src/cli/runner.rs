@@ -98,7 +98,8 @@ impl Runner {
             match self.events.recv_timeout(POLL) {
                 Ok(Event::Progress { stage, done, total }) => progress.stage(stage, done, total),
                 Ok(Event::Column(_, event)) if matches!(*event, Event::Progress { .. } | Event::Profile(_)) => {
-                    if let Event::Progress { stage: stage @ (Stage::Quantising | Stage::Loading), done, total } = *event {
+                    if let Event::Progress { stage: stage @ (Stage::Quantising | Stage::Loading), done, total } = *event
+                    {
                         progress.stage(stage, done, total);
                     }
                 }

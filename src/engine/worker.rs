@@ -112,7 +112,13 @@ impl Drop for Engine {
 }
 
 /// Returns the command's last event, if it has one.
-fn carry_out(command: Command, models: &mut Models, readers: &mut Readers, outdated: &Cancel, job: &Job) -> Result<Option<Event>> {
+fn carry_out(
+    command: Command,
+    models: &mut Models,
+    readers: &mut Readers,
+    outdated: &Cancel,
+    job: &Job,
+) -> Result<Option<Event>> {
     let report_cache = |models: &mut Models| models.current().map(|model| model.runner.report_afresh(job));
     Ok(Some(match command {
         Command::Load(options) => {

@@ -51,7 +51,9 @@ pub fn find_columns(typed: &[String], folders: &Folders) -> Result<FoundColumns>
     for typed in typed.iter().map(|typed| typed.trim()) {
         // A plus may be part of a name.
         let parts = match part(typed, folders) {
-            Err(_) if typed.contains('+') => typed.split('+').map(|name| part(name.trim(), folders)).collect::<Result<_>>()?,
+            Err(_) if typed.contains('+') => {
+                typed.split('+').map(|name| part(name.trim(), folders)).collect::<Result<_>>()?
+            }
             whole => vec![whole?],
         };
         let mut column = ColumnChoice::default();
@@ -85,7 +87,8 @@ fn part(name: &str, folders: &Folders) -> Result<Part> {
     let found = find_specialists(&[name.to_owned()], folders);
     let choice = if let Ok(FoundSpecialists::Local(choices)) = &found { choices.first() } else { None };
     let choice = choice.filter(|choice| engine::inspect_adapter(&choice.specialist.source).is_ok());
-    let is_whole = choice.is_some_and(|choice| family(&choice.specialist.name).eq_ignore_ascii_case(family(&choice.typed)));
+    let is_whole =
+        choice.is_some_and(|choice| family(&choice.specialist.name).eq_ignore_ascii_case(family(&choice.typed)));
     if !is_whole
         && !name.eq_ignore_ascii_case(AUTO)
         && let Ok(Part::Model(path)) = model(name)
@@ -97,6 +100,8 @@ fn part(name: &str, folders: &Folders) -> Result<Part> {
     match found {
         Ok(FoundSpecialists::Local(choices)) => Ok(Part::Specialists(choices)),
         Ok(FoundSpecialists::Remote(repo)) => Ok(Part::Remote(repo)),
-        Err(cause) => bail!("{cause}\nA column is {BASE}, a specialist, or a model. {MODEL}NAME looks among models alone."),
+        Err(cause) => {
+            bail!("{cause}\nA column is {BASE}, a specialist, or a model. {MODEL}NAME looks among models alone.")
+        }
     }
 }

@@ -32,12 +32,15 @@ pub use find::{Found, find, find_drafter, find_encoder};
 pub use last_used::remember;
 pub use ollama::ollama_adapter;
 pub use pull::{
-    Fetch, Offering, Suggestion, Variant, download, download_either, download_encoder, download_specialist, is_offline, offering,
-    suggestions,
+    Fetch, Offering, Suggestion, Variant, download, download_either, download_encoder, download_specialist, is_offline,
+    offering, suggestions,
 };
 pub use scan::stored_bytes;
 pub use scanner::Scanner;
-pub use specialist::{AUTO, Choice, FoundSpecialists, MAX_SCALE, Roster, Specialist, find_specialists, ignored_keys, save_example, stacked, system_prompt, without_auto};
+pub use specialist::{
+    AUTO, Choice, FoundSpecialists, MAX_SCALE, Roster, Specialist, find_specialists, ignored_keys, save_example,
+    stacked, system_prompt, without_auto,
+};
 #[cfg(test)]
 pub use speeds::Speed;
 pub use speeds::record_speed;

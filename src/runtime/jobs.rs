@@ -145,7 +145,8 @@ impl Jobs {
     /// The picker says why a specialist cannot be read.
     pub fn measure_strength(&self, source: AdapterSource) {
         let asked = source.clone();
-        let measure = move |_: &Folders| Event::Strength(source.clone(), engine::strength_per_layer(&source).unwrap_or_default());
+        let measure =
+            move |_: &Folders| Event::Strength(source.clone(), engine::strength_per_layer(&source).unwrap_or_default());
         self.run(measure, move |_| Event::Strength(asked.clone(), Vec::new()));
     }
 
@@ -154,10 +155,13 @@ impl Jobs {
         self.record(move |folders| {
             let name = specialist.as_ref().map_or("the base model", |specialist| &specialist.name);
             let saved = library::save_example(specialist.as_ref(), &message, folders);
-            send(&sender, Event::Notice(match saved {
-                Ok(file) => format!("Saved the message as an example for {name}, in {}", file.display()),
-                Err(error) => format!("The example was not saved. {error}"),
-            }));
+            send(
+                &sender,
+                Event::Notice(match saved {
+                    Ok(file) => format!("Saved the message as an example for {name}, in {}", file.display()),
+                    Err(error) => format!("The example was not saved. {error}"),
+                }),
+            );
         });
     }
 

@@ -43,11 +43,17 @@ pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) {
         }
         Some(Job::Unloading(path)) => ("Unloading", model_name(path), None, Vec::new()),
         Some(Job::Clearing) => ("Clearing the KV cache", String::new(), None, Vec::new()),
-        Some(Job::Routing { progress: Some(done), .. }) => ("Preparing the router", String::new(), Some(*done), Vec::new()),
-        Some(Job::Routing { message, .. }) if message.is_empty() => ("Preparing the router", String::new(), None, Vec::new()),
+        Some(Job::Routing { progress: Some(done), .. }) => {
+            ("Preparing the router", String::new(), Some(*done), Vec::new())
+        }
+        Some(Job::Routing { message, .. }) if message.is_empty() => {
+            ("Preparing the router", String::new(), None, Vec::new())
+        }
         Some(Job::Routing { .. }) => ("Choosing a specialist", String::new(), None, Vec::new()),
         Some(Job::Likening(_)) => ("Embedding", String::new(), None, Vec::new()),
-        Some(Job::Contrasting { label, progress, .. }) => ("Holding the base against", label.clone(), *progress, Vec::new()),
+        Some(Job::Contrasting { label, progress, .. }) => {
+            ("Holding the base against", label.clone(), *progress, Vec::new())
+        }
         Some(Job::Comparing(_)) => ("Writing the columns", String::new(), None, Vec::new()),
         // The picker may cover the answer.
         Some(Job::Answering(turn)) if turn.tokens > 0 && turn.progress.is_none() && app.picker.is_some() => {

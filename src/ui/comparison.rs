@@ -24,12 +24,16 @@ pub fn draw(app: &App, comparison: &Comparison, theme: &Theme, panel: Rect, cell
         let (rows, more) = comparison.visible(seat, area);
         if area != frame {
             let is_highlighted = index == comparison.highlight;
-            let (kind, style) = if is_highlighted { (BorderType::Thick, theme.accent) } else { (BorderType::Rounded, theme.border) };
+            let (kind, style) =
+                if is_highlighted { (BorderType::Thick, theme.accent) } else { (BorderType::Rounded, theme.border) };
             Block::bordered().border_type(kind).border_style(style).render(frame, cells);
-            let author = message.answer.as_ref().map(|answer| &answer.author).filter(|author| !author.specialists.is_empty());
-            let colour = author.map_or(theme.assistant, |author| theme.part(app.colour_of(author)).add_modifier(Modifier::BOLD));
+            let author =
+                message.answer.as_ref().map(|answer| &answer.author).filter(|author| !author.specialists.is_empty());
+            let colour =
+                author.map_or(theme.assistant, |author| theme.part(app.colour_of(author)).add_modifier(Modifier::BOLD));
             let edge = Rect { x: frame.x + 1, width: frame.width - 2, ..frame };
-            let [above, below] = [(more[0], " ↑ "), (more[1], " ↓ ")].map(|(has, sign)| Line::new(if has { sign } else { "" }, theme.accent));
+            let [above, below] = [(more[0], " ↑ "), (more[1], " ↓ ")]
+                .map(|(has, sign)| Line::new(if has { sign } else { "" }, theme.accent));
             let title = Line::new(format!(" {} ", index + 1), theme.key).and(format!("{} ", seat.label), colour);
             title.draw_beside(&above, edge, cells);
             let foot = foot(seat, theme, usize::from(edge.width).saturating_sub(below.width()));

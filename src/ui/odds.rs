@@ -43,15 +43,14 @@ pub fn legend([low, high]: [&str; 2], theme: &Theme) -> Line<'static> {
 }
 
 pub fn draw_token(spelling: &str, logprob: f32, is_chosen: bool, theme: &Theme, row: Rect, cells: &mut Buffer) {
-        let (share, style) = (f64::from(logprob.exp()), if is_chosen { theme.key } else { theme.text });
-        let name = match text::start_in_one_row(spelling, TOKEN_COLUMNS).replace(' ', "␣").replace('\t', "⇥") {
-            name if name.is_empty() => Line::new("part of a character", theme.muted),
-            name => Line::new(name, style),
-        };
-        name.draw(Rect { width: row.width.min(TOKEN_COLUMNS as u16), ..row }, cells);
-        let rest = line::indent(row, TOKEN_COLUMNS.min(usize::from(row.width) / 2));
-        let percent = if share < 0.001 { " <0.1% ".into() } else { format!("{:>5.1}% ", 100.0 * share) };
-        let bar =
-            chart::bar(&[(share, '━', theme.accent)], ('─', theme.border), usize::from(rest.width).saturating_sub(7));
-        Line::new(percent, style).then(bar).draw(rest, cells);
+    let (share, style) = (f64::from(logprob.exp()), if is_chosen { theme.key } else { theme.text });
+    let name = match text::start_in_one_row(spelling, TOKEN_COLUMNS).replace(' ', "␣").replace('\t', "⇥") {
+        name if name.is_empty() => Line::new("part of a character", theme.muted),
+        name => Line::new(name, style),
+    };
+    name.draw(Rect { width: row.width.min(TOKEN_COLUMNS as u16), ..row }, cells);
+    let rest = line::indent(row, TOKEN_COLUMNS.min(usize::from(row.width) / 2));
+    let percent = if share < 0.001 { " <0.1% ".into() } else { format!("{:>5.1}% ", 100.0 * share) };
+    let bar = chart::bar(&[(share, '━', theme.accent)], ('─', theme.border), usize::from(rest.width).saturating_sub(7));
+    Line::new(percent, style).then(bar).draw(rest, cells);
 }

@@ -25,7 +25,8 @@ pub fn draw(app: &App, overriding: &Overriding, panel: &Panel, cells: &mut Buffe
         let name = Line::new(if one.has_answered { "● " } else { "  " }, theme.specialist).and(one.name(), style);
         name.draw(Rect { width: row.width.min(name_columns as u16 - 1), ..row }, cells);
         let score = one.score.map_or(Line::new(" ".repeat(BAR_COLUMNS + 6), theme.text), |score| {
-            let bar = chart::bar(&[(score.clamp(0.0, 1.0).into(), '━', theme.accent)], ('─', theme.border), BAR_COLUMNS);
+            let bar =
+                chart::bar(&[(score.clamp(0.0, 1.0).into(), '━', theme.accent)], ('─', theme.border), BAR_COLUMNS);
             Line::new(format!("{score:>5.2} "), theme.text).then(bar)
         });
         let words = one.specialist.map_or(BASE, |specialist| specialist.description.as_deref().unwrap_or_default());

@@ -4,10 +4,12 @@
 
 mod batch;
 mod chats;
+mod compare;
 mod config;
 mod devices;
 mod doctor;
 mod download;
+mod embed;
 mod home;
 #[path = "../support/hub.rs"]
 mod hub;
@@ -18,6 +20,7 @@ mod list;
 mod nvml;
 mod pull;
 mod pull_faults;
+mod routing;
 mod run;
 mod specialists;
 mod speculation;

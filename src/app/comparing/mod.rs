@@ -64,16 +64,23 @@ impl App {
     pub(super) fn name_columns(&mut self, line: &str) {
         let (names, message) = line.split_once(" -- ").unwrap_or((line.strip_suffix(" --").unwrap_or(line), ""));
         let words = command::words(names);
-        let mut typed: Vec<_> = words.iter().flat_map(|word| word.split(',')).filter(|name| !name.is_empty()).map(String::from).collect();
+        let mut typed: Vec<_> =
+            words.iter().flat_map(|word| word.split(',')).filter(|name| !name.is_empty()).map(String::from).collect();
         if typed.is_empty() && self.comparison.is_some() {
             return self.enter(Mode::Compare);
         }
         if typed.is_empty() && !self.specialists.active.is_empty() {
-            let active = self.specialists.active.iter().map(|choice| crate::engine::protocol::label(&choice.typed, choice.scale));
+            let active = self
+                .specialists
+                .active
+                .iter()
+                .map(|choice| crate::engine::protocol::label(&choice.typed, choice.scale));
             typed = vec!["base".into(), active.collect::<Vec<_>>().join("+")];
         }
         let mistake = match () {
-            () if !COLUMNS.contains(&typed.len()) => "/compare takes 2 to 4 columns, as in /compare base sql sql:0.5 -- a message",
+            () if !COLUMNS.contains(&typed.len()) => {
+                "/compare takes 2 to 4 columns, as in /compare base sql sql:0.5 -- a message"
+            }
             () if self.model.is_none() && self.job.is_none() => "No model is loaded.",
             () => "",
         };
@@ -119,7 +126,8 @@ impl App {
             let speculate = if request.speculate == Speculate::Off { Speculate::Off } else { Speculate::Auto };
             let now = self.author().unwrap_or_default();
             let (model, path) = other.map_or((now.model, now.path), |path| (model_name(path), path.into()));
-            let author = Author { model, path, specialists: choice.specialists.iter().map(remembered).collect(), route: None };
+            let author =
+                Author { model, path, specialists: choice.specialists.iter().map(remembered).collect(), route: None };
             let message = Message::new(question, String::new(), Some(chat::Answer { author, ..Default::default() }));
             seats.push(Seat {
                 message: message.id,
@@ -135,12 +143,17 @@ impl App {
                 is_current_model: other.is_none(),
             });
             let adapters = choice.specialists.iter().map(Choice::adapter).collect();
-            columns.push(Column { model: other.map(|path| self.load_options(path)), adapters, request: Request { speculate, ..request } });
+            columns.push(Column {
+                model: other.map(|path| self.load_options(path)),
+                adapters,
+                request: Request { speculate, ..request },
+            });
             self.transcript.change(|chat| chat.add(message));
         }
         self.effects.push(Effect::Engine(Command::Compare(columns)));
         self.meters.start_answer();
-        (self.job, self.comparison) = (Some(Job::Comparing(turn)), Some(Comparison { question, seats, highlight: 0, top: None }));
+        (self.job, self.comparison) =
+            (Some(Job::Comparing(turn)), Some(Comparison { question, seats, highlight: 0, top: None }));
         self.enter(Mode::Compare);
         self.highlight_column(0);
         None
@@ -155,7 +168,9 @@ impl App {
     }
 
     fn on_column(&mut self, index: usize, event: Event, at: Instant) {
-        let Some(seat) = self.comparison.as_mut().and_then(|comparison| comparison.seats.get_mut(index)) else { return };
+        let Some(seat) = self.comparison.as_mut().and_then(|comparison| comparison.seats.get_mut(index)) else {
+            return;
+        };
         let id = seat.message;
         // The dashboard's charts have room for one answer at a time.
         let is_charted = index == 0 && seat.is_current_model;
@@ -174,7 +189,10 @@ impl App {
                 seat.tokens += 1;
                 let opens = std::mem::take(&mut seat.starts_in_reasoning);
                 let footer = figures::so_far(seat.tokens, seat.tok_s());
-                self.transcript.append(id, opens, &text, logprob, runners_up).into_iter().for_each(|entry| entry.footer = vec![footer.clone()]);
+                self.transcript
+                    .append(id, opens, &text, logprob, runners_up)
+                    .into_iter()
+                    .for_each(|entry| entry.footer = vec![footer.clone()]);
                 self.meters.token(at);
             }
             Event::Done(answer) => {
@@ -185,7 +203,9 @@ impl App {
             Event::Failed(cause) => seat.ending = Some(Err(cause)),
             _ => return,
         }
-        if let Some(message) = self.transcript.chat().get(id).filter(|message| message.text.len() > seat.entry.body.start) {
+        if let Some(message) =
+            self.transcript.chat().get(id).filter(|message| message.text.len() > seat.entry.body.start)
+        {
             seat.entry.follow(message);
             seat.entry.footer.clear();
         }
@@ -196,7 +216,9 @@ impl App {
         let (mut causes, Some(comparison)) = (Vec::new(), &mut self.comparison) else { return Vec::new() };
         comparison.seats.retain(|Seat { message: id, tokens, ending, label, .. }| {
             let is_whole = matches!(ending, Some(Ok(stop)) if *tokens > 0 || *stop != StopReason::Cancelled);
-            causes.extend(ending.as_ref().and_then(|ending| ending.as_ref().err()).map(|cause| format!("{label}: {cause}")));
+            causes.extend(
+                ending.as_ref().and_then(|ending| ending.as_ref().err()).map(|cause| format!("{label}: {cause}")),
+            );
             match (is_whole, *tokens) {
                 (true, _) => {}
                 (false, 0) => return self.transcript.change(|chat| chat.remove(*id)).is_none(),
@@ -219,7 +241,9 @@ impl App {
         }
         if self.comparison.take_if(|comparison| comparison.seats.len() < 2).is_some_and(|left| left.seats.is_empty()) {
             self.undo(first, &turn);
-            causes.extend((turn.question.is_some() && !causes.is_empty()).then(|| "Your message is back in the input.".into()));
+            causes.extend(
+                (turn.question.is_some() && !causes.is_empty()).then(|| "Your message is back in the input.".into()),
+            );
         }
         if !causes.is_empty() {
             self.announce(Kind::Error, causes.join("\n"));

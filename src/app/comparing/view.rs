@@ -16,7 +16,10 @@ pub fn frames(panel: Rect, count: usize) -> (Rect, Vec<Rect>) {
     let question = Rect { height: (panel.height >= 8).into(), ..panel };
     let edge = |index: usize| panel.x + (usize::from(panel.width) * index / count) as u16;
     let (y, height) = (question.bottom(), panel.height - question.height);
-    (question, (0..count).map(|index| Rect { x: edge(index), y, width: edge(index + 1) - edge(index), height }).collect())
+    (
+        question,
+        (0..count).map(|index| Rect { x: edge(index), y, width: edge(index + 1) - edge(index), height }).collect(),
+    )
 }
 
 impl Seat {
@@ -54,7 +57,9 @@ impl App {
 
     /// Its branch is the one in use.
     pub(in crate::app) fn highlight_column(&mut self, index: usize) {
-        let Some(comparison) = self.comparison.as_mut().filter(|comparison| index < comparison.seats.len()) else { return };
+        let Some(comparison) = self.comparison.as_mut().filter(|comparison| index < comparison.seats.len()) else {
+            return;
+        };
         comparison.highlight = index;
         let seat = &comparison.seats[index];
         self.transcript.change(|chat| chat.go_to(chat.get(seat.message).map(|one| one.id).or(chat.head().leaf)));
@@ -92,7 +97,9 @@ impl App {
 
     /// A click highlights a column, and a second one keeps it.
     pub(in crate::app) fn click_on_columns(&mut self, panel: Rect, at: Position) {
-        let Some(index) = frames(panel, self.column_count()).1.iter().position(|frame| frame.contains(at)) else { return };
+        let Some(index) = frames(panel, self.column_count()).1.iter().position(|frame| frame.contains(at)) else {
+            return;
+        };
         let is_second = self.comparison.as_ref().is_some_and(|comparison| comparison.highlight == index);
         if is_second { self.keep_column(index) } else { self.highlight_column(index) }
     }

@@ -30,19 +30,23 @@ pub fn distance(contrast: &Contrast) -> f32 {
 impl App {
     /// Those that wrote the answer, or else the active ones; or why there are none to hold against the base.
     fn to_contrast(&self, id: Id) -> Result<Vec<Choice>, String> {
-        let author = self.transcript.chat().get(id).and_then(|message| message.answer.as_ref()).map(|answer| &answer.author);
+        let author =
+            self.transcript.chat().get(id).and_then(|message| message.answer.as_ref()).map(|answer| &answer.author);
         let author = author.filter(|author| Some(&author.path) == self.model_path.as_ref());
         let author = author.ok_or("That answer is another model's. Switch to that one first.")?;
         let find = |chat::Specialist { name, typed, scale }: &chat::Specialist| {
             let active = self.specialists.active.iter().map(|choice| &choice.specialist);
             let mut known = active.chain(self.shelf.catalog.specialists.iter().map(|entry| &entry.specialist));
-            let by_path = is_path(typed).then(|| Specialist::bare(name.clone(), AdapterSource::Path(PathBuf::from(typed))));
+            let by_path =
+                is_path(typed).then(|| Specialist::bare(name.clone(), AdapterSource::Path(PathBuf::from(typed))));
             let specialist = known.find(|known| known.name == *name).cloned().or(by_path);
             let specialist = specialist.ok_or_else(|| format!("{name} is no longer on disk."))?;
             Ok(Choice { typed: typed.clone(), specialist, scale: *scale })
         };
         match (author.specialists.as_slice(), self.specialists.active.as_slice()) {
-            ([], []) => Err("The base model wrote that answer. Turn a specialist on to see what it makes of it.".into()),
+            ([], []) => {
+                Err("The base model wrote that answer. Turn a specialist on to see what it makes of it.".into())
+            }
             ([], active) => Ok(active.to_vec()),
             (own, _) => own.iter().map(find).collect(),
         }
@@ -50,7 +54,9 @@ impl App {
 
     /// Returns whether that was due.
     pub(in crate::app) fn start_contrasting(&mut self) -> bool {
-        let Some(message) = self.pending.changes.take().and_then(|id| self.transcript.chat().get(id)) else { return false };
+        let Some(message) = self.pending.changes.take().and_then(|id| self.transcript.chat().get(id)) else {
+            return false;
+        };
         let asked = self.to_contrast(message.id).and_then(|specialists| {
             let cast = Cast { specialists: &specialists, ..self.cast() };
             match self.prompt_for(cast, message.parent, None, &message.text) {
@@ -60,9 +66,11 @@ impl App {
         });
         match asked {
             Ok((chat, specialists)) => {
-                let credits: Vec<_> = specialists.iter().map(|one| figures::credit(&one.specialist.name, one.scale)).collect();
+                let credits: Vec<_> =
+                    specialists.iter().map(|one| figures::credit(&one.specialist.name, one.scale)).collect();
                 self.job = Some(Job::Contrasting { message: message.id, label: credits.join(" + "), progress: None });
-                self.effects.push(Effect::Engine(Command::Contrast(chat, specialists.iter().map(Choice::adapter).collect())));
+                self.effects
+                    .push(Effect::Engine(Command::Contrast(chat, specialists.iter().map(Choice::adapter).collect())));
             }
             Err(mistake) => self.flash = Some(Flash::Mistake(mistake)),
         }
@@ -70,10 +78,15 @@ impl App {
     }
 
     pub(in crate::app) fn on_contrasting(&mut self, event: Event) {
-        if let (Event::Progress { stage: Stage::Reading, done, total }, Some(Job::Contrasting { progress, .. })) = (&event, &mut self.job) {
+        if let (Event::Progress { stage: Stage::Reading, done, total }, Some(Job::Contrasting { progress, .. })) =
+            (&event, &mut self.job)
+        {
             *progress = Some(Progress { done: *done, total: *total });
         }
-        let Some((Some(Job::Contrasting { message, label, .. }), stopped)) = event.is_last().then(|| self.end_job()) else { return };
+        let Some((Some(Job::Contrasting { message, label, .. }), stopped)) = event.is_last().then(|| self.end_job())
+        else {
+            return;
+        };
         match (event, self.transcript.entry(message).and(self.transcript.chat().get(message))) {
             (Event::Contrasted(contrasts), Some(shown)) if !stopped && !contrasts.is_empty() => {
                 let tokens = placed(&contrasts, &shown.text);
@@ -89,7 +102,8 @@ impl App {
     }
 
     pub(super) fn check_changes(&mut self) {
-        let is_over = |changes: &mut Changes| !matches!(self.mode, Some(Mode::Odds(at)) if at.message == changes.message);
+        let is_over =
+            |changes: &mut Changes| !matches!(self.mode, Some(Mode::Odds(at)) if at.message == changes.message);
         if let Some(changes) = self.changes.take_if(is_over) {
             self.transcript.show_odds(changes.showed_odds && self.transcript.shows_odds());
         }

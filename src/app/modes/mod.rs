@@ -129,7 +129,9 @@ impl App {
             (Action::Interrupt | Action::Stop, _) => self.navigate(Nav::Close),
             (Action::Find, Mode::Find(_)) => self.navigate(Nav::Up),
             (Action::Keep(Keep::List), Mode::Chats(_)) | (Action::Settings, Mode::Tuning(_)) => self.mode = None,
-            (Action::On(Verb::Changes), Mode::Odds(_)) | (Action::On(Verb::Reroute), Mode::Overriding(_)) => self.mode = None,
+            (Action::On(Verb::Changes), Mode::Odds(_)) | (Action::On(Verb::Reroute), Mode::Overriding(_)) => {
+                self.mode = None
+            }
             (Action::Top, Mode::Compare) => self.scroll_columns(isize::MIN),
             (Action::Bottom, Mode::Compare) => self.scroll_columns(isize::MAX),
             (Action::Edit(edit), _) => {
@@ -166,7 +168,8 @@ impl App {
     /// The highlighted row of the open panel and the number of its rows, unless one of them is being changed.
     fn highlight(&mut self) -> Option<(&mut usize, usize)> {
         let to_get = self.choices_to_get().len();
-        let alternatives = if let Some(Mode::Overriding(list)) = &self.mode { self.alternatives(list).len() } else { 0 };
+        let alternatives =
+            if let Some(Mode::Overriding(list)) = &self.mode { self.alternatives(list).len() } else { 0 };
         match self.mode.as_mut()? {
             Mode::Overriding(list) => Some((&mut list.highlight, alternatives)),
             Mode::Getting(getting) => Some((&mut getting.highlight, to_get)),

@@ -55,7 +55,10 @@ impl App {
             })
             .collect();
         all.sort_by(|a, b| b.score.unwrap_or(f32::MIN).total_cmp(&a.score.unwrap_or(f32::MIN)));
-        all.insert(all.len().min(2), Alternative { specialist: None, score: None, has_answered: route.chosen.is_empty() });
+        all.insert(
+            all.len().min(2),
+            Alternative { specialist: None, score: None, has_answered: route.chosen.is_empty() },
+        );
         fuzzy::rank(filter.as_str(), all, |one| one.name().into()).into_iter().map(|found| found.item).collect()
     }
 

@@ -3,6 +3,7 @@
 mod gpu;
 mod hollow;
 mod measured;
+mod several;
 mod shelf;
 mod stored;
 
@@ -98,7 +99,7 @@ pub fn flatten(prompt: &Prompt) -> String {
 
 pub struct Chat {
     pub app: App,
-    /// All that the app has asked for, but for the four below.
+    /// All that the app has asked for, but for the four below and for strengths.
     pub effects: Vec<Effect>,
     pub kept: Vec<crate::chat::protocol::Request>,
     pub read_ahead: Vec<Prompt>,
@@ -194,6 +195,7 @@ impl Chat {
             match effect {
                 Effect::Engine(Command::ReadAhead(prompt)) => self.read_ahead.push(prompt),
                 Effect::Keep(request) => self.kept.push(request),
+                Effect::MeasureStrength(_) => {}
                 Effect::Watch(watch) => self.watch = watch,
                 Effect::AskForRoom if self.room.is_some() => _ = self.event(Event::Room(self.room.clone().unwrap())),
                 effect => self.effects.push(effect),

@@ -8,7 +8,7 @@ use proptest::sample::select;
 use ratatui::layout::Position;
 
 use crate::app::testing::{Chat, Stored, awkward_text};
-use crate::app::{Effect, Event, action};
+use crate::app::{Effect, Event, Job, action};
 use crate::engine::protocol::{self, StopReason};
 use crate::highlight::Highlighter;
 use crate::testing::seeded;
@@ -23,6 +23,7 @@ enum Step {
     Send(String),
     Token(String),
     Reason,
+    Compare,
     Finish(StopReason),
     Fail(String),
     Resize(u16, u16),
@@ -30,8 +31,22 @@ enum Step {
 
 #[rustfmt::skip]
 const MARKUP: &[&str] = &["<think>", "</think>", "\n```c\nint ", "\n```\n", "\n| a | b |\n|-|-|\n| ", "\n- ", "\n> ", "**", "\u{fffd}"];
-const OPENERS: &[&str] =
-    &["Enter", "Enter", "Esc", "Shift+↑", "Ctrl+R", "Ctrl+P", "Ctrl+O", "Ctrl+S", "F8", "F9", "Alt+E", "↑", "↓"];
+const OPENERS: &[&str] = &[
+    "Enter",
+    "Enter",
+    "Esc",
+    "Shift+↑",
+    "Ctrl+R",
+    "Ctrl+P",
+    "Ctrl+O",
+    "Ctrl+S",
+    "F8",
+    "F9",
+    "Alt+E",
+    "Alt+A",
+    "↑",
+    "↓",
+];
 
 fn step() -> impl Strategy<Value = Step> {
     let keys: Vec<_> =
@@ -54,6 +69,7 @@ fn step() -> impl Strategy<Value = Step> {
         3 => awkward_text().prop_map(Step::Token),
         3 => select(MARKUP).prop_map(|text| Step::Token(text.into())),
         1 => Just(Step::Reason),
+        1 => Just(Step::Compare),
         3 => select(&[StopReason::End, StopReason::Length, StopReason::Cancelled][..]).prop_map(Step::Finish),
         1 => awkward_text().prop_map(Step::Fail),
         1 => (1..16u16, 1..16u16).prop_map(|(columns, rows)| Step::Resize(columns, rows)),
@@ -62,8 +78,13 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 fn take(step: Step, chat: &mut Chat) {
+    let is_comparing = matches!(chat.job, Some(Job::Comparing(_)));
     match step {
+        Step::Succeed if matches!(chat.job, Some(Job::Routing { .. })) => chat.route(&["sql"]),
         Step::Succeed => chat.succeed(),
+        Step::Compare => chat.compare("base sql shell"),
+        Step::Token(text) if is_comparing => chat.column_token(text.len() % 2, &text),
+        Step::Finish(stop) if is_comparing => chat.end_columns(stop),
         Step::Event(event) => chat.event(event),
         Step::Press(key) => chat.press(key),
         Step::Send(text) => chat.send(&text),
@@ -95,7 +116,7 @@ proptest! {
 
     #[test]
     fn no_keys_pastes_or_sizes_panic_and_what_is_saved_is_what_is_shown(
-        start in select(&[Chat::ready, Chat::stocked, talked, talked, talked, || Chat::measured(2), || Chat::on_gpu(20), Chat::loading, Chat::offering][..]),
+        start in select(&[Chat::ready, Chat::stocked, Chat::routing, talked, talked, talked, || Chat::measured(2), || Chat::on_gpu(20), Chat::loading, Chat::offering][..]),
         steps in prop::collection::vec(step(), 1..80),
     ) {
         let (mut chat, mut highlighter) = (Stored::with(start(), Arc::new(tempfile::tempdir().unwrap())), Highlighter::default());
@@ -110,7 +131,7 @@ proptest! {
             prop_assert!(frame.cells.content.iter().all(|cell| !cell.symbol().contains(char::is_control)));
             prop_assert!(chat.transcript.messages().eq(chat.transcript.chat().branch()));
         }
-        chat.done("", StopReason::End);
+        take(Step::Finish(StopReason::End), &mut chat);
         let last = chat.app.close().into_iter().filter_map(|effect| if let Effect::Keep(request) = effect { Some(request) } else { None });
         chat.kept.extend(last);
         let shown = chat.transcript.chat().clone();

@@ -1,6 +1,7 @@
 mod answering;
 mod anything;
 mod attaching;
+mod comparing;
 mod completion;
 mod dashboard;
 mod devices;
@@ -14,6 +15,7 @@ mod read_ahead;
 mod reading;
 mod rebinding;
 mod recovering;
+mod routing;
 mod scrolling;
 mod specialists;
 mod steering;

@@ -61,7 +61,14 @@ impl Transcript {
     }
 
     /// Adds a token to an answer, after the tag for reasoning if it `opens` that. Returns what [`Self::write`] does.
-    pub fn append(&mut self, id: Id, opens: bool, text: &str, logprob: f32, runners_up: Vec<RunnerUp>) -> Option<&mut Entry> {
+    pub fn append(
+        &mut self,
+        id: Id,
+        opens: bool,
+        text: &str,
+        logprob: f32,
+        runners_up: Vec<RunnerUp>,
+    ) -> Option<&mut Entry> {
         self.write(id, |chat| {
             if opens {
                 chat.append(id, &format!("{THINK_START}\n"), None);

@@ -109,7 +109,8 @@ impl Registry {
             hash.update(&held.fingerprint.to_le_bytes());
             hash.update(&adapter.scale.to_le_bytes());
         }
-        let attached: Vec<_> = on.iter().map(|(adapter, held)| Applied::new(held.attached.clone(), adapter.scale)).collect();
+        let attached: Vec<_> =
+            on.iter().map(|(adapter, held)| Applied::new(held.attached.clone(), adapter.scale)).collect();
         let label = on.iter().map(|(adapter, _)| adapter.label()).collect::<Vec<_>>().join(" + ");
         runner.activate(attached, if on.is_empty() { Prefix::default() } else { Prefix(hash.digest128()) }, label)?;
         self.active = stack;

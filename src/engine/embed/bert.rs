@@ -71,11 +71,14 @@ pub struct Bert {
 impl Bert {
     /// An error is worded to follow the folder's name.
     pub fn new(family: Family, settings: &Value, tensors: BTreeMap<String, Tensor>) -> Result<Self> {
-        let mut tensors: BTreeMap<_, _> = tensors.into_iter().map(|(name, tensor)| (as_in_bert(&name), tensor)).collect();
+        let mut tensors: BTreeMap<_, _> =
+            tensors.into_iter().map(|(name, tensor)| (as_in_bert(&name), tensor)).collect();
         let config = config(family, settings)?;
         let width = config.hidden_size;
         let mut table = |name: &str| match tensors.remove(&format!("embeddings.{name}.weight")) {
-            Some(table) if table.cols != width => bail!("its {name} are {} wide, and its config says {width}.", table.cols),
+            Some(table) if table.cols != width => {
+                bail!("its {name} are {} wide, and its config says {width}.", table.cols)
+            }
             table => Ok(table),
         };
         let (Some(words), Some(positions)) = (table("word_embeddings")?, table("position_embeddings")?) else {
@@ -107,7 +110,8 @@ impl Bert {
                 bail!("its weights do not match its config: {}.", cause.lines().next().unwrap_or_default())
             }
         };
-        let first_position = if matches!(family, Family::Roberta | Family::Mpnet) { config.pad_token_id + 1 } else { 0 };
+        let first_position =
+            if matches!(family, Family::Roberta | Family::Mpnet) { config.pad_token_id + 1 } else { 0 };
         Ok(Self { words, positions, first_position, segment, norm, layers, distances })
     }
 
@@ -127,7 +131,10 @@ impl Bert {
         for (text, tokens) in texts.iter().enumerate() {
             for (position, &token) in tokens.iter().enumerate() {
                 if token as usize >= self.words.rows {
-                    bail!("The encoder's tokenizer gives token {token}, but its weights have only {}.", self.words.rows);
+                    bail!(
+                        "The encoder's tokenizer gives token {token}, but its weights have only {}.",
+                        self.words.rows
+                    );
                 }
                 let input = &mut inputs[(text * longest + position) * width..][..width];
                 quant::dequantise(self.words.dtype, self.words.row(token as usize), input);

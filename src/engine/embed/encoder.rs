@@ -59,7 +59,8 @@ impl Encoder {
             let pass = waiting.split_off(waiting.len().saturating_sub((PASS_TOKENS / longest.len()).max(1)));
             let states = self.bert.states(&pass.iter().map(|(_, encoding)| encoding.get_ids()).collect::<Vec<_>>())?;
             for ((index, encoding), states) in pass.iter().zip(states) {
-                let own = states.chunks_exact(width).zip(encoding.get_special_tokens_mask()).filter(|(_, is)| **is == 0);
+                let own =
+                    states.chunks_exact(width).zip(encoding.get_special_tokens_mask()).filter(|(_, is)| **is == 0);
                 let tokens = own.flat_map(|(row, _)| row).copied().collect();
                 readings.push((*index, Reading { whole: self.recipe.pool(&states, width, skipped)?, tokens, width }));
             }

@@ -118,7 +118,9 @@ impl Recipe {
             match pooling {
                 Pooling::First => states[skipped.min(last) * width..][..width].to_vec(),
                 Pooling::Last => states[last * width..].to_vec(),
-                Pooling::Max => (0..width).map(|col| rows().map(|(_, row)| row[col]).fold(f32::MIN, f32::max)).collect(),
+                Pooling::Max => {
+                    (0..width).map(|col| rows().map(|(_, row)| row[col]).fold(f32::MIN, f32::max)).collect()
+                }
                 Pooling::Mean => sum(|_| 1.0, |total| total),
                 Pooling::RootMean => sum(|_| 1.0, f32::sqrt),
                 Pooling::WeightedMean => sum(|place| place as f32, |total| total),

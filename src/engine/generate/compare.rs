@@ -127,8 +127,10 @@ fn step(seats: &mut [Seat], next: usize, model: &mut Loaded, job: &Job) {
     model.runner.report(model.runner.usage(sequence), first.job);
 
     let started = Instant::now();
-    let mut lanes: Vec<_> =
-        group.iter_mut().filter_map(|seat| Some((seat.lane.as_mut()?, seat.answering.as_mut()?.start_step()))).collect();
+    let mut lanes: Vec<_> = group
+        .iter_mut()
+        .filter_map(|seat| Some((seat.lane.as_mut()?, seat.answering.as_mut()?.start_step())))
+        .collect();
     let passed = model.runner.step_lanes(&mut lanes, job);
     for (row, seat) in group.into_iter().enumerate() {
         let (Some(answering), Some(lane)) = (&mut seat.answering, &seat.lane) else { continue };

@@ -28,7 +28,8 @@ impl Loaded {
 
         let ([adapted, base], mut decoder) = (both?, self.text.decoder(false));
         let contrast = |((&id, (logprob, _)), (base_logprob, (likeliest, its_logprob))): ((&u32, Odds), Odds)| {
-            let instead = (likeliest != id).then(|| RunnerUp { text: decoder.preview(likeliest), logprob: its_logprob });
+            let instead =
+                (likeliest != id).then(|| RunnerUp { text: decoder.preview(likeliest), logprob: its_logprob });
             Contrast { text: decoder.push(id), logprob, base_logprob, instead }
         };
         Ok(answer.iter().zip(adapted).zip(base).map(contrast).collect())

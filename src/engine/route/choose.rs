@@ -59,7 +59,11 @@ fn blended(best: &[Rated]) -> Vec<Rated> {
     let total: f32 = best.iter().map(|(_, score)| score.max(0.0)).sum();
     let mut shares: Vec<_> = best.iter().map(|(_, score)| (100.0 * score / total).max(0.0).round()).collect();
     shares[0] = 100.0 - shares[1..].iter().sum::<f32>();
-    best.iter().zip(shares).filter(|&(_, share)| share > 0.0).map(|((name, _), share)| (name.clone(), share / 100.0)).collect()
+    best.iter()
+        .zip(shares)
+        .filter(|&(_, share)| share > 0.0)
+        .map(|((name, _), share)| (name.clone(), share / 100.0))
+        .collect()
 }
 
 #[cfg(test)]

@@ -90,7 +90,8 @@ impl Index {
         let specialist = |group: &Group| {
             let mut profile = profile(group, HEADING_WEIGHT);
             let share = |subject: &Profile| {
-                ((dot(&profile.direction, &subject.direction) - COVERS.start) / (COVERS.end - COVERS.start)).clamp(0.0, 1.0)
+                ((dot(&profile.direction, &subject.direction) - COVERS.start) / (COVERS.end - COVERS.start))
+                    .clamp(0.0, 1.0)
             };
             let covers: Vec<_> = subjects.iter().map(share).collect();
             for (subject, &share) in subjects.iter().zip(&covers) {

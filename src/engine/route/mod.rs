@@ -40,7 +40,13 @@ pub struct Router {
 }
 
 impl Router {
-    pub fn route(&mut self, routing: &Routing, encoders: &mut Encoders, models: &mut Models, job: &Job) -> Result<Route> {
+    pub fn route(
+        &mut self,
+        routing: &Routing,
+        encoders: &mut Encoders,
+        models: &mut Models,
+        job: &Job,
+    ) -> Result<Route> {
         let nobody = |reason| Route { reason, chosen: Vec::new(), scores: Vec::new() };
         let model = Arc::downgrade(&models.current()?.text);
         let identity = encoders.open(routing.encoder.as_deref(), models)?.identity;
@@ -86,8 +92,10 @@ impl Router {
         // A large chat model would take minutes over all the words.
         let lines = if embedder.is_encoder() { usize::MAX } else { 1 };
         let subjects: Vec<Vec<_>> = SUBJECTS.lines().map(|line| line.split(" | ").take(lines).collect()).collect();
-        let specialists: Vec<Vec<_>> =
-            fitting.iter().map(|one| [&one.heading].into_iter().chain(&one.examples).map(String::as_str).collect()).collect();
+        let specialists: Vec<Vec<_>> = fitting
+            .iter()
+            .map(|one| [&one.heading].into_iter().chain(&one.examples).map(String::as_str).collect())
+            .collect();
         let for_the_base: Vec<_> = routing.candidates.for_the_base.iter().map(String::as_str).collect();
         let all = subjects.iter().chain(&specialists).chain([&for_the_base]).flatten().copied();
         self.store.fill(all.collect(), &mut embedder, &routing.cache_dir, job)?;

@@ -65,7 +65,8 @@ impl Store {
             progress.advance(texts.len())?;
         }
         let save = |file| {
-            let mut new = std::fs::create_dir_all(&folder).and_then(|()| tempfile::NamedTempFile::new_in(&folder)).ok()?;
+            let mut new =
+                std::fs::create_dir_all(&folder).and_then(|()| tempfile::NamedTempFile::new_in(&folder)).ok()?;
             new.write_all(&self.bytes()).ok().and_then(|()| new.persist(file).ok())
         };
         file.and_then(save);
@@ -76,7 +77,8 @@ impl Store {
         let mut bytes = HEADER.to_vec();
         for (key, Reading { whole, tokens, width }) in &self.readings {
             bytes.extend(key.to_le_bytes());
-            bytes.extend([whole.len(), tokens.len(), *width].into_iter().flat_map(|count| (count as u32).to_le_bytes()));
+            bytes
+                .extend([whole.len(), tokens.len(), *width].into_iter().flat_map(|count| (count as u32).to_le_bytes()));
             bytes.extend(whole.iter().chain(tokens).flat_map(|&x| f16::from_f32(x).to_le_bytes()));
         }
         bytes.extend(xxh3_64(&bytes).to_le_bytes());

@@ -6,6 +6,7 @@ pub mod allocation;
 mod answers;
 mod batches;
 mod branches;
+mod comparing;
 mod continuing;
 mod counting;
 mod families;

@@ -51,14 +51,16 @@ pub fn save_example(specialist: Option<&Specialist>, message: &str, folders: &Fo
     // The latest word on a message is the one that counts.
     if read(&path)?.values().flatten().any(|old| old == message) {
         edit(&path, |document| {
-            let lists = document.get_mut(KEY)?.as_table_like_mut()?.iter_mut().filter_map(|(_, list)| list.as_array_mut());
+            let lists =
+                document.get_mut(KEY)?.as_table_like_mut()?.iter_mut().filter_map(|(_, list)| list.as_array_mut());
             lists.for_each(|list| list.retain(|old| old.as_str() != Some(message)));
             Some(())
         })?;
     }
     let is_own = |path: &&Path| {
         let mut adapters = [&folders.adapters].into_iter().chain(&folders.more_adapters);
-        adapters.any(|folder| path.starts_with(folder)) || !stores::all(folders).iter().any(|one| path.starts_with(&one.path))
+        adapters.any(|folder| path.starts_with(folder))
+            || !stores::all(folders).iter().any(|one| path.starts_with(&one.path))
     };
     if let Some(card) = specialist.and_then(|one| one.source.path()).filter(is_own).map(card::beside)
         && edit(&card, |document| add(document.as_table_mut(), KEY, message)).is_ok()

@@ -16,8 +16,8 @@ pub use find::find_specialists;
 pub(super) use model_card::FILE as MODEL_CARD;
 pub use names::AUTO;
 pub(super) use names::{NONE, family, name_of};
-pub(super) use roster::Rosters;
 pub use roster::Roster;
+pub(super) use roster::Rosters;
 pub(super) use search::{CONFIG, Located, WEIGHTS, everywhere};
 
 use crate::engine::protocol::{Adapter, AdapterSource};

@@ -55,7 +55,8 @@ impl Rosters {
         let saved = examples::read(&examples::file(folders));
         let problem = saved.as_ref().err().map(|error| format!("The saved examples are left out. {error}"));
         let saved = saved.unwrap_or_default();
-        let mut usable: Vec<_> = entries.iter().filter_map(|entry| Some((entry, entry.outline.as_ref().ok()?))).collect();
+        let mut usable: Vec<_> =
+            entries.iter().filter_map(|entry| Some((entry, entry.outline.as_ref().ok()?))).collect();
         // As a bare name would choose among them.
         usable.sort_by_cached_key(|(entry, _)| {
             let place = entries.iter().position(|first| first.source == entry.source);
@@ -65,7 +66,8 @@ impl Rosters {
         for &(SpecialistEntry { specialist, .. }, outline) in &usable {
             let family = family(specialist);
             let card = specialist.source.path().filter(|_| specialist.description.is_none()).map(model_card::beside);
-            let summary = card.and_then(|card| self.model_cards.get(&card, Stamp::of(&[&card]), || model_card::summary(&card)));
+            let summary =
+                card.and_then(|card| self.model_cards.get(&card, Stamp::of(&[&card]), || model_card::summary(&card)));
             let name = family.replace(['-', '_', '/'], " ");
             let heading = specialist.description.as_ref().or(summary.as_ref()).map(|words| format!("{name}: {words}"));
             let all: Vec<_> = specialist.examples.iter().chain(saved.get(&family).into_iter().flatten()).collect();

@@ -204,7 +204,9 @@ impl Details<'_> {
         let Some((layer, &most)) = layers.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1)) else { return };
         let (words, shares) = (format!("  most {most:.2} in layer {layer}"), layers.iter().map(|one| one / most));
         let room = self.width.saturating_sub(LABEL_COLUMNS + words.len()).max(self.width / 3);
-        let levels = chart::averaged(&shares.collect::<Vec<_>>(), room).map(|share| if share > 0.0 { chart::level(share) } else { '·' }).collect::<String>();
+        let levels = chart::averaged(&shares.collect::<Vec<_>>(), room)
+            .map(|share| if share > 0.0 { chart::level(share) } else { '·' })
+            .collect::<String>();
         self.rows.push(self.label("Strength").and(levels, self.theme.specialist).and(words, self.theme.muted));
     }
 

@@ -22,7 +22,9 @@ impl<S: Simd> Cpu<S> {
         self.projector.project(x, [projection], [self.per_layer.of(batch)], Write::Set)?;
         let (own, scratch) = self.per_layer_row.split_at_mut(total);
         let (size, shrink) = (norm.weight.len(), (self.spec.width as f32).sqrt().recip());
-        for (index, (row, inputs)) in batch.rows.iter().zip(self.per_layer.of(batch).chunks_exact_mut(total)).enumerate() {
+        for (index, (row, inputs)) in
+            batch.rows.iter().zip(self.per_layer.of(batch).chunks_exact_mut(total)).enumerate()
+        {
             table.matrix.row(row.token as usize, own);
             terms::add_to_embedding(s, table, (index, row.token), scratch, own);
             super::vectorised!(s, {

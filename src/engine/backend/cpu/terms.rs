@@ -113,7 +113,13 @@ impl<'a, const N: usize> Parts<'a, N> {
 }
 
 /// Applies `table`'s terms to the embedding of a `row`'s `token`. `scratch` is at least a padded row.
-pub fn add_to_embedding<S: Simd>(s: S, table: &Linear, (row, token): (usize, u32), scratch: &mut [f32], embedding: &mut [f32]) {
+pub fn add_to_embedding<S: Simd>(
+    s: S,
+    table: &Linear,
+    (row, token): (usize, u32),
+    scratch: &mut [f32],
+    embedding: &mut [f32],
+) {
     for added in table.terms().filter(|added| added.is_for(row)) {
         let (mut column, product) = ([0.0; MAX_RANK], &mut scratch[..added.term.b.padded_rows()]);
         added.term.a.row(token as usize, &mut column[..added.term.a.cols]);

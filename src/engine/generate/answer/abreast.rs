@@ -10,7 +10,10 @@ use crate::error::Result;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Standing {
     /// Its lane may take so many more steps. Then the answer `is_whole`, or else needs the other rope.
-    Running { steps: usize, is_whole: bool },
+    Running {
+        steps: usize,
+        is_whole: bool,
+    },
     /// It can only [go on](Answering::go_on) alone.
     Waiting,
     Stopped(StopReason),

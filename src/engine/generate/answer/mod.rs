@@ -4,7 +4,6 @@ mod abreast;
 
 use std::time::{Duration, Instant};
 
-pub use abreast::Standing;
 use super::draft::{Drafter, Drafting};
 use super::runner::Logits;
 use super::sample::{Sampled, Sampler, finite};
@@ -18,6 +17,7 @@ use crate::engine::protocol::{
 };
 use crate::engine::text::Text;
 use crate::error::{Error, Result, bail};
+pub use abreast::Standing;
 
 pub(super) fn rate(tokens: usize, time: Duration) -> Option<f64> {
     (tokens > 0 && !time.is_zero()).then(|| tokens as f64 / time.as_secs_f64())

@@ -10,9 +10,9 @@ use models::{Trial, VOCAB};
 use super::{Gpu, load};
 use crate::engine::backend::cpu::log_sum_exp;
 use crate::engine::backend::{Batch, Draw, Row, Rule};
-use crate::engine::model::patch::Applied;
 use crate::engine::job::Job;
 use crate::engine::model::Model;
+use crate::engine::model::patch::Applied;
 use crate::engine::protocol::Stage;
 use crate::error::{Result, bail};
 
