@@ -82,10 +82,13 @@ impl App {
     /// Keeps the answer as far as it has come, and drops the rest of its events.
     pub(super) fn abandon_answer(&mut self) {
         match &mut self.job {
-            Some(Job::Answering(turn)) if let Some(id) = turn.answer.take() => match turn.tokens {
-                0 => drop(self.transcript.change(|chat| chat.remove(id))),
-                _ => drop(self.transcript.write(id, |chat| chat.finish(id, None))),
-            },
+            Some(Job::Answering(turn)) if let Some(id) = turn.answer => {
+                turn.answer = None;
+                match turn.tokens {
+                    0 => drop(self.transcript.change(|chat| chat.remove(id))),
+                    _ => drop(self.transcript.write(id, |chat| chat.finish(id, None))),
+                }
+            }
             Some(Job::Comparing(_)) if self.comparison.is_some() => drop(self.wind_up_columns()),
             _ => return self.comparison = None,
         }

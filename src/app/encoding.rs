@@ -84,7 +84,8 @@ impl App {
     pub(super) fn on_likening(&mut self, event: Event) {
         let Some((Some(Job::Likening(texts)), _)) = event.is_last().then(|| self.end_job()) else { return };
         match event {
-            Event::Embedded(vectors) if let [a, b] = vectors.as_slice() => {
+            Event::Embedded(vectors) => {
+                let [a, b] = vectors.as_slice() else { return };
                 let cosine: f32 = a.iter().zip(b).map(|(a, b)| a * b).sum();
                 let by = match &self.encoder {
                     Encoder::Ready(Some(path)) => model_name(path),

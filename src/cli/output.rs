@@ -12,6 +12,7 @@ use crate::printable;
 /// An event of `run --json` and `run --batch`.
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
+#[allow(clippy::large_enum_variant, reason = "a line is printed as soon as it is made")]
 pub enum Line<'a> {
     Token {
         id: u32,

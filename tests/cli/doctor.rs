@@ -23,6 +23,7 @@ fn doctor_describes_the_machine_and_makes_nothing() {
     let has = |feature: &str| cpu["features"].as_array().unwrap().contains(&feature.into());
     let needs = [
         ("avx512", &["avx512f", "avx512vnni"][..]),
+        ("avx512bw", &["avx512f"]),
         ("avx-vnni", &["avx2", "avxvnni"]),
         ("avx2", &["avx2", "fma", "f16c"]),
         ("neon", &["dotprod"]),

@@ -1,20 +1,21 @@
-//! x86-64 with AVX-512 and its VNNI: Zen 4, Cascade Lake and the servers that came after. A vector is one register.
+//! x86-64 with AVX-512: Zen 4, and Intel's servers and workstations since Skylake. A vector is one register.
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use super::{LANES, Simd, avx2, intrinsics};
 
+/// All but Skylake have `VNNI`'s product of bytes.
 #[derive(Clone, Copy)]
-pub struct Avx512(());
+pub struct Avx512<const VNNI: bool>(());
 
-impl Avx512 {
+impl<const VNNI: bool> Avx512<VNNI> {
     pub fn detect() -> Option<Self> {
         let found = is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512dq")
             && is_x86_feature_detected!("avx512vl")
-            && is_x86_feature_detected!("avx512vnni");
+            && (!VNNI || is_x86_feature_detected!("avx512vnni"));
         found.then_some(Self(()))
     }
 }
@@ -31,23 +32,28 @@ fn pin(mut sums: I) -> I {
     sums
 }
 
-impl Simd for Avx512 {
+impl<const VNNI: bool> Simd for Avx512<VNNI> {
     type F = F;
     type I = I;
-    const NAME: &'static str = "avx512";
+    const NAME: &'static str = if VNNI { "avx512" } else { "avx512bw" };
     const ROOMY: bool = true;
-    const NARROW_SUMS: bool = false;
-    const LIFTS_SIGNED: bool = true;
+    const NARROW_SUMS: bool = !VNNI;
+    const LIFTS_SIGNED: bool = VNNI;
 
     #[inline(always)]
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
         #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
         #[inline(never)]
-        fn with_features<R>(kernel: impl FnOnce() -> R) -> R {
+        fn with<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+        #[inline(never)]
+        fn without<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
         }
         // SAFETY: an `Avx512` exists only where its instructions do.
-        unsafe { with_features(kernel) }
+        unsafe { if const { VNNI } { with(kernel) } else { without(kernel) } }
     }
 
     #[inline(always)]
@@ -106,7 +112,15 @@ impl Simd for Avx512 {
             transmute::<[__m128i; 2], [i8; 32]>([_mm512_cvtsepi32_epi8(x[0]), _mm512_cvtsepi32_epi8(x[1])])
         }
 
-        fn dot(sums: I, w: I, x: I) -> I { pin(_mm512_dpbusd_epi32(sums, w, x)) }
+        fn dot(sums: I, w: I, x: I) -> I {
+            pin(if VNNI { _mm512_dpbusd_epi32(sums, w, x) } else { _mm512_add_epi16(sums, _mm512_maddubs_epi16(w, x)) })
+        }
+        fn dot_signed(sums: I, w: I, x: I) -> I {
+            let x = _mm512_mask_sub_epi8(x, _mm512_movepi8_mask(w), _mm512_setzero_si512(), x);
+            let pairs = _mm512_maddubs_epi16(_mm512_abs_epi8(w), x);
+            pin(_mm512_add_epi32(sums, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1))))
+        }
+        fn total(sums: I) -> I { if VNNI { sums } else { _mm512_madd_epi16(sums, _mm512_set1_epi16(1)) } }
         fn pair_sums(x: &[i8; 32]) -> [[i32; 2]; 2] { avx2::pair_sums(x) }
     }
 }

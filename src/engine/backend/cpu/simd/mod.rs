@@ -20,7 +20,9 @@ pub const LANES: usize = 16;
 #[derive(Clone, Copy)]
 pub enum InstructionSet {
     #[cfg(target_arch = "x86_64")]
-    Avx512(Avx512),
+    Avx512(Avx512<true>),
+    #[cfg(target_arch = "x86_64")]
+    Avx512Bw(Avx512<false>),
     #[cfg(target_arch = "x86_64")]
     AvxVnni(Avx2<true>),
     #[cfg(target_arch = "x86_64")]
@@ -37,6 +39,8 @@ macro_rules! with_set {
         match $set {
             #[cfg(target_arch = "x86_64")]
             InstructionSet::Avx512($simd) => $body,
+            #[cfg(target_arch = "x86_64")]
+            InstructionSet::Avx512Bw($simd) => $body,
             #[cfg(target_arch = "x86_64")]
             InstructionSet::AvxVnni($simd) => $body,
             #[cfg(target_arch = "x86_64")]
@@ -63,6 +67,8 @@ impl InstructionSet {
         [
             #[cfg(target_arch = "x86_64")]
             Avx512::detect().map(Self::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            Avx512::detect().map(Self::Avx512Bw),
             #[cfg(target_arch = "x86_64")]
             Avx2::detect().map(Self::AvxVnni),
             #[cfg(target_arch = "x86_64")]
