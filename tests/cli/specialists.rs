@@ -166,7 +166,7 @@ fn what_is_no_usable_specialist_is_refused_with_the_reason() {
     home.install(&format!("{QV}/adapter_config.json"), "sconce/adapters/half/adapter_config.json");
     symlink("nowhere", home.path("sconce/adapters/gone")).unwrap();
     let cases = [
-        ("auto", "(auto) is not available"),
+        ("auto:2", "auto chooses by the message"),
         (":0.5", "name is empty"),
         ("./lost", "./lost: no such file"),
         ("./empty", "holds no adapter_config.json"),
