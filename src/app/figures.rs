@@ -123,10 +123,13 @@ pub fn of_route(route: &Route) -> Vec<String> {
         Reason::Closest => format!("auto chose {who}"),
         Reason::FollowUp => format!("auto stayed with {who}"),
         Reason::NoneClose => "auto found no specialist close".into(),
+        Reason::OtherSubject => "auto found another subject closer".into(),
         Reason::NoneFits => "auto found no specialist that fits".into(),
         Reason::Overridden => format!("you chose {who}"),
     };
-    let scores = route.scores.iter().take(chosen.len().max(3)).map(|(name, score)| format!("{name} {score:.2}"));
+    let shown =
+        route.scores.iter().enumerate().filter(|(at, one)| *at < 3 || route.chosen.iter().any(|own| own.0 == one.0));
+    let scores = shown.map(|(_, (name, score))| format!("{name} {score:.2}"));
     [choice].into_iter().chain(scores).collect()
 }
 

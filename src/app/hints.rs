@@ -137,7 +137,7 @@ impl App {
             Mode::Overriding(_) => {
                 vec![
                     nav(Nav::Accept, "answer again"),
-                    hint(Action::SaveExample, "and save as an example"),
+                    hint(Action::SaveExample, "also save as an example"),
                     pair(rows, "row"),
                 ]
             }

@@ -48,7 +48,7 @@ impl App {
                 .filter(|message| {
                     self.is_routing() && message.answer.as_ref().is_some_and(|answer| answer.author.route.is_some())
                 })
-                .ok_or("There is no choice to override. /adapter auto chooses a specialist for each message."),
+                .ok_or("There is no choice to override. /adapter auto makes one for each message."),
         }
     }
 

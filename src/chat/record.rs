@@ -69,6 +69,7 @@ enum Why {
     Closest,
     FollowUp,
     NoneClose,
+    OtherSubject,
     NoneFits,
     Overridden,
 }

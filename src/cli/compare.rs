@@ -122,7 +122,8 @@ impl Printer {
             self.page.write(&std::mem::take(&mut seat.held))?;
             let Some(ending) = &seat.ending else { break };
             self.page.close_line()?;
-            output::note(&ending.clone().unwrap_or_else(|cause| format!("error: {cause}")));
+            let ending = ending.clone().unwrap_or_else(|cause| format!("error: {cause}"));
+            output::note(&format!("{}: {ending}", seat.label));
             (self.column, self.has_heading) = (self.column + 1, false);
         }
         Ok(())

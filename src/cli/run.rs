@@ -69,6 +69,9 @@ pub fn start(args: Args, mut setup: Setup) -> Outcome {
         return compare::start(&args.compare, &prompt, &setup);
     }
     let (names, is_routed) = library::without_auto(names);
+    if setup.options.routing.blend.is_some() && !is_routed {
+        return Err(Failure::usage("--blend weighs the specialists that -a auto finds. Add -a auto."));
+    }
     let named = locate::checked_specialists(&names, &setup)?;
     let (path, given) = (locate::chosen(&setup)?, setup.given_tuning()?);
     let tuning = setup.tuning(&given, &named, &path);

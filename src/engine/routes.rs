@@ -68,6 +68,8 @@ pub enum Reason {
     Closest,
     FollowUp,
     NoneClose,
+    /// A specialist is close, but a subject that none covers or an example for the base model is closer.
+    OtherSubject,
     NoneFits,
     /// By the user. The engine never gives it.
     Overridden,

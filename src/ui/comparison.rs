@@ -71,12 +71,12 @@ fn state(seat: &Seat, theme: &Theme) -> (String, ratatui::style::Style) {
 fn foot(seat: &Seat, theme: &Theme, width: usize) -> Line<'static> {
     let ending = match seat.ending {
         Some(Ok(StopReason::End | StopReason::Stop)) => Some("finished"),
-        Some(Ok(StopReason::Length)) => Some("limit reached"),
+        Some(Ok(StopReason::Length)) => Some("cut off"),
         Some(Ok(StopReason::Cancelled)) => Some("cancelled"),
         _ => None,
     };
     let speed = seat.tok_s().map(|tok_s| Line::new(figures::speed(tok_s), theme.accent));
-    let others = (seat.tokens > 0).then(|| figures::tokens(seat.tokens)).into_iter().chain(ending.map(String::from));
+    let others = ending.map(String::from).into_iter().chain((seat.tokens > 0).then(|| figures::tokens(seat.tokens)));
     let parts = speed.into_iter().chain(others.map(|words| Line::new(words, theme.muted)));
     let line = Line::fitting(parts, &Line::new(" · ", theme.muted), width.saturating_sub(2));
     if line.width() == 0 { line } else { Line::new(" ", theme.text).then(line).and(" ", theme.text) }

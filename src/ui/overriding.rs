@@ -14,7 +14,7 @@ const BAR_COLUMNS: usize = 10;
 
 pub fn draw(app: &App, overriding: &Overriding, panel: &Panel, cells: &mut Buffer) {
     let (theme, all) = (panel.theme, app.alternatives(overriding));
-    let threshold = Line::new(format!("a specialist answers from {:.2}", app.settings.rules.threshold), theme.muted);
+    let threshold = Line::new(format!("a specialist needs at least {:.2}", app.settings.rules.threshold), theme.muted);
     panel.frame("Who should answer?", threshold, Line::default(), cells);
     if all.is_empty() {
         Line::new("Nothing matches.", theme.muted).draw(panel.inner, cells);

@@ -46,7 +46,7 @@ fn the_closest_of_those_that_fit_writes_the_answer_and_else_the_base() {
     let told = home.run(&["run", "-m", LLAMA, "-a", "auto", "--max-tokens", "1", FOR_SUMS]).ok().stderr;
     assert_has(&told, &["sums 1.00", "ships"]);
     assert_eq!(route(&home, &["--encoder", "model", FOR_SUMS])["adapters"], json!(["sums"]));
-    home.ask(&["-m", LLAMA, "--blend", "9"]).fails(2, &["--blend"]);
+    home.ask(&["-m", LLAMA, "--blend", "2"]).fails(2, &["Add -a auto"]);
 }
 
 #[test]
@@ -79,6 +79,8 @@ fn a_batch_follows_up_and_sees_specialists_come_and_go() {
     assert_eq!(ask(&["why?"])["adapters"], json!(["reasons"]));
     fs::remove_dir_all(home.path("sconce/adapters/reasons")).unwrap();
     assert!(!ranked(&ask(&["why?"])).contains(&"reasons"));
+    home.write("sconce/adapters/sums/specialist.toml", "description = [");
+    assert_has(&home.run(&[&AUTO[..], &["why?"]].concat()).ok().stderr, &["auto leaves out sums", "specialist.toml"]);
 }
 
 #[test]

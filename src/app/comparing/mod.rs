@@ -15,7 +15,7 @@ use super::transcript::entry::Entry;
 use super::{App, Effect, Flash, Job, Kind, Progress, command, figures};
 use crate::chat::{self, Author, Id, Message};
 use crate::engine::model_name;
-use crate::engine::protocol::{COLUMNS, Column, Command, Event, Request, Speculate, Stage, StopReason};
+use crate::engine::protocol::{COLUMNS, Column, Command, Event, Request, Speculate, Stage, StopReason, label};
 use crate::error::Result;
 use crate::library::{Choice, ColumnChoice, FoundColumns};
 
@@ -69,17 +69,17 @@ impl App {
         if typed.is_empty() && self.comparison.is_some() {
             return self.enter(Mode::Compare);
         }
-        if typed.is_empty() && !self.specialists.active.is_empty() {
-            let active = self
-                .specialists
-                .active
-                .iter()
-                .map(|choice| crate::engine::protocol::label(&choice.typed, choice.scale));
-            typed = vec!["base".into(), active.collect::<Vec<_>>().join("+")];
+        let latest = self.transcript.messages().filter_map(|message| message.answer.as_ref()).next_back();
+        let mut used: Vec<_> = self.specialists.active.iter().map(|one| label(&one.typed, one.scale)).collect();
+        if let Some(latest) = latest.filter(|_| used.is_empty()) {
+            used = latest.author.specialists.iter().map(|one| label(&one.typed, one.scale)).collect();
+        }
+        if typed.is_empty() && !used.is_empty() {
+            typed = vec!["base".into(), used.join("+")];
         }
         let mistake = match () {
             () if !COLUMNS.contains(&typed.len()) => {
-                "/compare takes 2 to 4 columns, as in /compare base sql sql:0.5 -- a message"
+                "/compare takes 2 to 4 columns. A message goes after --: base sql -- hello"
             }
             () if self.model.is_none() && self.job.is_none() => "No model is loaded.",
             () => "",

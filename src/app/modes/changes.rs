@@ -44,9 +44,7 @@ impl App {
             Ok(Choice { typed: typed.clone(), specialist, scale: *scale })
         };
         match (author.specialists.as_slice(), self.specialists.active.as_slice()) {
-            ([], []) => {
-                Err("The base model wrote that answer. Turn a specialist on to see what it makes of it.".into())
-            }
+            ([], []) => Err("The base model wrote that answer. Turn a specialist on first.".into()),
             ([], active) => Ok(active.to_vec()),
             (own, _) => own.iter().map(find).collect(),
         }

@@ -6,6 +6,8 @@ const SHORT_WORDS: usize = 12;
 const SHORT_BYTES: usize = 80;
 /// By how much a short message must be closer to something else to leave the specialist that has it.
 const MARGIN: f32 = 0.15;
+/// The same, for a subject to take a message that points back. *Is it going to rain?* only seems to.
+const SUBJECT_MARGIN: f32 = 0.28;
 /// Words that point back to the answer before, anywhere in a message and at its start.
 const POINTERS: [&str; 14] = [
     "it", "its", "that", "this", "these", "those", "them", "again", "instead", "too", "also", "same", "another", "more",
@@ -35,11 +37,13 @@ pub fn choose(routing: &Routing, mut scores: Vec<Rated>, rival: f32) -> Route {
     let stays = |previous: &&Vec<Rated>| {
         // One of them may have gone from the disk.
         let Some(own) = previous.iter().map(score_of).collect::<Option<Vec<_>>>() else { return false };
-        let to_beat = own.into_iter().fold(0.0, f32::max) + MARGIN;
+        let own = own.into_iter().fold(0.0, f32::max);
+        let to_beat = own + MARGIN;
         match points_back(&routing.message) {
-            true => !is_close || best < to_beat.max(threshold + MARGIN),
+            true if is_close => best < to_beat.max(threshold + MARGIN),
+            true => rival < own + SUBJECT_MARGIN,
             false if is_close => best < to_beat && !previous.is_empty(),
-            false => rival < to_beat.max(threshold),
+            false => rival < own.max(threshold),
         }
     };
     let previous = routing.previous.as_ref().filter(|_| is_short(&routing.message)).filter(stays);
@@ -49,6 +53,7 @@ pub fn choose(routing: &Routing, mut scores: Vec<Rated>, rival: f32) -> Route {
         }
         (Some(previous), _) if is_close || !previous.is_empty() => (Reason::FollowUp, previous.clone()),
         (_, true) => (Reason::Closest, blended(&scores[..routing.rules.blend.clamp(1, scores.len())])),
+        (_, false) if best >= threshold => (Reason::OtherSubject, Vec::new()),
         (_, false) => (Reason::NoneClose, Vec::new()),
     };
     Route { reason, chosen, scores }
@@ -89,7 +94,7 @@ mod tests {
     fn the_best_answers_unless_it_is_far_or_a_subject_is_closer() {
         assert_eq!(chosen("a", None, 1, [0.1, 0.3, 0.2]), r#"Closest [("shell", 1.0)]"#);
         assert_eq!(chosen("a", None, 1, [0.1, 0.19, 0.0]), "NoneClose []");
-        assert_eq!(chosen("a", None, 2, [0.1, 0.3, 0.31]), "NoneClose []");
+        assert_eq!(chosen("a", None, 2, [0.1, 0.3, 0.31]), "OtherSubject []");
     }
 
     #[test]
@@ -103,7 +108,8 @@ mod tests {
         let (stays, shell) = (r#"FollowUp [("sql", 1.0)]"#, r#"Closest [("shell", 1.0)]"#);
         for (message, scores, wanted) in [
             ("make it shorter", [0.0, 0.3, 0.1], stays),
-            ("make it shorter", [0.0, 0.1, 0.5], stays),
+            ("make it shorter", [0.0, 0.1, 0.25], stays),
+            ("is it going to rain?", [0.0, 0.1, 0.35], "NoneClose []"),
             ("sorted by name", [0.1, 0.1, 0.1], stays),
             ("now in bash please", [0.1, 0.5, 0.1], shell),
             ("list hidden files", [0.1, 0.3, 0.1], shell),

@@ -58,7 +58,7 @@ fn look_up(typed: &str, folders: &Folders) -> Result<Lookup> {
         bail!("The specialist's name is empty. Give a folder, a file, a name or a Hugging Face repository.");
     }
     if typed.trim().eq_ignore_ascii_case(AUTO) {
-        bail!("auto chooses by the message, so it is only for one answer of the chat or `sconce run`, with no scale.");
+        bail!("auto chooses by the message. It takes no scale, and cannot be a column, scored or measured.");
     }
     if let Some(specialist) = at_hand(typed, folders)? {
         return Ok(Lookup::Local(specialist));

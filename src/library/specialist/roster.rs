@@ -18,7 +18,7 @@ const MOST_EXAMPLES: usize = 200;
 pub struct Roster {
     pub candidates: Arc<Candidates>,
     specialists: Vec<Specialist>,
-    /// Why the saved examples are left out.
+    /// Why the saved examples, or specialists in the adapters folder, are left out.
     pub problem: Option<String>,
 }
 
@@ -53,7 +53,12 @@ pub fn family(specialist: &Specialist) -> String {
 impl Rosters {
     pub fn of(&mut self, folders: &Folders, entries: &[SpecialistEntry]) -> Roster {
         let saved = examples::read(&examples::file(folders));
-        let problem = saved.as_ref().err().map(|error| format!("The saved examples are left out. {error}"));
+        let unread = saved.as_ref().err().map(|error| format!("The saved examples are left out. {error}"));
+        let own = entries.iter().filter(|entry| entry.source == Place::Adapters.title());
+        let broken = own.filter_map(|one| {
+            Some(format!("auto leaves out {}: {}", one.specialist.name, one.outline.as_ref().err()?))
+        });
+        let problem = unread.into_iter().chain(broken).reduce(|all, next| format!("{all}\n{next}"));
         let saved = saved.unwrap_or_default();
         let mut usable: Vec<_> =
             entries.iter().filter_map(|entry| Some((entry, entry.outline.as_ref().ok()?))).collect();
