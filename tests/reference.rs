@@ -3,6 +3,8 @@
 
 #[path = "support/encoders.rs"]
 mod encoders;
+#[path = "support/lines.rs"]
+mod lines;
 #[path = "support/padded.rs"]
 mod padded;
 #[path = "support/reference.rs"]

@@ -84,7 +84,9 @@ def write_tiny(kind: str, tiny: Tiny, folder: Path) -> None:
     if tiny.dense:
         modules.append(("2_Dense", "Dense"))
         wide, activation = WIDTH * len(tiny.poolings), "torch.nn.modules.activation.Tanh"
-        dump(folder / "2_Dense/config.json", {"in_features": wide, "out_features": 24, "activation_function": activation})
+        dump(
+            folder / "2_Dense/config.json", {"in_features": wide, "out_features": 24, "activation_function": activation}
+        )
         weights = {"linear.weight": torch.randn(24, wide) * 0.1, "linear.bias": torch.randn(24) * 0.1}
         save_file(weights, folder / "2_Dense/model.safetensors")
     listed = [

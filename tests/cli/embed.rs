@@ -23,7 +23,8 @@ fn each_line_gets_a_unit_vector_whatever_its_line_end_and_a_blank_one_too() {
 #[test]
 fn the_lines_before_a_bad_one_are_answered() {
     let finished = Home::new().pipe(&["embed", "--json", "-m", BERT], b"The lamp\n\xff\n").fails(1, &["line 2"]);
-    assert_eq!(finished.lines().len(), 1);
+    let lines = finished.lines();
+    assert!(lines.len() == 2 && lines[0]["embedding"].is_array() && lines[1]["event"] == "error", "{lines:?}");
 }
 
 #[test]

@@ -71,7 +71,14 @@ fn a_scale_waits_for_its_specialist_to_be_on_and_then_applies_at_once() {
 fn a_specialist_is_measured_against_the_highlighted_model_and_refused_by_one_it_does_not_fit() {
     let mut chat = Chat::stocked();
     chat.send("/model").lacks("✗ sql").press("Down").shows("Specialists for Wide-1.7B").shows("✗ sql");
-    chat.press("Space").settle().press("Tab").press("Down").press("Enter").shows("sql: ").shows("Type to filter");
+    chat.press("Space")
+        .settle()
+        .press("Tab")
+        .press("Down")
+        .press("Down")
+        .press("Enter")
+        .shows("sql: ")
+        .shows("Type to filter");
     assert_eq!(chat.commands(), ["load Wide-1.7B"]);
 }
 

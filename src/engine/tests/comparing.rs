@@ -54,13 +54,16 @@ fn check(load: &LoadOptions, columns: &[Column]) -> Vec<Event> {
 }
 
 #[test]
-fn columns_share_each_pass_and_are_what_they_would_be_alone_on_both_back_ends() {
+fn columns_stream_together_and_are_what_they_would_be_alone_on_both_back_ends() {
     let stack = [("llama-qv", 1.5), ("llama-dora", 1.0)];
     let columns = greedy(&[&[], &[("llama-all", 1.0)], &[("llama-all", 0.5)], &stack]);
     let places = [(Device::Cpu, None), (Device::CandleCpu, None), (Device::CandleCpu, Some(1))];
     for (device, gpu_layers) in places {
         let events = check(&LoadOptions { device, gpu_layers, ..options("models/llama") }, &columns);
-        assert_eq!(turns(&events)[..12], [0, 1, 2, 3].repeat(3));
+        // A token that ends inside a character is told late, so the turns are not strictly in order.
+        let (turns, count) =
+            (turns(&events), |turns: &[usize], column| turns.iter().filter(|&&turn| turn == column).count());
+        assert!((0..4).all(|column| count(&turns[..12], column) >= 2), "{turns:?}");
     }
     check(&LoadOptions { quantize: Quantize::Q8, kv: KvType::Q8, ..options("models/llama") }, &columns);
 }
