@@ -65,7 +65,9 @@ fn columns_stream_together_and_are_what_they_would_be_alone_on_both_back_ends() 
             (turns(&events), |turns: &[usize], column| turns.iter().filter(|&&turn| turn == column).count());
         assert!((0..4).all(|column| count(&turns[..12], column) >= 2), "{turns:?}");
     }
-    check(&LoadOptions { quantize: Quantize::Q8, kv: KvType::Q8, ..options("models/llama") }, &columns);
+    let cache = tempfile::tempdir().unwrap();
+    let (quantize, kv, cache_dir) = (Quantize::Q8, KvType::Q8, cache.path().to_owned());
+    check(&LoadOptions { quantize, kv, cache_dir, ..options("models/llama") }, &columns);
 }
 
 #[test]
