@@ -45,7 +45,7 @@ def stock(adapters: Path) -> list[str]:
         (folder / "specialist.toml").write_text(f"description = {description}\nexamples = {examples}", encoding="utf-8")
     # Files that have only just been written are read again each time.
     time.sleep(3)
-    return [text for _, text in sets[0]["messages"][:MESSAGES]]
+    return [text for _, text in sets[1]["messages"][:MESSAGES]]
 
 
 def answers(command: list[str], given: str = "") -> list[Any]:

@@ -1,4 +1,4 @@
-//! Writes an export, and never over a file that exists.
+//! Makes files: an export, never over one that exists, and a replacement that is never seen in part.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
@@ -68,4 +68,14 @@ pub fn create_private(path: &Path) -> io::Result<File> {
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     options.write(true).create_new(true).open(path)
+}
+
+/// Replaces the file in one step, so that a reader sees the old contents or the new.
+pub fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    // Opened by hand because a temporary file is private, and the hub cache may be shared between users.
+    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    file.write_all(contents)?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
 }

@@ -11,10 +11,17 @@ use serde::Deserialize;
 use serde_json::json;
 
 #[test]
-#[ignore = "downloads 87 MiB, and fails: the router is short of this goal"]
+#[ignore = "downloads 87 MiB"]
 fn nine_in_ten_held_out_messages_are_routed_right() {
-    let [_, held_out] = ["tuning", "held-out"].map(share_routed_right);
+    let held_out = share_routed_right("held-out");
     assert!(held_out >= 0.9, "{held_out}");
+}
+
+#[test]
+#[ignore = "downloads 87 MiB"]
+fn the_weights_still_suit_the_sets_that_they_were_fitted_on() {
+    let shares = ["tuning-1", "tuning-2", "tuning-3", "tuning-4"].map(share_routed_right);
+    assert!(shares.iter().sum::<f64>() >= 4.0 * 0.9, "{shares:?}");
 }
 
 fn share_routed_right(name: &str) -> f64 {

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::{App, Effect, Flash, Job, Kind, command, text};
-use crate::engine::model_name;
 use crate::engine::protocol::{Command, Event};
+use crate::engine::{dot, model_name};
 use crate::error::{Error, Result};
 use crate::library::Found;
 
@@ -86,7 +86,7 @@ impl App {
         match event {
             Event::Embedded(vectors) => {
                 let [a, b] = vectors.as_slice() else { return };
-                let cosine: f32 = a.iter().zip(b).map(|(a, b)| a * b).sum();
+                let cosine = dot(a, b);
                 let by = match &self.encoder {
                     Encoder::Ready(Some(path)) => model_name(path),
                     _ => "the chat model's hidden states".into(),

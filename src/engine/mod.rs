@@ -33,7 +33,7 @@ use std::path::Path;
 pub use adapter::{AdapterOutline, inspect_adapter, strength_per_layer};
 pub use backend::candle::faults as gpu_faults;
 pub use backend::cpu::measure_bandwidth;
-pub use embed::{is_encoder, is_encoder_config};
+pub use embed::{dot, is_encoder, is_encoder_config};
 pub use format::gguf::{Shortcuts, SplitName};
 pub use format::model_name;
 pub use format::ollama::{Manifest, gguf_of};

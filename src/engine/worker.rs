@@ -149,18 +149,17 @@ fn carry_out(
         }
         Command::Compare(columns) => {
             let compared = models.compare(&columns, job);
-            report_cache(models)?;
+            models.current()?.runner.report_latest(job);
             compared.map(|()| Event::Compared)?
         }
         Command::Contrast(chat, adapters) => {
             let contrast = models.making_room(job, |model| model.contrast(chat.clone(), &adapters, job));
-            report_cache(models)?;
+            models.current()?.runner.report_latest(job);
             Event::Contrasted(contrast?)
         }
         Command::Embed(encoder, texts) => {
             let texts: Vec<_> = texts.iter().map(String::as_str).collect();
-            let readings = readers.encoders.open(encoder.as_deref(), models)?.read(&texts, usize::MAX, job)?;
-            Event::Embedded(readings.into_iter().map(|reading| reading.whole).collect())
+            Event::Embedded(readers.encoders.open(encoder.as_deref(), models)?.read(&texts, usize::MAX, job)?)
         }
         Command::Route(routing) => Event::Routed(readers.router.route(&routing, &mut readers.encoders, models, job)?),
         Command::Score(text) => Event::Scored(models.making_room(job, |model| model.score(&text, job))?),

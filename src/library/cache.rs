@@ -110,7 +110,7 @@ impl Repo {
 
     pub fn set_main(&self, commit: &str) -> Result<()> {
         let path = self.folder.join("refs/main");
-        super::write_atomically(&path, commit.as_bytes()).in_file(&path)
+        crate::new_file::write_atomically(&path, commit.as_bytes()).in_file(&path)
     }
 }
 

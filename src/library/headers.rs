@@ -55,7 +55,7 @@ impl Headers {
         self.current.retain(|path, _| is_there(path));
         let record = Record { version: VERSION, models: self.current.values().cloned().collect() };
         if record.models != self.recalled {
-            let _ = serde_json::to_vec(&record).map(|json| super::write_atomically(&self.file, &json));
+            let _ = serde_json::to_vec(&record).map(|json| crate::new_file::write_atomically(&self.file, &json));
             self.recalled = record.models;
         }
     }

@@ -23,7 +23,7 @@ pub fn remember(folders: &Folders, path: &Path) {
     if recall(folders).as_ref() != Some(&path)
         && let Ok(json) = serde_json::to_vec(&Record { version: VERSION, path })
     {
-        let _ = super::write_atomically(&folders.state.join(FILE), &json);
+        let _ = crate::new_file::write_atomically(&folders.state.join(FILE), &json);
     }
 }
 

@@ -21,8 +21,7 @@ mod speeds;
 mod stores;
 mod twins;
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub use address::{Address, repository};
 pub use catalog::{Catalog, ModelEntry, SpecialistEntry};
@@ -56,14 +55,4 @@ pub struct DefaultModel {
     pub path: Option<PathBuf>,
     /// Why the last model used, or files in the models folder, were passed over.
     pub notices: Vec<String>,
-}
-
-/// Replaces the file in one step, so that a reader sees the old contents or the new.
-fn write_atomically(path: &Path, contents: &[u8]) -> std::io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    std::fs::create_dir_all(folder)?;
-    // Opened by hand because a temporary file is private, and the hub cache may be shared between users.
-    let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-    file.write_all(contents)?;
-    file.persist(path).map(drop).map_err(|failure| failure.error)
 }

@@ -31,6 +31,10 @@ pub struct Scanner {
     bundled: HashMap<&'static str, Result<AdapterOutline>>,
     /// The models last found with their first twins, and the short name of each, which takes comparing it with all others.
     named: (Vec<Candidate>, Vec<usize>, Vec<String>),
+    /// The same for the specialists.
+    named_specialists: (Vec<Located>, Vec<String>),
+    /// Each specialist as its card has it, without its name.
+    cards: Memo<Result<Specialist>>,
     pace: Pace,
     rosters: Rosters,
 }
@@ -112,13 +116,32 @@ impl Scanner {
             }
         }
         self.adapters.sweep();
-        let entry = |(located, outline): (&Located, Option<Result<AdapterOutline>>)| {
-            let outline = outline?;
-            let mut specialist = Specialist::bare(specialist::name_of(located, &known), located.source.clone());
-            let outline = specialist.read_card().and(outline);
-            Some(SpecialistEntry { specialist, source: located.place.title(), outline })
+        if self.named_specialists.0 != known {
+            let names = known.iter().map(|located| specialist::name_of(located, &known)).collect();
+            self.named_specialists = (known.clone(), names);
+        }
+        let mut entries = Vec::new();
+        for ((located, name), outline) in known.iter().zip(self.named_specialists.1.clone()).zip(outlines) {
+            let Some(outline) = outline else { continue };
+            let (specialist, outline) = match self.card(&located.source) {
+                Ok(described) => (Specialist { name, ..described }, outline),
+                Err(error) => (Specialist::bare(name, located.source.clone()), Err(error)),
+            };
+            entries.push(SpecialistEntry { specialist, source: located.place.title(), outline });
+        }
+        self.cards.sweep();
+        entries
+    }
+
+    fn card(&mut self, source: &AdapterSource) -> Result<Specialist> {
+        let read = || {
+            let mut specialist = Specialist::bare(String::new(), source.clone());
+            specialist.read_card().map(|_| specialist)
         };
-        known.iter().zip(outlines).filter_map(entry).collect()
+        match source.path() {
+            Some(path) => self.cards.get(path, Stamp::of(&[specialist::card_beside(path)]), read),
+            None => read(),
+        }
     }
 
     /// Of the `specialists` that it has found.

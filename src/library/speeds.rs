@@ -52,7 +52,7 @@ pub fn record_speed(folders: &Folders, model: &Path, placement: &Placement, deco
     models.insert(0, Speed { path, decode_tok_s, gpu });
     models.truncate(MAX_MODELS);
     if let Ok(json) = serde_json::to_vec(&Record { version: VERSION, models }) {
-        let _ = super::write_atomically(&folders.state.join(FILE), &json);
+        let _ = crate::new_file::write_atomically(&folders.state.join(FILE), &json);
     }
 }
 

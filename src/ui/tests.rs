@@ -89,6 +89,18 @@ fn an_error_stands_above_the_message_that_came_back() {
 }
 
 #[test]
+fn columns_stand_below_their_question() {
+    let mut chat = Chat::stocked();
+    chat.compare("base sql shell -- What is a sconce?").column_token(0, ANSWER).column_token(1, "SELECT * FROM lamps;");
+    snapshots("comparison", &mut chat);
+}
+
+#[test]
+fn an_override_lists_who_else_could_answer() {
+    snapshots("overriding", Chat::routing().send("Count the lamps").route(&["sql"]).reply("SELECT 1;").press("Alt+A"));
+}
+
+#[test]
 fn the_help_lists_the_keys() {
     snapshots("help", Chat::ready().press("F1"));
 }

@@ -34,13 +34,23 @@ pub struct AdapterOutline {
     pub base: Option<String>,
     /// The modules that it changes, such as `q_proj`, each named once.
     pub targets: Vec<String>,
-    plan: Arc<Plan>,
+    plan: Shared,
+}
+
+/// Quick to compare with its own copies, as each look for new specialists does.
+#[derive(Clone, Debug)]
+struct Shared(Arc<Plan>);
+
+impl PartialEq for Shared {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+    }
 }
 
 impl AdapterOutline {
     /// Fails with the reason, worded to follow the specialist's name and a colon.
     pub fn fits(&self, model: &ModelOutline) -> Result<()> {
-        fit::slots(&self.plan, &model.spec, &model.name).map(drop)
+        fit::slots(&self.plan.0, &model.spec, &model.name).map(drop)
     }
 }
 
@@ -57,6 +67,6 @@ pub fn inspect_adapter(source: &AdapterSource) -> Result<AdapterOutline> {
         bytes: bytes.len() as u64,
         base: plan.base.clone(),
         targets,
-        plan: Arc::new(plan),
+        plan: Shared(Arc::new(plan)),
     })
 }

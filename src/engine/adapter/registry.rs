@@ -59,7 +59,7 @@ impl Registry {
     }
 
     pub fn fits(&self, outline: &AdapterOutline) -> bool {
-        fit::slots(&outline.plan, &self.spec, &self.model).is_ok()
+        fit::slots(&outline.plan.0, &self.spec, &self.model).is_ok()
     }
 
     pub fn save(&self) -> Active {

@@ -5,8 +5,8 @@ use std::path::Path;
 use tokenizers::{Encoding, PostProcessor, Tokenizer, TruncationDirection};
 
 use super::bert::{Bert, Family};
+use super::enough;
 use super::recipe::Recipe;
-use super::{Reading, enough};
 use crate::aside::Aside;
 use crate::engine::format::{Checkpoint, Folder, Source};
 use crate::engine::job::Cancel;
@@ -43,7 +43,7 @@ impl Encoder {
         Ok(Self { tokenizer, bert, recipe, most_tokens })
     }
 
-    pub fn read(&self, texts: &[&str], most: usize, cancel: &Cancel) -> Result<Vec<Reading>> {
+    pub fn read(&self, texts: &[&str], most: usize, cancel: &Cancel) -> Result<Vec<Vec<f32>>> {
         let encode = |text: &str| self.encode(&self.recipe.prepare(text), most.min(self.most_tokens));
         // All of the prompt but its closing token.
         let skipped = match self.recipe.skips_the_prompt && !self.recipe.prompt.is_empty() {
@@ -58,11 +58,8 @@ impl Encoder {
             cancel.check()?;
             let pass = waiting.split_off(waiting.len().saturating_sub((PASS_TOKENS / longest.len()).max(1)));
             let states = self.bert.states(&pass.iter().map(|(_, encoding)| encoding.get_ids()).collect::<Vec<_>>())?;
-            for ((index, encoding), states) in pass.iter().zip(states) {
-                let own =
-                    states.chunks_exact(width).zip(encoding.get_special_tokens_mask()).filter(|(_, is)| **is == 0);
-                let tokens = own.flat_map(|(row, _)| row).copied().collect();
-                readings.push((*index, Reading { whole: self.recipe.pool(&states, width, skipped)?, tokens, width }));
+            for ((index, _), states) in pass.iter().zip(states) {
+                readings.push((*index, self.recipe.pool(&states, width, skipped)?));
             }
         }
         readings.sort_by_key(|&(index, _)| index);

@@ -3,12 +3,14 @@
 mod bert;
 mod encoder;
 mod recipe;
+mod vectors;
 
 use std::path::{Path, PathBuf};
 
 use bert::Family;
 use encoder::Encoder;
 use recipe::Recipe;
+pub use vectors::{add, dot, mean, normalise};
 
 use super::format::Folder;
 use super::generate::Loaded;
@@ -19,14 +21,6 @@ use crate::stamp::Stamp;
 
 /// No token of a real vocabulary changes with text that is this many tokens after it.
 const LOOK_AHEAD_TOKENS: usize = 128;
-
-pub struct Reading {
-    /// Pooled, and of length 1.
-    pub whole: Vec<f32>,
-    /// `[tokens, width]`: the states of the text's own tokens.
-    pub tokens: Vec<f32>,
-    pub width: usize,
-}
 
 /// Whether the text of a `config.json` describes an encoder of a known family.
 pub fn is_encoder_config(json: &str) -> bool {
@@ -77,8 +71,8 @@ impl Embedder<'_> {
         matches!(self.source, Source::Encoder(_))
     }
 
-    /// Of each text, at most the first `most` tokens, and no more than the model takes.
-    pub fn read(&mut self, texts: &[&str], most: usize, job: &Job) -> Result<Vec<Reading>> {
+    /// A unit vector for each text, from at most the first `most` tokens, and no more than the model takes.
+    pub fn read(&mut self, texts: &[&str], most: usize, job: &Job) -> Result<Vec<Vec<f32>>> {
         match &mut self.source {
             Source::Encoder(encoder) => encoder.read(texts, most, &job.cancel),
             Source::Model(model, recipe) => model.as_the_base(job, |model| {
@@ -91,8 +85,7 @@ impl Embedder<'_> {
                     }
                     tokens.truncate(most);
                     let states = model.final_states(&tokens, job)?;
-                    let width = states.len() / tokens.len().max(1);
-                    Ok(Reading { whole: recipe.pool(&states, width, 0)?, tokens: states, width })
+                    recipe.pool(&states, states.len() / tokens.len().max(1), 0)
                 };
                 texts.iter().map(read).collect()
             }),
@@ -111,18 +104,4 @@ fn enough<T>(text: &str, most: usize, encode: impl Fn(&str) -> Result<T>, count:
         }
         bytes = bytes.saturating_mul(4);
     }
-}
-
-/// Zeros stay zeros.
-pub fn normalise(vector: &mut [f32]) {
-    let length = dot(vector, vector).sqrt().max(1e-12);
-    vector.iter_mut().for_each(|x| *x /= length);
-}
-
-pub fn dot(a: &[f32], b: &[f32]) -> f32 {
-    let ((a, rest_of_a), (b, rest_of_b), mut sums) = (a.as_chunks::<16>(), b.as_chunks::<16>(), [0.0; 16]);
-    for (a, b) in a.iter().zip(b) {
-        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
-    }
-    sums.iter().sum::<f32>() + rest_of_a.iter().zip(rest_of_b).map(|(a, b)| a * b).sum::<f32>()
 }

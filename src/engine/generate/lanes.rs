@@ -51,6 +51,7 @@ impl Runner {
             self.checkpoints.give_back(id, (!is_torn).then_some(&sequence));
         }
         self.most_tokens = self.most_tokens.max(sequence.tokens().len());
+        self.latest_tokens = sequence.tokens().len();
         self.table.close(sequence);
     }
 

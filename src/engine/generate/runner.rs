@@ -57,6 +57,8 @@ pub struct Runner {
     pub(super) state_vram_bytes: usize,
     /// The longest sequence so far.
     pub most_tokens: usize,
+    /// Of the latest sequence that was kept.
+    pub(super) latest_tokens: usize,
     vocab: usize,
     rows: Vec<Row>,
     /// `[rows that ask, vocab]` of `f32`
@@ -95,6 +97,7 @@ impl Runner {
             state_bytes: spec.state_bytes(0..layers),
             state_vram_bytes: spec.state_bytes(layers - gpu_layers..layers),
             most_tokens: 0,
+            latest_tokens: 0,
             vocab,
             passes: 0,
             costs: Costs::default(),
@@ -137,7 +140,7 @@ impl Runner {
     pub fn clear_cache(&mut self) -> Result<()> {
         (self.table, self.guess) = (PageTable::new(self.table.capacity()), None);
         self.checkpoints = Checkpoints::new(self.checkpoints.capacity());
-        (self.prompt_tokens, self.cached_tokens) = (0, 0);
+        (self.prompt_tokens, self.cached_tokens, self.latest_tokens) = (0, 0, 0);
         self.model.clear_pages()
     }
 
@@ -159,6 +162,7 @@ impl Runner {
         }));
         self.most_tokens = self.most_tokens.max(cached.len()).max(sequence.tokens().len());
         if keep == Keep::All {
+            self.latest_tokens = sequence.tokens().len();
             // The work is done, and a checkpoint that cannot be made only costs time later.
             let _ = self.checkpoint(&sequence);
             self.checkpoints.keep_latest(&sequence);

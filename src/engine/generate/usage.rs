@@ -28,6 +28,11 @@ impl Runner {
         (job.emit)(Event::Cache(usage));
     }
 
+    /// With the sequence that has just been closed still counted as the active one.
+    pub fn report_latest(&self, job: &Job) {
+        self.report(CacheUsage { active_tokens: self.latest_tokens, ..self.usage(None) }, job);
+    }
+
     /// For a listener who has been hearing of another model.
     pub fn report_afresh(&self, job: &Job) {
         self.reported.set(None);

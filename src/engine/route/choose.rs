@@ -4,10 +4,14 @@ use crate::engine::protocol::{Rated, Reason, Route, Routing};
 
 const SHORT_WORDS: usize = 12;
 const SHORT_BYTES: usize = 80;
-/// By how much a short message must be closer to something else to leave the specialist that has it.
-const MARGIN: f32 = 0.15;
-/// The same, for a subject to take a message that points back. *Is it going to rain?* only seems to.
-const SUBJECT_MARGIN: f32 = 0.28;
+/// By how much another specialist must be closer to take a short message from the one that has it.
+const MARGIN: f32 = 0.25;
+/// The score that it also needs, if the message points back.
+const CLEAR: f32 = 0.65;
+/// By how much a subject must be closer to take such a message. *Is it going to rain?* only seems to point back.
+const SUBJECT_MARGIN: f32 = 0.33;
+/// No subject takes one of so few words, such as *make it shorter*.
+const BARE_WORDS: usize = 4;
 /// Words that point back to the answer before, anywhere in a message and at its start.
 const POINTERS: [&str; 14] = [
     "it", "its", "that", "this", "these", "those", "them", "again", "instead", "too", "also", "same", "another", "more",
@@ -40,8 +44,8 @@ pub fn choose(routing: &Routing, mut scores: Vec<Rated>, rival: f32) -> Route {
         let own = own.into_iter().fold(0.0, f32::max);
         let to_beat = own + MARGIN;
         match points_back(&routing.message) {
-            true if is_close => best < to_beat.max(threshold + MARGIN),
-            true => rival < own + SUBJECT_MARGIN,
+            true if is_close => best < to_beat.max(CLEAR),
+            true => rival < own + SUBJECT_MARGIN || routing.message.split_whitespace().count() <= BARE_WORDS,
             false if is_close => best < to_beat && !previous.is_empty(),
             false => rival < own.max(threshold),
         }
@@ -107,12 +111,12 @@ mod tests {
     fn a_short_message_stays_unless_it_is_clearly_about_something_else() {
         let (stays, shell) = (r#"FollowUp [("sql", 1.0)]"#, r#"Closest [("shell", 1.0)]"#);
         for (message, scores, wanted) in [
-            ("make it shorter", [0.0, 0.3, 0.1], stays),
-            ("make it shorter", [0.0, 0.1, 0.25], stays),
+            ("make it shorter", [0.0, 0.5, 0.1], stays),
+            ("make it shorter", [0.0, 0.1, 0.55], stays),
             ("is it going to rain?", [0.0, 0.1, 0.35], "NoneClose []"),
             ("sorted by name", [0.1, 0.1, 0.1], stays),
-            ("now in bash please", [0.1, 0.5, 0.1], shell),
-            ("list hidden files", [0.1, 0.3, 0.1], shell),
+            ("now in bash please", [0.1, 0.8, 0.1], shell),
+            ("list hidden files", [0.1, 0.4, 0.1], shell),
             ("who painted the Mona Lisa?", [0.0, 0.0, 0.3], "NoneClose []"),
             (&"and it goes on ".repeat(4), [0.1, 0.1, 0.1], "NoneClose []"),
         ] {

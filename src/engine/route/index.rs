@@ -1,67 +1,52 @@
 //! Scores a message against each specialist, and against the subjects that no specialist covers.
+//!
+//! The weights were fitted together, for the likeliest labels of the tuning sets in `tests/fixtures/routing/`: with all
+//! subjects, and with those of each specialist in turn left out.
 
-use std::ops::Range;
+use super::subjects::{Means, Subjects};
+use super::words::Words;
+use crate::engine::embed::{add, dot, mean, normalise};
 
-use candle_core::{Device, Tensor};
-
-use crate::engine::embed::{Reading, dot, normalise};
-use crate::error::Result;
-
+/// From a score to the logarithm of its odds.
+const SHARPNESS: f32 = 12.5;
 /// A heading counts as much as this many examples.
-const HEADING_WEIGHT: f32 = 2.0;
-/// From the cosine at which a specialist starts to cover a subject to that at which it covers all of it.
-const COVERS: Range<f32> = 0.3..0.5;
-/// The share of a score that comes from single tokens. They catch the one telling word that a sentence's mean loses.
-const TOKEN_SHARE: f32 = 0.4;
-/// A subject must be clearly closer than a specialist to keep a message from it.
-const SUBJECT_SHARE: f32 = 0.7;
+const HEADING_WEIGHT: f32 = 1.65;
+/// Of the lexicon beside the cosine, for a message and for a specialist's own text.
+const WORD_WEIGHTS: [f32; 2] = [0.35, 0.46];
+/// The log-odds that a specialist covers a subject: from its direction, its heading, its closest text, and a constant.
+const COVERS_SUBJECT: [f32; 4] = [3.2, 10.6, 4.4, -13.3];
+/// The same for a whole field: from its heading, and a constant.
+const COVERS_FIELD: [f32; 2] = [20.5, -17.9];
+/// A specialist's score apart from any subject: from the cosine, from the words in common, and a constant.
+const OWN: [f32; 3] = [1.99, 0.06, 0.05];
+/// A subject must be this much closer than a specialist to keep a message from it.
+const SUBJECT_HANDICAP: f32 = 0.35;
 
-/// The readings of one subject, or of one specialist with its heading first.
-type Group<'a> = Vec<&'a Reading>;
-
-struct Profile {
-    direction: Vec<f32>,
-    /// Its rows of [`Index::tokens`].
-    tokens: Range<usize>,
-}
+/// A text with its embedding.
+pub type Read<'a> = (&'a str, &'a [f32]);
 
 struct Specialist {
-    profile: Profile,
-    /// How much of each subject it covers, from 0 to 1.
-    covers: Vec<f32>,
+    direction: Vec<f32>,
+    words: Words,
     examples: Vec<Vec<f32>>,
+    /// For each subject, the logarithm of its share in it.
+    covers: Vec<f32>,
 }
 
 pub struct Index {
-    /// What all texts have in common, for whole ones and for tokens. It is taken from each, or no cosine would be low.
-    centres: [Vec<f32>; 2],
-    subjects: Vec<Profile>,
+    general: &'static Subjects,
+    /// What all texts have in common. It is taken from each, or no cosine would be low.
+    centre: Vec<f32>,
+    directions: Vec<Vec<f32>>,
+    /// For each subject, the logarithm of the share that no specialist has.
+    uncovered: Vec<f32>,
     specialists: Vec<Specialist>,
     for_the_base: Vec<Vec<f32>>,
-    /// `[tokens, width]`
-    tokens: Tensor,
 }
 
-fn add(sum: &mut [f32], weight: f32, vector: &[f32]) {
-    sum.iter_mut().zip(vector).for_each(|(sum, x)| *sum += weight * x);
-}
-
-fn mean<'a>(vectors: impl Iterator<Item = &'a [f32]> + Clone) -> Vec<f32> {
-    let (count, mut sum) = (vectors.clone().count(), vec![0.0; vectors.clone().next().map_or(0, <[f32]>::len)]);
-    vectors.for_each(|vector| add(&mut sum, (count as f32).recip(), vector));
-    sum
-}
-
-fn centred(vector: &[f32], centre: &[f32]) -> Vec<f32> {
-    let mut vector = vector.to_vec();
-    normalise(&mut vector);
-    add(&mut vector, -1.0, centre);
-    normalise(&mut vector);
-    vector
-}
-
-fn tokens_of(reading: &Reading) -> std::slice::ChunksExact<'_, f32> {
-    reading.tokens.chunks_exact(reading.width)
+fn log_sum_exp(values: impl Iterator<Item = f32> + Clone) -> f32 {
+    let top = values.clone().fold(f32::MIN, f32::max);
+    top + values.map(|value| (value - top).exp()).sum::<f32>().ln()
 }
 
 /// Near 1 for a message that is one of `examples`, and too small to matter for one that is merely like them.
@@ -70,77 +55,82 @@ fn likeness(message: &[f32], examples: &[Vec<f32>]) -> f32 {
 }
 
 impl Index {
-    pub fn new(subjects: &[Group], specialists: &[Group], for_the_base: &Group) -> Result<Self> {
-        let general = || subjects.iter().flatten().copied();
-        let centres = [mean(general().map(|one| one.whole.as_slice())), mean(general().flat_map(tokens_of))];
-        let (width, mut tokens) = (centres[1].len().max(1), Vec::new());
-        let wholes = |group: &[&Reading]| group.iter().map(|one| centred(&one.whole, &centres[0])).collect::<Vec<_>>();
-        let mut profile = |group: &Group, first_weight: f32| {
-            let (mut direction, start) = (vec![0.0; centres[0].len()], tokens.len() / width);
-            for (index, whole) in wholes(group).iter().enumerate() {
-                add(&mut direction, if index == 0 { first_weight } else { 1.0 }, whole);
-            }
-            normalise(&mut direction);
-            for token in group.iter().copied().flat_map(tokens_of) {
-                tokens.extend(centred(token, &centres[1]));
-            }
-            Profile { direction, tokens: start..tokens.len() / width }
-        };
-        let subjects: Vec<_> = subjects.iter().map(|group| profile(group, 1.0)).collect();
-        let specialist = |group: &Group| {
-            let mut profile = profile(group, HEADING_WEIGHT);
-            let share = |subject: &Profile| {
-                ((dot(&profile.direction, &subject.direction) - COVERS.start) / (COVERS.end - COVERS.start))
-                    .clamp(0.0, 1.0)
-            };
-            let covers: Vec<_> = subjects.iter().map(share).collect();
-            for (subject, &share) in subjects.iter().zip(&covers) {
-                add(&mut profile.direction, share, &subject.direction);
-            }
-            normalise(&mut profile.direction);
-            Specialist { profile, covers, examples: wholes(&group[1..]) }
-        };
-        let (specialists, for_the_base) = (specialists.iter().map(specialist).collect(), wholes(for_the_base));
-        let tokens = Tensor::from_vec(tokens, ((), width), &Device::Cpu)?;
-        Ok(Self { centres, subjects, specialists, for_the_base, tokens })
+    /// Each specialist has its heading, and then its examples.
+    pub fn new(general: &'static Subjects, means: &Means, specialists: &[Vec<Read>], for_the_base: &[Read]) -> Self {
+        let centre = mean(means.subjects.iter().map(|[_, all]| all.as_slice()));
+        let (directions, uncovered, for_now) = Default::default();
+        let mut index = Self { general, centre, directions, uncovered, specialists: for_now, for_the_base: Vec::new() };
+        index.directions = means.subjects.iter().map(|[_, all]| index.centred(all)).collect();
+        index.for_the_base = for_the_base.iter().map(|(_, vector)| index.centred(vector)).collect();
+        let cards: Vec<_> = means.subjects.iter().map(|[cards, _]| index.centred(cards)).collect();
+        let fields: Vec<_> = means.fields.iter().map(|cards| index.centred(cards)).collect();
+        index.specialists = specialists.iter().filter_map(|texts| index.specialist(texts, &cards, &fields)).collect();
+        for subject in 0..index.directions.len() {
+            let all = log_sum_exp(index.specialists.iter().map(|one| one.covers[subject]).chain([0.0]));
+            index.specialists.iter_mut().for_each(|one| one.covers[subject] -= all);
+            index.uncovered.push(-all);
+        }
+        index
     }
 
-    /// Each specialist's, and the best of what speaks for the base model.
-    pub fn scores(&self, message: &Reading) -> Result<(Vec<f32>, f32)> {
-        let whole = centred(&message.whole, &self.centres[0]);
-        let mut own: Vec<_> = tokens_of(message).flat_map(|token| centred(token, &self.centres[1])).collect();
-        own.resize(own.len().max(message.width), 0.0);
-        let count = own.len() / message.width;
-        let own = Tensor::from_vec(own, (count, message.width), &Device::Cpu)?;
-        let cosines = self.tokens.matmul(&own.t()?)?.flatten_all()?.to_vec1::<f32>()?;
-        // For each of the message's tokens, the closest of the profile's.
-        let closest = |profile: &Profile| {
-            let mut best = vec![0.0; count];
-            cosines[profile.tokens.start * count..profile.tokens.end * count].chunks_exact(count).for_each(|row| {
-                raise(&mut best, 1.0, row);
-            });
-            best
-        };
-        let score = |profile: &Profile, closest: &[f32]| {
-            let cubic_mean = (closest.iter().map(|x| x.powi(3)).sum::<f32>() / count as f32).cbrt();
-            (1.0 - TOKEN_SHARE) * dot(&whole, &profile.direction) + TOKEN_SHARE * cubic_mean
-        };
-        let in_subjects: Vec<_> = self.subjects.iter().map(closest).collect();
-        let of_specialist = |Specialist { profile, covers, examples }: &Specialist| {
-            let mut best = closest(profile);
-            in_subjects.iter().zip(covers).for_each(|(theirs, &share)| raise(&mut best, share, theirs));
-            score(profile, &best).max(likeness(&whole, examples)).min(1.0)
-        };
-        let of_subject = |(index, (profile, closest)): (usize, (&Profile, &Vec<f32>))| {
-            let covered = self.specialists.iter().map(|specialist| specialist.covers[index]).fold(0.0, f32::max);
-            score(profile, closest) * (1.0 - covered)
-        };
-        let rival = self.subjects.iter().zip(&in_subjects).enumerate().map(of_subject).fold(0.0, f32::max);
-        let rival = (SUBJECT_SHARE * rival).max(likeness(&whole, &self.for_the_base));
-        Ok((self.specialists.iter().map(of_specialist).collect(), rival))
+    fn centred(&self, vector: &[f32]) -> Vec<f32> {
+        let mut vector = vector.to_vec();
+        add(&mut vector, -1.0, &self.centre);
+        normalise(&mut vector);
+        vector
     }
-}
 
-fn raise(best: &mut [f32], weight: f32, others: &[f32]) {
-    best.iter_mut().zip(others).for_each(|(best, other)| *best = best.max(weight * other));
+    /// How close a text is to each subject.
+    fn closeness(&self, centred: &[f32], words: &Words, word_weight: f32) -> Vec<f32> {
+        let both = self.directions.iter().zip(self.general.lexicon.scores(words));
+        both.map(|(direction, by_words)| dot(centred, direction) + word_weight * by_words).collect()
+    }
+
+    /// Its `covers` are still log-odds.
+    fn specialist(&self, texts: &[Read], cards: &[Vec<f32>], fields: &[Vec<f32>]) -> Option<Specialist> {
+        let vectors: Vec<_> = texts.iter().map(|(_, vector)| self.centred(vector)).collect();
+        let words: Vec<_> = texts.iter().map(|(text, _)| Words::of(text)).collect();
+        let (heading, examples) = vectors.split_first()?;
+        let mut direction: Vec<_> = heading.iter().map(|x| HEADING_WEIGHT * x).collect();
+        examples.iter().for_each(|example| add(&mut direction, 1.0, example));
+        normalise(&mut direction);
+
+        let mut closest = vec![f32::MIN; cards.len()];
+        for (vector, words) in vectors.iter().zip(&words) {
+            let own = self.closeness(vector, words, WORD_WEIGHTS[1]);
+            closest.iter_mut().zip(own).for_each(|(closest, own)| *closest = closest.max(own));
+        }
+        let by_field = self.general.fields.iter().zip(fields).flat_map(|(field, cards)| {
+            std::iter::repeat_n(dot(&COVERS_FIELD, &[dot(heading, cards), 1.0]), field.subjects.len())
+        });
+        let covers = |(subject, by_field): (usize, f32)| {
+            let signs =
+                [dot(&direction, &self.directions[subject]), dot(heading, &cards[subject]), closest[subject], 1.0];
+            log_sum_exp([dot(&COVERS_SUBJECT, &signs), by_field].into_iter())
+        };
+        let covers = by_field.enumerate().map(covers).collect();
+        Some(Specialist { direction, words: Words::union(&words), examples: examples.to_vec(), covers })
+    }
+
+    /// Each specialist's, and that of what speaks for the base model. None is above 1.
+    pub fn scores(&self, (text, vector): Read) -> (Vec<f32>, f32) {
+        let (message, words) = (self.centred(vector), Words::of(text));
+        let closeness = self.closeness(&message, &words, WORD_WEIGHTS[0]);
+        let by_subjects =
+            |shares: &[f32]| log_sum_exp(closeness.iter().zip(shares).map(|(close, share)| SHARPNESS * close + share));
+        let score = |one: &Specialist| {
+            let own =
+                dot(&OWN, &[dot(&message, &one.direction), self.general.lexicon.overlap(&words, &one.words), 1.0]);
+            log_sum_exp([by_subjects(&one.covers), SHARPNESS * own].into_iter()) / SHARPNESS
+        };
+        let scores: Vec<_> = self.specialists.iter().map(score).collect();
+        let rival = by_subjects(&self.uncovered) / SHARPNESS - SUBJECT_HANDICAP;
+        // The highest is brought below 1, and the others keep their distance from it.
+        let highest = scores.iter().copied().fold(rival.max(0.0), f32::max);
+        let shown = |score: f32, examples: &[Vec<f32>]| {
+            (score - highest + highest.tanh()).max(likeness(&message, examples)).min(1.0)
+        };
+        let scores = scores.into_iter().zip(&self.specialists).map(|(score, one)| shown(score, &one.examples));
+        (scores.collect(), shown(rival, &self.for_the_base))
+    }
 }

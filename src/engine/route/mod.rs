@@ -3,6 +3,8 @@
 mod choose;
 mod index;
 mod store;
+mod subjects;
+mod words;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Weak};
@@ -10,16 +12,16 @@ use std::sync::{Arc, Weak};
 pub use choose::is_short;
 use index::Index;
 use store::Store;
+use subjects::{PROBE, Sample, Subjects};
 
 use super::embed::Encoders;
 use super::job::Job;
 use super::models::Models;
 use super::protocol::{Candidate, Candidates, Reason, Route, Routing};
 use super::text::Text;
+use crate::aside;
 use crate::error::Result;
 
-/// A subject on each line, and after each bar more words for it. They are model-written.
-const SUBJECTS: &str = include_str!("subjects.txt");
 /// The time grows with the length, and the start of a text says what it is about.
 const MOST_TOKENS: usize = 64;
 
@@ -49,6 +51,10 @@ impl Router {
     ) -> Result<Route> {
         let nobody = |reason| Route { reason, chosen: Vec::new(), scores: Vec::new() };
         let model = Arc::downgrade(&models.current()?.text);
+        if self.ready.is_none() {
+            // They are read while the encoder loads.
+            aside::spawn("sconce-subjects", || drop(Subjects::get()))?;
+        }
         let identity = encoders.open(routing.encoder.as_deref(), models)?.identity;
         let serves = |ready: &Ready| {
             (Arc::ptr_eq(&ready.candidates, &routing.candidates) && ready.model.ptr_eq(&model))
@@ -73,34 +79,43 @@ impl Router {
             return Ok(nobody(Reason::NoneClose));
         }
         let mut embedder = encoders.open(routing.encoder.as_deref(), models)?;
-        let Some(reading) = embedder.read(&[message], MOST_TOKENS, job)?.pop() else {
+        let Some(vector) = embedder.read(&[message], MOST_TOKENS, job)?.pop() else {
             return Ok(nobody(Reason::NoneClose));
         };
-        let (scores, rival) = ready.index.scores(&reading)?;
+        let (scores, rival) = ready.index.scores((message, &vector));
         Ok(choose::choose(routing, ready.names.iter().cloned().zip(scores).collect(), rival))
     }
 
-    fn index(
+    fn index<'a>(
         &mut self,
-        routing: &Routing,
-        fitting: &[&Candidate],
+        routing: &'a Routing,
+        fitting: &[&'a Candidate],
         encoders: &mut Encoders,
         models: &mut Models,
         job: &Job,
     ) -> Result<Index> {
         let mut embedder = encoders.open(routing.encoder.as_deref(), models)?;
-        // A large chat model would take minutes over all the words.
-        let lines = if embedder.is_encoder() { usize::MAX } else { 1 };
-        let subjects: Vec<Vec<_>> = SUBJECTS.lines().map(|line| line.split(" | ").take(lines).collect()).collect();
         let specialists: Vec<Vec<_>> = fitting
             .iter()
             .map(|one| [&one.heading].into_iter().chain(&one.examples).map(String::as_str).collect())
             .collect();
         let for_the_base: Vec<_> = routing.candidates.for_the_base.iter().map(String::as_str).collect();
-        let all = subjects.iter().chain(&specialists).chain([&for_the_base]).flatten().copied();
-        self.store.fill(all.collect(), &mut embedder, &routing.cache_dir, job)?;
-        let read = |texts: &Vec<&str>| texts.iter().filter_map(|text| self.store.get(text)).collect();
-        let [subjects, specialists] = [subjects, specialists].map(|groups| groups.iter().map(read).collect::<Vec<_>>());
-        Index::new(&subjects, &specialists, &read(&for_the_base))
+        let mut texts: Vec<_> = specialists.iter().flatten().chain(&for_the_base).copied().chain([PROBE]).collect();
+        let (store, cache_dir) = (&mut self.store, &routing.cache_dir);
+        store.fill(&texts, &mut embedder, cache_dir, job)?;
+        let general = Subjects::get()?;
+        let means = match store.get(PROBE).and_then(|probe| general.ready_made(probe)) {
+            Some(means) => means,
+            None => {
+                // A large chat model would take many minutes over more.
+                let (cards, messages) = if embedder.is_encoder() { (2, 4) } else { (1, 0) };
+                texts.extend(general.texts(Sample { cards, messages }));
+                store.fill(&texts, &mut embedder, cache_dir, job)?;
+                general.means(Sample { cards, messages }, store)
+            }
+        };
+        let read = |texts: &[&'a str]| Vec::from_iter(texts.iter().filter_map(|&text| Some((text, store.get(text)?))));
+        let specialists: Vec<_> = specialists.iter().map(|texts| read(texts)).collect();
+        Ok(Index::new(general, &means, &specialists, &read(&for_the_base)))
     }
 }

@@ -1,23 +1,23 @@
 //! The embeddings of descriptions and examples, kept in a file for each encoder.
 //!
 //! The file is [`HEADER`], a record for each text, and a 64-bit hash of all that. A record is the text's 128-bit hash,
-//! three 32-bit counts (the pooled vector's values, the tokens' values, and a token's), and those values as F16.
-//! All is little-endian. A file of another version, or a damaged one, is made again.
+//! a 32-bit count, and that many values as F16. All is little-endian.
+//! A file of another version, or a damaged one, is made again.
 
 use std::collections::{HashMap, HashSet};
-use std::io::Write;
 use std::path::Path;
 
 use half::f16;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::MOST_TOKENS;
-use crate::engine::embed::{Embedder, Reading};
+use crate::engine::embed::Embedder;
 use crate::engine::job::Job;
 use crate::engine::protocol::Stage;
 use crate::error::Result;
+use crate::new_file::write_atomically;
 
-const HEADER: &[u8] = b"sconce embeddings 1\n";
+const HEADER: &[u8] = b"sconce embeddings 2\n";
 /// Texts that are not in use stay up to this many, for the specialists of other models.
 const MOST_SPARE: usize = 2048;
 /// Between two reports of progress.
@@ -26,7 +26,7 @@ const STEP_TEXTS: usize = 32;
 #[derive(Default)]
 pub struct Store {
     embedder: Option<u64>,
-    readings: HashMap<u128, Reading>,
+    readings: HashMap<u128, Vec<f32>>,
 }
 
 fn key(text: &str) -> u128 {
@@ -34,18 +34,21 @@ fn key(text: &str) -> u128 {
 }
 
 impl Store {
-    pub fn get(&self, text: &str) -> Option<&Reading> {
-        self.readings.get(&key(text))
+    pub fn get(&self, text: &str) -> Option<&[f32]> {
+        self.readings.get(&key(text)).map(Vec::as_slice)
+    }
+
+    pub fn vectors<'a>(&self, texts: impl Iterator<Item = &'a str>) -> impl Iterator<Item = &[f32]> {
+        texts.filter_map(|text| self.get(text))
     }
 
     /// Embeds those of `texts` that it lacks. A file that cannot be read or written only costs time.
-    pub fn fill(&mut self, mut texts: Vec<&str>, embedder: &mut Embedder, cache_dir: &Path, job: &Job) -> Result<()> {
-        let folder = cache_dir.join("embeddings");
-        let file = embedder.identity.map(|identity| folder.join(format!("{identity:016x}.cache")));
+    pub fn fill(&mut self, texts: &[&str], embedder: &mut Embedder, cache_dir: &Path, job: &Job) -> Result<()> {
+        let file = embedder.identity.map(|identity| cache_dir.join(format!("embeddings/{identity:016x}.cache")));
         if std::mem::replace(&mut self.embedder, embedder.identity) != embedder.identity || file.is_none() {
             self.readings = file.as_ref().and_then(|file| parse(&std::fs::read(file).ok()?)).unwrap_or_default();
         }
-        let mut wanted = HashSet::new();
+        let (mut wanted, mut texts) = (HashSet::new(), texts.to_vec());
         texts.retain(|text| wanted.insert(key(text)) && self.get(text).is_none());
         if texts.is_empty() {
             return Ok(());
@@ -57,45 +60,36 @@ impl Store {
         let mut progress = job.progress(Stage::Embedding, texts.len());
         for texts in texts.chunks(STEP_TEXTS) {
             for (text, mut reading) in texts.iter().zip(embedder.read(texts, MOST_TOKENS, job)?) {
-                reading.tokens.chunks_exact_mut(reading.width).for_each(crate::engine::embed::normalise);
                 // So that a score is the same whether or not they come from the file.
-                reading.whole.iter_mut().chain(&mut reading.tokens).for_each(|x| *x = f16::from_f32(*x).to_f32());
+                reading.iter_mut().for_each(|x| *x = f16::from_f32(*x).to_f32());
                 self.readings.insert(key(text), reading);
             }
             progress.advance(texts.len())?;
         }
-        let save = |file| {
-            let mut new =
-                std::fs::create_dir_all(&folder).and_then(|()| tempfile::NamedTempFile::new_in(&folder)).ok()?;
-            new.write_all(&self.bytes()).ok().and_then(|()| new.persist(file).ok())
-        };
-        file.and_then(save);
+        let _ = file.map(|file| write_atomically(&file, &self.bytes()));
         Ok(())
     }
 
     fn bytes(&self) -> Vec<u8> {
         let mut bytes = HEADER.to_vec();
-        for (key, Reading { whole, tokens, width }) in &self.readings {
+        for (key, values) in &self.readings {
             bytes.extend(key.to_le_bytes());
-            bytes
-                .extend([whole.len(), tokens.len(), *width].into_iter().flat_map(|count| (count as u32).to_le_bytes()));
-            bytes.extend(whole.iter().chain(tokens).flat_map(|&x| f16::from_f32(x).to_le_bytes()));
+            bytes.extend((values.len() as u32).to_le_bytes());
+            bytes.extend(values.iter().flat_map(|&x| f16::from_f32(x).to_le_bytes()));
         }
         bytes.extend(xxh3_64(&bytes).to_le_bytes());
         bytes
     }
 }
 
-fn parse(bytes: &[u8]) -> Option<HashMap<u128, Reading>> {
+fn parse(bytes: &[u8]) -> Option<HashMap<u128, Vec<f32>>> {
     let (sealed, _) = bytes.split_last_chunk().filter(|(sealed, seal)| xxh3_64(sealed).to_le_bytes() == **seal)?;
     let (mut rest, mut readings) = (sealed.strip_prefix(HEADER)?, HashMap::new());
     while let Some((key, after)) = rest.split_first_chunk() {
-        let (counts, after) = after.split_first_chunk::<12>()?;
-        let [whole, tokens, width] = std::array::from_fn(|at| u32::from_le_bytes(counts.as_chunks().0[at]) as usize);
-        let (values, after) = after.split_at_checked(2 * (whole + tokens))?;
-        let widen = |bytes: &[u8]| bytes.as_chunks().0.iter().map(|&x| f16::from_le_bytes(x).to_f32()).collect();
-        let (whole, tokens) = values.split_at(2 * whole);
-        readings.insert(u128::from_le_bytes(*key), Reading { whole: widen(whole), tokens: widen(tokens), width });
+        let (count, after) = after.split_first_chunk()?;
+        let (values, after) = after.split_at_checked(2 * u32::from_le_bytes(*count) as usize)?;
+        let values = values.as_chunks().0.iter().map(|&x| f16::from_le_bytes(x).to_f32());
+        readings.insert(u128::from_le_bytes(*key), values.collect());
         rest = after;
     }
     Some(readings)

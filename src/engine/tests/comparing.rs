@@ -71,6 +71,15 @@ fn columns_stream_together_and_are_what_they_would_be_alone_on_both_back_ends() 
 }
 
 #[test]
+fn a_second_column_adds_a_pass_for_its_prompt_and_none_for_its_steps() {
+    let events = Driver::loaded(options("models/llama")).run(Command::Compare(greedy(&[&[], &[("llama-all", 1.0)]])));
+    let last = |pick: fn(&Event) -> Option<u64>| events.iter().rev().find_map(pick).unwrap();
+    let passes = last(|event| if let Event::Resident(models) = event { Some(models[0].scratch?.passes) } else { None });
+    assert_eq!((turns(&events).len(), passes), (32, 2 + 15));
+    assert!(last(|event| if let Event::Cache(usage) = event { Some(usage.active_tokens as u64) } else { None }) > 16);
+}
+
+#[test]
 fn adapters_of_the_rarer_kinds_stay_in_their_own_columns() {
     let kinds = greedy(&[&[("kinds-embed-head", 1.0)], &[], &[("kinds-saved", 1.0)], &[("kinds-embed-dora", 1.0)]]);
     check(&options("models/llama"), &kinds);

@@ -9,7 +9,8 @@ use toml_edit::{Array, DocumentMut, Item, Table, Value};
 use super::{NONE, Specialist, card, roster};
 use crate::config::{self, Folders};
 use crate::error::{InFile, Result, bail};
-use crate::library::{stores, write_atomically};
+use crate::library::stores;
+use crate::new_file::write_atomically;
 use crate::text_file;
 
 const VERSION: i64 = 1;

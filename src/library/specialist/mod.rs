@@ -9,8 +9,8 @@ mod names;
 mod roster;
 mod search;
 
-pub(super) use card::FILE as CARD;
 pub use card::ignored_keys;
+pub(super) use card::{FILE as CARD, beside as card_beside};
 pub use examples::save_example;
 pub use find::find_specialists;
 pub(super) use model_card::FILE as MODEL_CARD;

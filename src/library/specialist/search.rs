@@ -15,7 +15,7 @@ pub const WEIGHTS: &str = "adapter_model.safetensors";
 /// Any of these marks a PEFT folder, so that one with a part missing is refused with the reason.
 pub const PEFT_FILES: [&str; 3] = [CONFIG, WEIGHTS, "adapter_model.bin"];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Located {
     /// The path below the folder that was searched, with a file's extension.
     pub name: String,

@@ -12,9 +12,7 @@ use super::stream::Stream;
 use super::{Keep, Loaded, Runner};
 use crate::engine::job::Job;
 use crate::engine::kv::Sequence;
-use crate::engine::protocol::{
-    Answer, CacheUsage, Drafts, Event, Prefill, Prompt, Request, Speculate, Stage, StopReason,
-};
+use crate::engine::protocol::{Answer, Drafts, Event, Prefill, Prompt, Request, Speculate, Stage, StopReason};
 use crate::engine::text::Text;
 use crate::error::{Error, Result, bail};
 pub use abreast::Standing;
@@ -72,19 +70,17 @@ impl<'a> Answering<'a> {
     /// `drafter` is the smaller model that the request names.
     pub fn go_on(&mut self, model: &mut Loaded, mut drafter: Option<&mut Loaded>) -> Result<StopReason> {
         let Some(Room { limit, under_one_rope }) = self.room(model)? else { return Ok(StopReason::Length) };
-        let (reusable, mut active_tokens) = (self.reusable(), 0);
+        let reusable = self.reusable();
         let speculates = self.request.speculate != Speculate::Off && model.can_check_drafts();
         let stop = model.runner.with_sequence(&reusable, Keep::All, |runner, sequence| {
-            let stop = self.prefill(runner, sequence).and_then(|()| {
+            self.prefill(runner, sequence).and_then(|()| {
                 Drafter::with(drafter.as_deref_mut(), &self.tokens.clone(), self.job, |drafter| {
                     let drafting = speculates.then(|| Drafting::new(&self.tokens, self.text, drafter));
                     self.decode(runner, sequence, drafting, limit.min(under_one_rope))
                 })
-            });
-            active_tokens = sequence.tokens().len();
-            stop
+            })
         });
-        model.runner.report(CacheUsage { active_tokens, ..model.runner.usage(None) }, self.job);
+        model.runner.report_latest(self.job);
         if self.stream.tokens > 0 {
             model.latest_answer = self.tokens[self.answer_at..].to_vec();
         }
