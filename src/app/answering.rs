@@ -122,8 +122,10 @@ impl App {
             Some(_) => answer.author.model.clone(),
             None => now.model.clone(),
         };
-        let answer = chat::Answer { author: Author { model, route, ..now }, figures: None, ..answer };
-        let request = self.request_for(self.cast(), self.prompt_for(self.cast(), parent, None, &text));
+        let answer =
+            chat::Answer { author: Author { model, route, ..now }, figures: None, sight: Default::default(), ..answer };
+        let (prompt, places) = self.prompt_for(self.cast(), parent, None, &text);
+        let request = self.request_for(self.cast(), prompt);
         let (limit, message) = (request.max_tokens, Message::new(parent, text, Some(answer)));
         self.effects.push(Effect::Engine(Command::Generate(request)));
         let id = self.transcript.change(|chat| chat.add(message));
@@ -133,7 +135,15 @@ impl App {
         self.meters.start_answer();
         self.recovery.allow();
         let is_slowed = self.dashboard.times_layers && self.runs_on_a_gpu();
-        self.job = Some(Job::Answering(Turn { answer: Some(id), continues, earlier_tokens, limit, is_slowed, ..turn }));
+        self.job = Some(Job::Answering(Turn {
+            answer: Some(id),
+            continues,
+            earlier_tokens,
+            limit,
+            is_slowed,
+            places,
+            ..turn
+        }));
     }
 
     pub(super) fn on_answering(&mut self, event: Event, at: Instant) {
@@ -144,6 +154,10 @@ impl App {
         match event {
             Event::Progress { stage, done, total } => turn.progress = Some((stage, Progress { done, total })),
             Event::Prefilled(prefill) => self.meters.prefill = Some(prefill),
+            Event::Window(window) if let Some(id) = turn.answer => {
+                let places = turn.places.clone();
+                self.on_window(id, window, &places);
+            }
             Event::Reasoning => turn.starts_in_reasoning = true,
             Event::Token { text, logprob, runners_up, .. } => {
                 self.meters.token(at);
@@ -210,10 +224,12 @@ impl App {
         let figures = Figures { completion_tokens, ..figures_of(answer, turn.limit, context) };
         self.transcript.change(|chat| turn.continues.map(|begun| chat.remove(begun)));
         self.transcript.write(id, |chat| chat.finish(id, Some(figures)));
+        self.transcript.mark_unseen();
         if figures.context_is_full {
             let (size, key) = (figures::tokens(context), self.key(Action::Keep(Keep::New)));
-            let other_way = format!("Or leave messages out of it: {} selects one.", self.key(Action::Select));
-            self.note(Kind::Notice, format!("The context is full at {size}. {key} starts a new chat.\n{other_way}"));
+            let remedy =
+                if self.settings.is_raw { format!("{key} starts a new chat.") } else { "The chat can go on.".into() };
+            self.note(Kind::Notice, format!("The answer has filled the context of {size}. {remedy}"));
         }
     }
 

@@ -184,6 +184,7 @@ impl App {
             (self.mode, self.deleted_while_open) = (list, Some(id));
         }
         self.last_chat.take_if(|last| last.chat().head().id == id);
+        self.forget_saved_cache(id);
         self.effects.push(Effect::Keep(Request::Delete(id)));
         self.search_chats();
     }

@@ -18,6 +18,7 @@ impl App {
     pub(super) fn start_clearing(&mut self) -> bool {
         let is_due = std::mem::take(&mut self.pending.clear_cache) && self.model.is_some();
         if is_due {
+            self.forget_saved_cache(self.transcript.chat().head().id);
             let vram = self.live().current().and_then(|model| model.vram);
             self.start_freeing(Command::ClearCache, vram.map(|vram| (vram.gpu, vram.kv_bytes)));
             self.job = Some(Job::Clearing);

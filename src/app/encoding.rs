@@ -53,7 +53,10 @@ impl App {
             Err(error) => error.to_string(),
         };
         self.encoder = Encoder::Missing;
-        let remedy = "With no encoder, the chat model's hidden states serve, less well. /adapter auto tries again.";
+        let remedy = match self.is_routing() || self.pending.similar.is_some() {
+            true => "With no encoder, the chat model's hidden states serve, less well. /adapter auto tries again.",
+            false => "With no encoder, older messages are recalled by their words alone.",
+        };
         self.note(Kind::Notice, format!("{cause}\n{remedy}"));
     }
 

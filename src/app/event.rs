@@ -81,6 +81,7 @@ pub enum Event {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "an effect is carried out as soon as it is made")]
 pub enum Effect {
     Engine(protocol::Command),
     /// Ends in [`Event::DefaultFound`].
@@ -139,6 +140,8 @@ pub enum Effect {
     },
     /// Its reports come as [`Event::Kept`].
     Keep(Request),
+    /// Deletes the KV pages and embeddings that were saved under this name.
+    ForgetCache(String),
     /// Ends in [`Event::FilesRead`].
     ReadFiles(Vec<String>),
     /// Ends in [`Event::FolderListed`].

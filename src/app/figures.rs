@@ -1,6 +1,6 @@
 //! Measurements in words.
 
-use crate::chat::{Answer, Attachment, Author, Figures, Message};
+use crate::chat::{Answer, Attachment, Author, Figures, Message, Sight};
 use crate::engine::protocol::{Placement, Prefill, Reason, Route, StopReason, label};
 use crate::monitor::Sample;
 use crate::units;
@@ -12,6 +12,7 @@ pub const INTERRUPTED: &str = "interrupted";
 pub const TOKENS_FOR_A_SPEED: usize = 16;
 /// A smaller batch takes about as long as one token, so its rate is not the speed of reading a prompt.
 pub const TOKENS_FOR_A_PREFILL_SPEED: usize = 8;
+const RECALLED_COLUMNS: usize = 64;
 
 pub fn or_unavailable(figure: Option<String>) -> String {
     figure.unwrap_or_else(|| UNAVAILABLE.into())
@@ -105,8 +106,29 @@ pub fn under(message: &Message) -> Vec<Vec<String>> {
                 Answer { is_edited: true, .. } => None,
                 _ => Some(vec![INTERRUPTED.into()]),
             };
-            answer.author.route.iter().map(of_route).chain(figures).collect()
+            answer.author.route.iter().map(of_route).chain(of_sight(&answer.sight)).chain(figures).collect()
         }
+    }
+}
+
+fn of_sight(sight: &Sight) -> impl Iterator<Item = Vec<String>> {
+    let unseen = (sight.unseen_count() > 0).then(|| format!("written without {}", old_messages(sight.unseen_count())));
+    let recalled = |passage: &String| {
+        let words: Vec<_> = passage.split_whitespace().collect();
+        format!("↩ recalled: {}", super::text::start_in_one_row(&words.join(" "), RECALLED_COLUMNS))
+    };
+    sight.recalled.iter().map(recalled).chain(unseen).map(|line| vec![line])
+}
+
+pub fn old_messages(count: usize) -> String {
+    format!("{} older message{}", units::count(count), if count == 1 { "" } else { "s" })
+}
+
+/// A sentence without its end.
+pub fn no_longer_fit(messages: usize) -> String {
+    match messages {
+        1 => "The oldest message no longer fits the context and was left out".into(),
+        _ => format!("The {} oldest messages no longer fit the context and were left out", units::count(messages)),
     }
 }
 

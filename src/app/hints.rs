@@ -105,6 +105,7 @@ impl App {
         let mut hints = match mode {
             Mode::Select(id) => {
                 let is_left_out = self.transcript.chat().get(*id).is_some_and(|message| message.is_left_out);
+                let is_pinned = self.transcript.chat().get(*id).is_some_and(|message| message.is_pinned);
                 let branches = [Verb::EarlierBranch, Verb::LaterBranch].map(Action::On);
                 vec![
                     pair(branches, "branch").filter(|_| self.target(Verb::LaterBranch).is_ok()),
@@ -113,6 +114,7 @@ impl App {
                     self.offer_to(Verb::Copy, "copy"),
                     self.offer_to(Verb::CopyCode, "code"),
                     self.offer_to(Verb::LeaveOut, if is_left_out { "put back" } else { "leave out" }),
+                    self.offer_to(Verb::Pin, if is_pinned { "unpin" } else { "pin" }),
                     self.offer_to(Verb::Continue, "continue"),
                     self.offer_to(Verb::Fold, "reasoning"),
                     self.offer_to(Verb::Odds, "tokens"),

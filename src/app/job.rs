@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use super::remembering::Places;
 use super::specialists::Purpose;
 use super::{App, Effect, Lookup};
 use crate::chat::Id;
@@ -101,6 +102,7 @@ pub struct Turn {
     /// The branch to go back to if it comes to nothing.
     pub leaf_before: Option<Id>,
     pub limit: Option<usize>,
+    pub places: Places,
     /// The template has opened the reasoning, and the message has yet to say so.
     pub starts_in_reasoning: bool,
 }

@@ -35,6 +35,7 @@ mod placing;
 mod prompt;
 mod pulling;
 mod recovering;
+mod remembering;
 mod room;
 mod routing;
 mod sending;
@@ -92,6 +93,7 @@ use picker::Picker;
 use placing::Placing;
 use pulling::Pull;
 use recovering::Recovery;
+use remembering::Outlook;
 use room::Room;
 use routing::Auto;
 use sending::{Editing, Outgoing};
@@ -168,6 +170,7 @@ pub struct App {
     vram_check: Option<VramCheck>,
     /// What the engine was last given to read ahead.
     read: Option<Prompt>,
+    outlook: Outlook,
     /// What followed the `/model` that is being carried out, to hand back if it fails.
     typed_model: Option<String>,
     /// The chat that a new one replaced.
@@ -222,6 +225,7 @@ impl App {
             room: Room::default(),
             vram_check: None,
             read: None,
+            outlook: Outlook::Fits,
             typed_model: None,
             last_chat: None,
             explained_quantising: false,
@@ -287,6 +291,7 @@ impl App {
             Event::Edited(given, edited) => self.on_edited(&given, edited),
             Event::Copied(news) => self.flash = Some(Flash::News(news)),
             Event::Notice(text) | Event::Engine(protocol::Event::Notice(text), _) => self.note(Kind::Notice, text),
+            Event::Engine(protocol::Event::Foreseen(foreseen), _) => self.on_foreseen(foreseen),
             Event::Engine(protocol::Event::Cache(usage), _) => self.meters.cache = Some(usage),
             Event::Engine(protocol::Event::Pages(pages), _) => self.meters.pages = Some(pages),
             Event::Engine(protocol::Event::Resident(models), _) => self.on_resident(models),

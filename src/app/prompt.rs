@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::command::{self, Parsed};
 use super::modes::tuning::OWN;
+use super::remembering::{Outlook, Places};
 use super::{App, Effect};
 use crate::chat::{Attachment, Id, fenced};
 use crate::config::Tuning;
@@ -11,6 +12,8 @@ use crate::engine::protocol::{Command, Conversation, Message, Prompt, Request, R
 use crate::library::{self, Choice};
 
 pub const RUNNERS_UP: usize = 4;
+/// About what a template writes around a message.
+const FRAME_TOKENS: usize = 8;
 
 /// Who an answer is asked of, which has a say in its settings.
 #[derive(Clone, Copy)]
@@ -63,24 +66,35 @@ impl App {
     }
 
     /// The conversation up to `last`, then the user's `next` message, and then the start of the answer.
-    pub(super) fn prompt_for(&self, cast: Cast, last: Option<Id>, next: Option<String>, begun: &str) -> Prompt {
-        let seen = self.transcript.chat().up_to(last).into_iter().filter(|message| !message.is_left_out);
-        let said = seen.filter_map(|message| match message.answer {
-            None => Some((Role::User, with_files(&message.text, &message.attachments))),
-            Some(_) => (!message.text.is_empty()).then(|| (Role::Assistant, message.text.clone())),
+    pub(super) fn prompt_for(
+        &self,
+        cast: Cast,
+        last: Option<Id>,
+        next: Option<String>,
+        begun: &str,
+    ) -> (Prompt, Places) {
+        let branch = self.transcript.chat().up_to(last);
+        let seen = branch.iter().enumerate().filter(|(_, message)| !message.is_left_out);
+        let said = seen.filter_map(|(place, message)| match message.answer {
+            None => Some((place, Role::User, with_files(&message.text, &message.attachments))),
+            Some(_) => (!message.text.is_empty()).then(|| (place, Role::Assistant, message.text.clone())),
         });
-        let said = said.chain(next.map(|text| (Role::User, text)));
+        let said = said.chain(next.map(|text| (branch.len(), Role::User, text)));
         if self.settings.is_raw {
-            return Prompt::Raw(said.map(|(_, text)| text).chain([begun.into()]).collect());
+            return (Prompt::Raw(said.map(|(.., text)| text).chain([begun.into()]).collect()), Places::new());
         }
-        let Tuning { system, thinking, .. } = self.tuning_for(cast);
-        let system = system.filter(|text| !text.is_empty()).map(|content| Message { role: Role::System, content });
-        let messages = system.into_iter().chain(alternating(said)).collect();
-        Prompt::Chat(Conversation { messages, thinking, begun: begun.into() })
+        let Tuning { system, thinking, max_tokens, .. } = self.tuning_for(cast);
+        let system =
+            system.filter(|text| !text.is_empty()).map(|content| (Message { role: Role::System, content }, Vec::new()));
+        let (messages, places): (Vec<_>, Places) = system.into_iter().chain(alternating(said)).unzip();
+        let is_pinned = |&place: &usize| branch.get(place).is_some_and(|message| message.is_pinned);
+        let memory =
+            self.memory((0..places.len()).filter(|&index| places[index].iter().any(is_pinned)).collect(), max_tokens);
+        (Prompt::Chat(Conversation { messages, thinking, begun: begun.into(), memory }), places)
     }
 
     /// What Enter would send.
-    pub(super) fn likely_prompt(&self) -> Prompt {
+    pub(super) fn likely_prompt(&self) -> (Prompt, Places) {
         let files = self.draft_files().into_iter().filter_map(|(_, file)| file.ok().flatten());
         let next = with_files(self.example().unwrap_or(self.draft.as_str()), files);
         self.prompt_for(
@@ -94,35 +108,44 @@ impl App {
     pub(super) fn read_ahead(&mut self) {
         if self.job.is_some() {
             // A job takes the place of the reading, and may change what reads.
-            self.read = None;
-        } else if self.settings.read_ahead
-            && self.model.is_some()
+            (self.read, self.outlook) = (None, Outlook::Fits);
+        } else if let Some(model) = &self.model
             && !self.is_switching()
             && self.mode.is_none()
             && !self.edits_an_answer()
             && command::parse(self.draft.as_str()) == Parsed::Message
         {
-            let prompt = self.likely_prompt();
-            if self.read.as_ref() != Some(&prompt) {
+            let (prompt, _) = self.likely_prompt();
+            let bytes = match &prompt {
+                Prompt::Raw(text) => text.len(),
+                Prompt::Chat(chat) => chat.messages.iter().map(|message| message.content.len() + FRAME_TOKENS).sum(),
+            };
+            if !self.settings.read_ahead && bytes < model.context / 2 {
+                self.read = None;
+            } else if self.read.as_ref() != Some(&prompt) {
                 self.read = Some(prompt.clone());
-                self.effects.push(Effect::Engine(Command::ReadAhead(prompt)));
+                let command = if self.settings.read_ahead { Command::ReadAhead } else { Command::Foresee };
+                self.effects.push(Effect::Engine(command(prompt)));
             }
         }
     }
 }
 
 /// Many templates refuse anything but turns that alternate, from the user's to the user's. Leaving a message out breaks that.
-fn alternating(said: impl Iterator<Item = (Role, String)>) -> Vec<Message> {
-    let silence = || Message { role: Role::User, content: String::new() };
-    let mut messages: Vec<Message> = Vec::new();
-    for (role, content) in said {
+fn alternating(said: impl Iterator<Item = (usize, Role, String)>) -> Vec<(Message, Vec<usize>)> {
+    let silence = || (Message { role: Role::User, content: String::new() }, Vec::new());
+    let mut messages: Vec<(Message, Vec<usize>)> = Vec::new();
+    for (place, role, content) in said {
         match messages.last_mut() {
-            Some(last) if last.role == role => last.content.extend(["\n\n", &content]),
-            None if role == Role::Assistant => messages.extend([silence(), Message { role, content }]),
-            _ => messages.push(Message { role, content }),
+            Some((last, places)) if last.role == role => {
+                last.content.extend(["\n\n", &content]);
+                places.push(place);
+            }
+            None if role == Role::Assistant => messages.extend([silence(), (Message { role, content }, vec![place])]),
+            _ => messages.push((Message { role, content }, vec![place])),
         }
     }
-    messages.extend(messages.last().is_none_or(|last| last.role != Role::User).then(silence));
+    messages.extend(messages.last().is_none_or(|(last, _)| last.role != Role::User).then(silence));
     messages
 }
 

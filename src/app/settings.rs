@@ -29,6 +29,8 @@ pub struct Settings {
     pub theme_name: String,
     pub mouse: bool,
     pub read_ahead: bool,
+    pub recall: usize,
+    pub kv_disk_bytes: u64,
     /// As it was typed.
     pub encoder: String,
     pub rules: Rules,

@@ -27,6 +27,9 @@ impl App {
             Verb::Edit if selected.is_some() => latest(&is_written).ok_or("That answer is still being written."),
             Verb::Edit => latest(&|message| message.answer.is_none()).ok_or("There is no message to edit."),
             Verb::LeaveOut => latest(&|_| true).ok_or("There is no message to leave out."),
+            Verb::Pin => {
+                latest(&|message| selected.is_some() || message.answer.is_none()).ok_or("There is no message to pin.")
+            }
             Verb::EarlierBranch | Verb::LaterBranch => latest(&|message| transcript.branches(message).1 > 1)
                 .ok_or("There is only one branch here. A retry or an edit makes another."),
             Verb::Copy if selected.is_some() => latest(&|_| true).ok_or("There is no message to copy."),
@@ -69,6 +72,7 @@ impl App {
             (Verb::LeaveOut, Ok((id, ..))) => {
                 self.transcript.change(|chat| chat.leave_out(id, chat.get(id).is_some_and(|one| !one.is_left_out)));
             }
+            (Verb::Pin, Ok((id, ..))) => self.toggle_pin(id),
             (Verb::EarlierBranch, Ok((id, ..))) => self.step_branch(id, -1),
             (Verb::LaterBranch, Ok((id, ..))) => self.step_branch(id, 1),
             (Verb::Copy, Ok((id, ..))) => self.effects.extend(self.transcript.chat().get(id).map(copy)),

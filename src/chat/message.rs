@@ -16,6 +16,11 @@ impl Id {
     pub fn random() -> Self {
         Self(rand::random_range(1..1 << 53))
     }
+
+    /// What the engine saves this chat's KV cache under.
+    pub fn cache_name(self) -> String {
+        format!("chat {}", self.0)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +34,8 @@ pub struct Message {
     pub attachments: Vec<Attachment>,
     /// The model does not see it.
     pub is_left_out: bool,
+    /// Its turn never leaves the window.
+    pub is_pinned: bool,
     /// `None` for the user's.
     pub answer: Option<Answer>,
 }
@@ -52,6 +59,25 @@ pub struct Answer {
     pub figures: Option<Figures>,
     /// In the order of the text. They need not cover it.
     pub tokens: Vec<Token>,
+    pub sight: Sight,
+}
+
+/// What an answer was written without, because the context was full, and what was brought back of that.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sight {
+    /// Places on its branch, from 0.
+    pub unseen: Vec<Range<usize>>,
+    pub recalled: Vec<String>,
+}
+
+impl Sight {
+    pub fn unseen_count(&self) -> usize {
+        self.unseen.iter().map(Range::len).fold(0, usize::saturating_add)
+    }
+
+    pub fn lacks(&self, place: usize) -> bool {
+        self.unseen.iter().any(|run| run.contains(&place))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -103,7 +129,7 @@ pub struct Parts {
 impl Message {
     pub fn new(parent: Option<Id>, text: String, answer: Option<Answer>) -> Self {
         let (id, attachments) = (Id::random(), Vec::new());
-        Self { id, parent, created: now(), text, attachments, is_left_out: false, answer }
+        Self { id, parent, created: now(), text, attachments, is_left_out: false, is_pinned: false, answer }
     }
 
     pub fn parts(&self) -> Parts {

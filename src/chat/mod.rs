@@ -11,6 +11,6 @@ mod tests;
 mod tree;
 
 pub use keeper::Keeper;
-pub use message::{Answer, Attachment, Author, Figures, Id, Message, Specialist, Token, fenced};
+pub use message::{Answer, Attachment, Author, Figures, Id, Message, Sight, Specialist, Token, fenced};
 pub use store::{Store, is_part_of_database};
 pub use tree::{Change, Chat, Head};

@@ -1,4 +1,4 @@
-//! The JSON that the database and the exports share. These shapes are version 1 of both, whatever becomes of the types in memory.
+//! The JSON that the database and the exports share. These shapes only gain optional fields, whatever becomes of the types in memory.
 
 use std::path::PathBuf;
 
@@ -168,6 +168,27 @@ impl Figures {
         }
         let prefill = Prefill { prompt_tokens: count(prompt_tokens)?, cached_tokens, first_token_ms, prefill_tok_s };
         Ok(chat::Figures { stop, context_is_full, prefill, completion_tokens: count(completion_tokens)?, decode_tok_s })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sight {
+    /// Each is a first place and the one after the last.
+    unseen: Vec<[u32; 2]>,
+    recalled: Vec<String>,
+}
+
+impl Sight {
+    /// `None` for an answer that saw all.
+    pub fn of(sight: &chat::Sight) -> Option<Self> {
+        let unseen: Vec<_> = sight.unseen.iter().map(|run| [run.start as u32, run.end as u32]).collect();
+        (!unseen.is_empty()).then(|| Self { unseen, recalled: sight.recalled.clone() })
+    }
+
+    pub fn read(self) -> chat::Sight {
+        let unseen = self.unseen.into_iter().map(|[start, end]| start as usize..end as usize).collect();
+        chat::Sight { unseen, recalled: self.recalled }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::message::{self, Answer, Figures, Id, Message, Token};
+use super::message::{self, Answer, Figures, Id, Message, Sight, Token};
 use crate::config::Tuning;
 use crate::error::{Result, bail};
 
@@ -38,6 +38,7 @@ pub enum Change {
     /// Unless another message follows it.
     Remove(Id),
     LeaveOut(Id, bool),
+    Pin(Id, bool),
     Leaf(Option<Id>),
     Title(String),
     Tuning(Tuning),
@@ -150,6 +151,13 @@ impl Chat {
         self.changes.push(Change::Append { message: id, text: text.into() });
     }
 
+    /// It is stored with the answer's end.
+    pub fn set_sight(&mut self, id: Id, sight: Sight) {
+        if let Some(answer) = self.messages.get_mut(&id).and_then(|message| message.answer.as_mut()) {
+            answer.sight = sight;
+        }
+    }
+
     pub fn finish(&mut self, id: Id, figures: Option<Figures>) {
         let Some(answer) = self.messages.get_mut(&id).and_then(|message| message.answer.as_mut()) else { return };
         answer.figures = figures;
@@ -171,6 +179,13 @@ impl Chat {
         if let Some(message) = self.messages.get_mut(&id) {
             message.is_left_out = is_left_out;
             self.changes.push(Change::LeaveOut(id, is_left_out));
+        }
+    }
+
+    pub fn pin(&mut self, id: Id, is_pinned: bool) {
+        if let Some(message) = self.messages.get_mut(&id) {
+            message.is_pinned = is_pinned;
+            self.changes.push(Change::Pin(id, is_pinned));
         }
     }
 

@@ -4,11 +4,14 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use super::failure::Outcome;
+use super::memory;
 use super::output::{self, Line};
 use super::routing::Routed;
 use super::runner::{Runner, stopped};
 use crate::app::figures;
-use crate::engine::protocol::{Answer, Command, Drafts, Event, MOST_BLENDED, ModelInfo, Request, Route, StopReason};
+use crate::engine::protocol::{
+    Answer, Command, Drafts, Event, MOST_BLENDED, ModelInfo, Recalled, Request, Route, StopReason, Window,
+};
 use crate::library::{self, Choice};
 use crate::units;
 
@@ -38,13 +41,28 @@ impl Author {
 }
 
 pub fn as_json(runner: &mut Runner, request: Request, author: &Author) -> Outcome<Answer> {
+    as_json_after(runner, request, author, 0)
+}
+
+/// The request has `shift` messages before those that the user gave.
+pub fn as_json_after(runner: &mut Runner, request: Request, author: &Author, shift: usize) -> Outcome<Answer> {
+    let mut window = Window::default();
     let last = runner.stream(Command::Generate(request), |event| match event {
+        Event::Window(latest) => {
+            window.clone_from(latest);
+            memory::notices(latest, shift).iter().try_for_each(|text| output::json(&Line::Notice { text }))
+        }
         Event::Token { id, text, logprob, .. } => output::json(&Line::Token { id: *id, text, logprob: *logprob }),
         Event::Notice(text) => output::json(&Line::Notice { text }),
         _ => Ok(()),
     })?;
     let Event::Done(answer) = last else { return Err(stopped()) };
-    output::json(&done(&answer, runner.model()?, author))?;
+    let mut line = done(&answer, runner.model()?, author);
+    if let Line::Done { left_out, recalled, .. } = &mut line {
+        left_out.extend(window.left_out.iter().map(|index| index - shift));
+        recalled.extend(window.recalled.into_iter().map(|one| Recalled { message: one.message - shift, ..one }));
+    }
+    output::json(&line)?;
     Ok(answer)
 }
 
@@ -77,6 +95,8 @@ pub fn done<'a>(answer: &'a Answer, model: &'a ModelInfo, author: &'a Author) ->
         quantised_from: model.quantised_from.as_deref(),
         ran_on: model.into(),
         route,
+        left_out: Vec::new(),
+        recalled: Vec::new(),
     }
 }
 

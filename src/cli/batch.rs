@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::answer::Author;
 use super::batch_request::Asked;
 use super::failure::{Failure, Outcome};
+use super::memory::Recalling;
 use super::output::{self, Line};
 use super::routing::Router;
 use super::runner::Runner;
@@ -24,8 +25,8 @@ pub fn start(file: &Path, setup: &Setup) -> Outcome {
         return Err(Error::new(format!("{}: a folder, not a file of requests.", file.display())).into());
     }
     let lines = lines::read_aside((!from_stdin).then(|| file.to_owned()), 0)?;
-    let (paths, drafters, router) = Default::default();
-    let mut batch = Batch { setup, runner: Runner::start()?, paths, drafters, router };
+    let (paths, drafters, router, recalling) = Default::default();
+    let mut batch = Batch { setup, runner: Runner::start()?, paths, drafters, router, recalling };
     let (named, _) = library::without_auto(&setup.options.loading.adapters.names);
     locate::checked_specialists(&named, setup)?;
     // With no -m, every request may name its own model, and the default one may never be needed.
@@ -55,11 +56,12 @@ struct Batch<'a> {
     /// The same for `speculate`.
     drafters: HashMap<String, PathBuf>,
     router: Router,
+    recalling: Recalling,
 }
 
 impl Batch<'_> {
     fn answer(&mut self, line: &str) -> Outcome {
-        let Asked { model, adapters, given, stop, prompt } =
+        let Asked { model, adapters, given, stop, mut prompt } =
             batch_request::parse(line, self.setup, &self.setup.given_tuning()?)?;
         let (named, is_routed) = library::without_auto(&adapters);
         let (author, path) = self.switch_to(model, &named, is_routed.then_some(&prompt))?;
@@ -67,8 +69,14 @@ impl Batch<'_> {
         // Taken out, so that a name whose model no longer drafts is looked up again.
         let mut find = |name: &str| self.drafters.remove(name).map_or_else(|| locate::drafter(name, self.setup), Ok);
         let speculate = tuning.drafts().or_else(|name| find(name).map(Speculate::Model))?;
-        let request = Request { stop, ..self.setup.request(&tuning, setup::tuned(prompt, &tuning), speculate.clone()) };
-        answer::as_json(&mut self.runner, request, &author)?;
+        if let Prompt::Chat(chat) = &mut prompt {
+            self.recalling.equip(chat, self.runner.model()?.context, self.setup)?;
+        }
+        let count = |prompt: &Prompt| if let Prompt::Chat(chat) = prompt { chat.messages.len() } else { 0 };
+        let (own, prompt) = (count(&prompt), setup::tuned(prompt, &tuning));
+        let shift = count(&prompt) - own;
+        let request = Request { stop, ..self.setup.request(&tuning, prompt, speculate.clone()) };
+        answer::as_json_after(&mut self.runner, request, &author, shift)?;
         if let (Some(name), Speculate::Model(path)) = (tuning.speculate, speculate) {
             self.drafters.insert(name, path);
         }

@@ -7,7 +7,7 @@ use super::options::{Answering, Stop, stop_text};
 use super::output::shorten;
 use super::setup::{self, Setup};
 use crate::config::Tuning;
-use crate::engine::protocol::{Message, Prompt, Role};
+use crate::engine::protocol::{Conversation, MOST_RECALLED, Memory, Message, Prompt, Role};
 use crate::error::{Error, Result, bail};
 
 const QUOTED_CHARS: usize = 40;
@@ -39,6 +39,11 @@ pub fn parse(line: &str, setup: &Setup, command_line: &Tuning) -> Result<Asked> 
     let text: Option<String> = fields.take("prompt", "text")?;
     let list: Option<Value> = fields.take("messages", MESSAGES)?;
     let model = fields.take("model", "text")?;
+    let chat: Option<String> = fields.take("chat", "text")?;
+    let recall: Option<usize> = fields.take("recall", COUNT)?;
+    if recall > Some(MOST_RECALLED) {
+        bail!("recall must be from 0 to {MOST_RECALLED}.");
+    }
     let adapters = fields.texts("adapters")?.unwrap_or_else(|| setup.options.loading.adapters.names.clone());
     let system: Option<String> = fields.take("system", "text")?;
     let raw: Option<bool> = fields.take("raw", "true or false")?;
@@ -80,17 +85,24 @@ pub fn parse(line: &str, setup: &Setup, command_line: &Tuning) -> Result<Asked> 
         (None, Some(_)) if raw => bail!("messages need the chat template, which raw turns off. Give a prompt."),
         (Some(text), None) => setup::prompt(text, raw),
         (None, Some(list)) => {
-            let messages = messages(list)?;
-            if system.is_some() && messages.iter().any(|message| message.role == Role::System) {
+            let chat = conversation(list)?;
+            if system.is_some() && chat.messages.iter().any(|message| message.role == Role::System) {
                 bail!("give system or a system message, not both.");
             }
-            setup::conversation(messages)
+            setup::conversation(chat)
         }
     };
-    Ok(Asked { model, adapters, given, stop: own.stop.texts, prompt: prompt.map_err(Error::new)? })
+    let mut prompt = prompt.map_err(Error::new)?;
+    if let Prompt::Chat(Conversation { memory, .. }) = &mut prompt {
+        memory.recall = recall.unwrap_or(setup.settings.recall);
+        memory.saved = chat.and_then(|name| setup.settings.saved(&setup.folders.cache, format!("batch {name}")));
+    } else if chat.is_some() {
+        bail!("chat names a conversation, which needs the chat template that raw turns off.");
+    }
+    Ok(Asked { model, adapters, given, stop: own.stop.texts, prompt })
 }
 
-pub fn messages(list: Value) -> Result<Vec<Message>> {
+pub fn conversation(list: Value) -> Result<Conversation> {
     let Value::Array(items) = list else { bail!("messages must be {MESSAGES}.") };
     let message = |item| {
         let Value::Object(mut map) = item else { bail!("must be an object with role and content.") };
@@ -99,12 +111,16 @@ pub fn messages(list: Value) -> Result<Vec<Message>> {
         }
         let mut fields = Fields { map, known: Vec::new() };
         let (role, content) = (fields.take("role", "system, user or assistant")?, fields.take("content", "text")?);
+        let is_pinned = fields.take("pinned", "true or false")? == Some(true);
         fields.finish()?;
         let (Some(role), Some(content)) = (role, content) else { bail!("needs both role and content.") };
-        Ok(Message { role, content })
+        Ok((Message { role, content }, is_pinned))
     };
     let numbered = |(item, number)| message(item).map_err(|cause| Error::new(format!("message {number}: {cause}")));
-    items.into_iter().zip(1_usize..).map(numbered).collect()
+    let (messages, pins): (Vec<_>, Vec<bool>) =
+        items.into_iter().zip(1_usize..).map(numbered).collect::<Result<_>>()?;
+    let memory = Memory { pinned: (0..pins.len()).filter(|&index| pins[index]).collect(), ..Memory::default() };
+    Ok(Conversation { memory, ..messages.into() })
 }
 
 /// The fields of an object that have not been taken yet.

@@ -51,6 +51,8 @@ pub fn start(args: &Args, options: Options) -> Outcome {
         theme_name: settings.theme,
         mouse: settings.mouse,
         read_ahead: settings.read_ahead && !loading.no_read_ahead,
+        recall: settings.recall,
+        kv_disk_bytes: settings.kv_disk_bytes,
         encoder,
         rules,
         models_folder: folders.models.clone(),

@@ -82,7 +82,8 @@ fn which(text: &str) -> Result<Which, &'static str> {
 }
 
 pub fn start(args: Args, json: bool) -> Outcome {
-    let mut store = Store::new(Folders::from_environment()?.chats);
+    let folders = Folders::from_environment()?;
+    let mut store = Store::new(folders.chats);
     match args.action.unwrap_or(Action::List(args.search)) {
         Action::List(Search { words }) => {
             list(&store.search(&words.join(" "), usize::MAX)?.chats, !words.is_empty(), json)
@@ -91,6 +92,7 @@ pub fn start(args: Args, json: bool) -> Outcome {
         Action::Import { files } => import(&mut store, &files, json),
         Action::Delete { id } => {
             let chat = store.delete(Id(id))?;
+            crate::engine::forget_saved(&folders.cache, &Id(id).cache_name());
             if json {
                 return name(&chat);
             }

@@ -15,6 +15,7 @@ mod interrupt;
 mod lines;
 mod list;
 mod locate;
+mod memory;
 mod options;
 mod output;
 mod progress;
@@ -111,7 +112,7 @@ fn dispatch(Cli { command, chat, mut options }: Cli) -> Outcome {
     options.loading.adapters.names.extend_from_slice(command.adapters());
     match command {
         Command::Run(args) => run::start(args, prepare(options)?),
-        Command::Score(_) => score::start(&prepare(options)?),
+        Command::Score(args) => score::start(&args, &prepare(options)?),
         Command::Tokenize(args) => tokenize::start(&args, &prepare(options)?),
         Command::Embed(_) => embed::start(&prepare(options)?),
         Command::Bench(args) => bench::start(&args, prepare(options)?),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 
 use crate::config::{MAX_THREADS, Tuning};
-use crate::engine::protocol::{Device, KvType, MOST_BLENDED, Quantize, Sampling};
+use crate::engine::protocol::{Device, KvType, LEAST_ATTENTION_BUDGET, MOST_BLENDED, Method, Quantize, Sampling};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -55,6 +55,12 @@ pub struct Loading {
     /// How the KV cache stores keys and values
     #[arg(long, global = true, ignore_case = true, value_name = "TYPE")]
     pub kv: Option<KvType>,
+    /// Which keys a token attends to
+    #[arg(long, global = true, ignore_case = true, value_name = "KIND")]
+    pub attention: Option<Method>,
+    /// How many keys sparse and hnsw attend to [default: 512]
+    #[arg(long, global = true, value_name = "N", value_parser = count(LEAST_ATTENTION_BUDGET as u64, MAX_TOKENS))]
+    pub attention_budget: Option<usize>,
     /// A Jinja chat template to use in place of the model's
     #[arg(long, global = true, value_name = "FILE")]
     pub template: Option<PathBuf>,

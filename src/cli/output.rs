@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use serde::Serialize;
 
 use super::failure::{Failure, Outcome};
-use crate::engine::protocol::{ModelInfo, Reason, StopReason};
+use crate::engine::protocol::{ModelInfo, Reason, Recalled, StopReason};
 use crate::printable;
 
 /// An event of `run --json` and `run --batch`.
@@ -42,6 +42,10 @@ pub enum Line<'a> {
         ran_on: RanOn<'a>,
         #[serde(skip_serializing_if = "Option::is_none")]
         route: Option<Route<'a>>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        left_out: Vec<usize>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        recalled: Vec<Recalled>,
     },
     Error {
         text: &'a str,

@@ -1,6 +1,7 @@
 //! Chooses the specialist for an answer under `-a auto`, and finds the encoder.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::failure::Outcome;
@@ -10,7 +11,7 @@ use super::{locate, output};
 use crate::engine::is_short;
 use crate::engine::protocol::{Command, Event, Prompt, Role, Route, Routing};
 use crate::error::{Error, Result};
-use crate::library::{self, Choice, Found, Scanner};
+use crate::library::{self, Choice, Found, Roster, Scanner};
 
 /// How far back a follow-up is traced.
 const MOST_MESSAGES: usize = 8;
@@ -25,32 +26,49 @@ pub struct Routed {
 #[derive(Default)]
 pub struct Router {
     scanner: Scanner,
+    roster: Option<Roster>,
     encoder: Option<Option<PathBuf>>,
 }
 
 impl Router {
     /// For the runner's current model.
     pub fn route(&mut self, prompt: &Prompt, runner: &mut Runner, setup: &Setup) -> Outcome<Routed> {
-        let (is_first, encoder) = (self.encoder.is_none(), self.encoder.take().map_or_else(|| encoder(setup), Ok)?);
+        let encoder = self.encoder.take().map_or_else(|| encoder(setup), Ok)?;
         self.encoder = Some(encoder.clone());
-        let (started, entries) = (Instant::now(), self.scanner.specialists(&setup.folders));
-        let roster = self.scanner.roster(&setup.folders, &entries);
+        let (started, is_first, scanner) = (Instant::now(), self.roster.is_none(), &mut self.scanner);
+        let mut scan = || {
+            let entries = scanner.specialists(&setup.folders);
+            scanner.roster(&setup.folders, &entries)
+        };
+        let roster = self.roster.get_or_insert_with(&mut scan);
         roster.problem.iter().filter(|_| is_first).for_each(|problem| output::note(problem));
-        let mut route = None::<Route>;
-        for message in thread(prompt) {
-            let routing = Routing {
-                encoder: encoder.clone(),
-                cache_dir: setup.folders.cache.clone(),
-                candidates: roster.candidates.clone(),
-                rules: setup.rules(),
-                message: message.into(),
-                previous: route.take().map(|route| route.chosen),
-            };
-            let Event::Routed(routed) = runner.call(Command::Route(routing))? else { return Err(stopped()) };
-            route = Some(routed);
+        // The disk is looked at while the engine routes among those that were there before.
+        let mut is_fresh = is_first;
+        loop {
+            let (candidates, mut route) = (roster.candidates.clone(), None::<Route>);
+            for message in thread(prompt) {
+                let routing = Routing {
+                    encoder: encoder.clone(),
+                    cache_dir: setup.folders.cache.clone(),
+                    candidates: candidates.clone(),
+                    rules: setup.rules(),
+                    message: message.into(),
+                    previous: route.take().map(|route| route.chosen),
+                };
+                let look = || {
+                    if !std::mem::replace(&mut is_fresh, true) {
+                        *roster = scan();
+                    }
+                };
+                let Event::Routed(routed) = runner.call_beside(Command::Route(routing), look)? else {
+                    return Err(stopped());
+                };
+                route = Some(routed);
+            }
+            if let Some(route) = route.filter(|_| Arc::ptr_eq(&candidates, &roster.candidates)) {
+                return Ok(Routed { specialists: roster.choices(&route.chosen), route, time: started.elapsed() });
+            }
         }
-        let route = route.ok_or_else(stopped)?;
-        Ok(Routed { specialists: roster.choices(&route.chosen), route, time: started.elapsed() })
     }
 }
 

@@ -79,7 +79,14 @@ impl Runner {
 
     /// The command's last event. Notices go to stderr.
     pub fn call(&mut self, command: Command) -> Outcome<Event> {
-        self.stream(command, |event| {
+        self.call_beside(command, || {})
+    }
+
+    /// The same, doing `work` while the engine does its own.
+    pub fn call_beside(&mut self, command: Command, work: impl FnOnce()) -> Outcome<Event> {
+        self.engine.send(command);
+        work();
+        self.follow(|event| {
             if let Event::Notice(text) = event {
                 output::note(text);
             }
@@ -87,9 +94,13 @@ impl Runner {
         })
     }
 
-    /// The command's last event. Tokens, notices and the events of columns go to `show`.
-    pub fn stream(&mut self, command: Command, mut show: impl FnMut(&Event) -> Outcome) -> Outcome<Event> {
+    /// The command's last event. Tokens, notices, windows and the events of columns go to `show`.
+    pub fn stream(&mut self, command: Command, show: impl FnMut(&Event) -> Outcome) -> Outcome<Event> {
         self.engine.send(command);
+        self.follow(show)
+    }
+
+    fn follow(&mut self, mut show: impl FnMut(&Event) -> Outcome) -> Outcome<Event> {
         let (mut progress, mut cancelling) = (Progress::new(), false);
         loop {
             if interrupt::pressed() && !std::mem::replace(&mut cancelling, true) {
@@ -107,7 +118,7 @@ impl Runner {
                 Ok(Event::Failed(text)) => return Err(Error::new(text).into()),
                 Ok(Event::Cancelled) => return Err(Error::Cancelled.into()),
                 Ok(event) if event.is_last() => return Ok(event),
-                Ok(event @ (Event::Token { .. } | Event::Notice(_) | Event::Column(..))) => {
+                Ok(event @ (Event::Token { .. } | Event::Notice(_) | Event::Window(_) | Event::Column(..))) => {
                     progress.clear();
                     show(&event)?;
                 }

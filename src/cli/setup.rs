@@ -6,7 +6,9 @@ use super::failure::{Failure, Outcome};
 use super::options::{Loading, Options};
 use super::output;
 use crate::config::{Folders, Loaded, ModelLoading, PerModel, Settings, Tuning, expand_home};
-use crate::engine::protocol::{Device, LoadOptions, Message, Prompt, Request, Role, Rules, Sampling, Speculate};
+use crate::engine::protocol::{
+    Attending, Conversation, Device, LoadOptions, Message, Prompt, Request, Role, Rules, Sampling, Speculate,
+};
 use crate::error::{Error, Result};
 use crate::library::{self, Choice};
 
@@ -33,11 +35,10 @@ impl Setup {
     /// Comes before any thread is started.
     pub fn new(folders: Folders, settings: Settings, options: Options) -> Self {
         let setup = Self { folders: folders.with(&settings), settings, options };
-        if let LoadOptions { device: Device::CandleCpu, threads: Some(threads), .. } =
-            setup.load_options(PathBuf::new())
-        {
-            crate::os::set_candle_threads(threads);
-        }
+        let LoadOptions { device, threads, .. } = setup.load_options(PathBuf::new());
+        let threads = threads.unwrap_or_else(crate::os::cores);
+        // Between an encoder's small operations, a second pool would only spin.
+        crate::os::set_candle_threads([threads, if device == Device::CandleCpu { threads } else { 1 }]);
         setup
     }
 
@@ -56,6 +57,7 @@ impl Setup {
                 gpu_layers: own.gpu_layers.filter(|_| given.gpu_layers.is_none()),
                 quantize: own.quantize.filter(|_| given.quantize.is_none()),
                 kv: own.kv.filter(|_| given.kv.is_none()),
+                attention: own.attention.filter(|_| given.attention.is_none()),
                 template: own.template.take().filter(|_| given.template.is_none()),
             };
         }
@@ -103,11 +105,12 @@ impl Setup {
 /// An empty system prompt is none, which is how one source turns off those after it.
 pub fn tuned(mut prompt: Prompt, tuning: &Tuning) -> Prompt {
     if let Prompt::Chat(conversation) = &mut prompt {
-        conversation.thinking = tuning.thinking;
+        (conversation.thinking, conversation.memory.answer_tokens) = (tuning.thinking, tuning.max_tokens);
         if conversation.messages.iter().all(|message| message.role != Role::System)
             && let Some(content) = tuning.system.clone().filter(|text| !text.is_empty())
         {
             conversation.messages.insert(0, Message { role: Role::System, content });
+            conversation.memory.pinned.iter_mut().for_each(|index| *index += 1);
         }
     }
     prompt
@@ -124,6 +127,11 @@ pub fn load_options(given: &Loading, settings: &Settings, cache_dir: PathBuf) ->
         context: given.context.or(settings.context),
         quantize: given.quantize.unwrap_or(settings.quantize),
         kv: given.kv.unwrap_or(settings.kv),
+        attending: Attending {
+            method: given.attention.unwrap_or(settings.attending.method),
+            budget: given.attention_budget.unwrap_or(settings.attending.budget),
+            is_audited: false,
+        },
         kv_budget_bytes: settings.kv_budget_bytes,
         memory_budget_bytes: settings.memory_budget_bytes,
         template: given.template.as_deref().map(expand_home),
@@ -139,6 +147,6 @@ pub fn prompt(text: String, raw: bool) -> Result<Prompt, &'static str> {
     Ok(if raw { Prompt::Raw(text) } else { Prompt::Chat(vec![Message { role: Role::User, content: text }].into()) })
 }
 
-pub fn conversation(messages: Vec<Message>) -> Result<Prompt, &'static str> {
-    if messages.is_empty() { Err("The list of messages is empty.") } else { Ok(Prompt::Chat(messages.into())) }
+pub fn conversation(chat: Conversation) -> Result<Prompt, &'static str> {
+    if chat.messages.is_empty() { Err("The list of messages is empty.") } else { Ok(Prompt::Chat(chat)) }
 }

@@ -53,5 +53,5 @@ fn conversation() -> Result<Prompt> {
     let list = serde_json::from_str(&input::text()?).map_err(|cause| {
         Error::new(format!("--chat reads a JSON array of messages, and this is not JSON: {cause}."))
     })?;
-    setup::conversation(batch_request::messages(list)?).map_err(Error::new)
+    setup::conversation(batch_request::conversation(list)?).map_err(Error::new)
 }

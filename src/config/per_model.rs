@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::document::{Entry, Problem};
 use super::pattern::Pattern;
 use super::{MAX_COUNT, Tuning, expand_home};
-use crate::engine::protocol::{KvType, LoadOptions, Quantize};
+use crate::engine::protocol::{Attending, KvType, LoadOptions, Method, Quantize};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PerModel {
@@ -32,6 +32,7 @@ pub struct ModelLoading {
     pub gpu_layers: Option<Option<usize>>,
     pub quantize: Option<Quantize>,
     pub kv: Option<KvType>,
+    pub attention: Option<Method>,
     pub template: Option<Option<PathBuf>>,
 }
 
@@ -48,6 +49,7 @@ impl PerModel {
             gpu_layers: own.gpu_layers.unwrap_or(earlier.gpu_layers),
             quantize: own.quantize.unwrap_or(earlier.quantize),
             kv: own.kv.unwrap_or(earlier.kv),
+            attending: Attending { method: own.attention.unwrap_or(earlier.attending.method), ..earlier.attending },
             template: own.template.clone().unwrap_or(earlier.template),
             ..earlier
         })
@@ -75,7 +77,7 @@ impl PerModel {
 }
 
 impl ModelLoading {
-    pub(super) const NAMES: [&str; 5] = ["context", "gpu_layers", "quantize", "kv", "template"];
+    pub(super) const NAMES: [&str; 6] = ["context", "gpu_layers", "quantize", "kv", "attention", "template"];
 
     /// Whether the entry is one of these settings. A relative path is from `folder`.
     pub(super) fn set(&mut self, entry: &Entry, folder: &Path) -> Result<bool, Problem> {
@@ -84,6 +86,7 @@ impl ModelLoading {
             "gpu_layers" => self.gpu_layers = Some(entry.count_or_auto(0..=MAX_COUNT)?),
             "quantize" => self.quantize = Some(entry.choice()?),
             "kv" => self.kv = Some(entry.choice()?),
+            "attention" => self.attention = Some(entry.choice()?),
             "template" => {
                 let text = entry.text()?;
                 let path = Some(text.trim()).filter(|path| !path.is_empty());

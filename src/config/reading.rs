@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::document::{self, Document, Entry, Problem, plain_name};
 use super::per_model::Section;
 use super::{KeySetting, Loaded, MAX_COUNT, MAX_THREADS, SECTIONS, Settings, Tuning, expand_home, tuning, unknown};
-use crate::engine::protocol::MOST_BLENDED;
+use crate::engine::protocol::{LEAST_ATTENTION_BUDGET, MOST_BLENDED, MOST_RECALLED};
 
 const VERSION: usize = 1;
 
@@ -90,7 +90,13 @@ impl Reading<'_> {
             "engine.context" => settings.context = entry.count_or_auto(1..=MAX_COUNT)?,
             "engine.quantize" => settings.quantize = entry.choice()?,
             "engine.kv" => settings.kv = entry.choice()?,
+            "engine.attention" => settings.attending.method = entry.choice()?,
+            "engine.attention_budget" => {
+                settings.attending.budget = entry.within(LEAST_ATTENTION_BUDGET..=MAX_COUNT, Entry::count)?;
+            }
             "engine.kv_budget_mb" => settings.kv_budget_bytes = bytes_or_auto(entry)?,
+            "engine.kv_disk_mb" => settings.kv_disk_bytes = (entry.within(0..=MAX_COUNT, Entry::count)? as u64) << 20,
+            "engine.recall" => settings.recall = entry.within(0..=MOST_RECALLED, Entry::count)?,
             "engine.memory_budget_mb" => settings.memory_budget_bytes = bytes_or_auto(entry)?,
             "engine.read_ahead" => settings.read_ahead = entry.flag()?,
             "engine.speculate" => settings.speculate = Some(tuning::speculate(entry)?),

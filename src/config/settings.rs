@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{DEFAULTS, MAX_FILE_BYTES, PerModel, Tuning, did_you_mean, privacy, reading};
-use crate::engine::protocol::{Device, KvType, Quantize, Rules, Sampling};
+use crate::engine::protocol::{Attending, Device, KvType, Quantize, Rules, Sampling, Saved};
 use crate::error::{Error, Result};
 use crate::text_file;
 
@@ -26,7 +26,10 @@ pub struct Settings {
     pub context: Option<usize>,
     pub quantize: Quantize,
     pub kv: KvType,
+    pub attending: Attending,
     pub kv_budget_bytes: Option<u64>,
+    pub kv_disk_bytes: u64,
+    pub recall: usize,
     pub memory_budget_bytes: Option<u64>,
     pub read_ahead: bool,
     pub speculate: Option<String>,
@@ -66,6 +69,11 @@ impl Settings {
         let system = (!self.system.is_empty()).then(|| self.system.clone());
         let speculate = self.speculate.clone();
         Tuning { system, sampling: self.sampling, max_tokens: self.max_tokens, speculate, ..Tuning::default() }
+    }
+
+    /// `None` if the config keeps no caches on disk.
+    pub fn saved(&self, cache_dir: &Path, name: String) -> Option<Saved> {
+        (self.kv_disk_bytes > 0).then(|| Saved { cache_dir: cache_dir.into(), name, budget_bytes: self.kv_disk_bytes })
     }
 
     pub fn defaults() -> Result<Self> {

@@ -216,6 +216,7 @@ fn of_the_sections_that_match_a_model_the_later_wins_setting_by_setting() {
         context: Some(32),
         quantize: Quantize::Q8,
         kv: Default::default(),
+        attending: Default::default(),
         kv_budget_bytes: None,
         memory_budget_bytes: None,
         template: None,

@@ -1,7 +1,8 @@
 //! Shares out memory: whether the weights fit, the size of the KV cache, and the context length.
 
+use super::backend::Paging;
 use super::kv::{LEAST_STATES, PAGE_TOKENS};
-use super::protocol::{KvType, LoadOptions};
+use super::protocol::LoadOptions;
 use crate::error::{Result, bail};
 use crate::os::Memory;
 use crate::units::{bytes, count};
@@ -9,14 +10,11 @@ use crate::units::{bytes, count};
 /// Checkpoints for some ten turns.
 const MOST_STATES: usize = 24;
 
-/// The only kind of cache that the GPU kernels read.
-pub const GPU_KV: KvType = KvType::F16;
-
 #[derive(Debug, PartialEq, Eq)]
 pub struct Budget {
     pub context: usize,
     pub pages: usize,
-    pub kv: KvType,
+    pub paging: Paging,
     /// Recurrent states, if the model has any.
     pub states: usize,
     pub notice: Option<String>,
@@ -103,7 +101,13 @@ pub fn settle(
         )),
         _ => None,
     };
-    Ok(Budget { context, pages, kv: if vram.is_some() { GPU_KV } else { options.kv }, states, notice })
+    Ok(Budget {
+        context,
+        pages,
+        paging: if vram.is_some() { Paging::default() } else { options.into() },
+        states,
+        notice,
+    })
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::protocol::{AdapterSource, GpuId, Placement};
+use super::protocol::{AdapterSource, GpuId, KeysRead, Placement};
 
 /// Sums over some decoding steps. A step runs from one sampled token to the next.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,6 +15,7 @@ pub struct Profile {
     /// `TimeLayers` is on. One event never mixes the two kinds of step.
     pub layers: Vec<Duration>,
     pub read: Traffic,
+    pub keys: KeysRead,
     pub experts: ExpertUse,
     pub drafts: Drafts,
 }
@@ -98,6 +99,7 @@ impl Profile {
         self.read.adapter_bytes += more.read.adapter_bytes;
         self.read.kv_bytes += more.read.kv_bytes;
         self.read.draft_bytes += more.read.draft_bytes;
+        self.keys.add(&more.keys);
         self.experts.add(&more.experts);
         self.drafts.add(more.drafts);
     }

@@ -4,16 +4,16 @@ use std::sync::{Arc, Weak};
 
 use super::adapter::Registry;
 use super::backend::candle::{self, Found, Gpu};
-use super::backend::cpu;
 use super::backend::cpu::simd::{Simd, with_best};
+use super::backend::{Paging, cpu};
 use super::budget;
 use super::format::{Checkpoint, Source, Tensor, requantise};
-use super::generate::{Loaded, Runner};
+use super::generate::{Loaded, Reader, Runner};
 use super::job::Job;
 use super::model::{self, Model, Spec, SplitModel, Weights};
 use super::outline::ModelOutline;
 use super::plan::Plan;
-use super::protocol::{Device, KvType, LoadOptions, ModelInfo, Offer, Stage};
+use super::protocol::{Device, LoadOptions, ModelInfo, Offer, Stage};
 use super::text::Text;
 use crate::aside::Aside;
 use crate::error::{Error, InFile, Result};
@@ -137,17 +137,23 @@ fn carry_out(
     }
     let tensors = Weights::find(spec, &checkpoint.tensors).in_file(&options.path)?;
     let gpu = on_gpu.as_ref().map(|share| (&share.gpu, placement.gpu_layers));
-    let (model, backend) = build(spec, tensors, gpu, threads, (budget.pages, budget.kv), job)?;
+    let (model, backend) = build(spec, tensors, gpu, threads, (budget.pages, budget.paging), job)?;
     let text = Arc::new(text.wait(|| job.cancel.is_set())?);
     if let Some(notice) = options.needs_template.then(|| text.announce()).flatten() {
         job.notice(notice);
     }
 
     let runner = Runner::new(model, spec, &budget, placement.gpu_layers)?;
-    if budget.kv != options.kv {
+    if budget.paging.kv != options.kv {
         job.notice(format!(
             "The KV cache of {} stays in f16, since q8 is only for models that run on the CPU alone.",
             outline.name
+        ));
+    }
+    if budget.paging.attending.method != options.attending.method {
+        let (name, method) = (&outline.name, options.attending.method.name());
+        job.notice(format!(
+            "The attention of {name} stays exact, since {method} is only for models that run on the CPU alone."
         ));
     }
     cpu::chosen().problems.iter().for_each(|problem| job.notice(problem.clone()));
@@ -156,7 +162,8 @@ fn carry_out(
         name: outline.name.clone(),
         format: form.target.map_or(outline.format, |target| target.dtype().name()).to_owned(),
         quantised_from: form.target.map(|_| outline.format.to_owned()),
-        kv: budget.kv,
+        kv: budget.paging.kv,
+        attending: budget.paging.attending,
         backend,
         threads,
         context: budget.context,
@@ -174,6 +181,9 @@ fn carry_out(
         latest_answer: Vec::new(),
         drafts_for: Weak::new(),
         has_refused_drafts: false,
+        reader: Reader::default(),
+        files: None,
+        has_failed_to_save: false,
     })
 }
 
@@ -183,7 +193,7 @@ fn build(
     mut tensors: Weights<Tensor, Tensor>,
     gpu: Option<(&Arc<Gpu>, usize)>,
     threads: usize,
-    pages: (usize, KvType),
+    pages: (usize, Paging),
     job: &Job,
 ) -> Result<(Box<dyn Model>, String)> {
     let back = gpu

@@ -1,6 +1,7 @@
 //! Runs models on a background thread. It knows nothing of the terminal, the config or the command line.
 
 mod adapter;
+mod attending;
 mod backend;
 mod budget;
 mod comparisons;
@@ -19,6 +20,7 @@ mod outline;
 mod plan;
 mod preview;
 pub mod protocol;
+mod remembering;
 mod route;
 mod routes;
 #[cfg(test)]
@@ -26,6 +28,8 @@ mod testing;
 #[cfg(test)]
 mod tests;
 mod text;
+mod window;
+mod words;
 mod worker;
 
 use std::path::Path;
@@ -38,6 +42,7 @@ pub use format::gguf::{Shortcuts, SplitName};
 pub use format::model_name;
 pub use format::ollama::{Manifest, gguf_of};
 pub use format::safetensors::is_whole_safetensors;
+pub use kv::forget_saved;
 pub use outline::{ModelOutline, inspect, inspect_with};
 pub use preview::{Preview, Purpose, check_type_name};
 use protocol::{Prompt, Tokenized};

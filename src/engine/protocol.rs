@@ -1,6 +1,6 @@
 //! Commands in, events out: all that the rest of the program knows of the engine.
 //!
-//! Commands run one at a time, in order. Each but `Cancel`, `ReadAhead` and `TimeLayers` ends in exactly one event
+//! Commands run one at a time, in order. Each but `Cancel`, `ReadAhead`, `Foresee` and `TimeLayers` ends in exactly one event
 //! for which [`Event::is_last`] holds. Several models may be loaded, and work goes to the current one.
 
 use std::path::{Path, PathBuf};
@@ -8,9 +8,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use super::attending::*;
 pub use super::comparisons::*;
 pub use super::devices::*;
 pub use super::figures::*;
+pub use super::remembering::*;
 pub use super::routes::*;
 
 /// A model's reasoning stands between these, at the start of its answer.
@@ -46,8 +48,10 @@ pub enum Command {
     /// Empties the current model's KV cache, and gives its memory back. Ends in `Cleared`.
     ClearCache,
     /// Computes a prompt that is likely to be asked for. Any later command takes its place, and it reports
-    /// only its passes, the cache and memory, even if the prompt is at fault.
+    /// only `Foreseen`, its passes, the cache and memory.
     ReadAhead(Prompt),
+    /// A `ReadAhead` that stops after `Foreseen`, and computes nothing.
+    Foresee(Prompt),
     /// Whether a pass on a GPU waits after each part to time it, which slows it. Takes effect at once, also in an answer.
     TimeLayers(bool),
     /// Stops every command sent before it, running or waiting.
@@ -72,6 +76,10 @@ pub enum Event {
     /// Before the first token: the template has opened the reasoning itself, so the answer starts inside it and has no
     /// [`THINK_START`]. Not sent for an answer that was [begun](Conversation::begun).
     Reasoning,
+    /// Older turns are left out of the prompt. It comes again if more must leave for the answer to go on.
+    Window(Window),
+    /// The messages that the prompt of a read-ahead leaves out, or why it would be refused.
+    Foreseen(Result<Vec<usize>, String>),
     /// The prompt has been read; tokens follow.
     Prefilled(Prefill),
     /// One pass of reading ahead has ended.
@@ -146,7 +154,7 @@ pub enum Stage {
     Loading,
     /// Counted in the tokens that are not cached.
     Reading,
-    /// Counted in the descriptions and examples that are new to the router.
+    /// Counted in the texts that are new to the router, or to recall.
     Embedding,
 }
 
@@ -165,6 +173,7 @@ pub struct LoadOptions {
     pub context: Option<usize>,
     pub quantize: Quantize,
     pub kv: KvType,
+    pub attending: Attending,
     /// `None` is room for two full contexts, within a quarter of the machine's memory.
     pub kv_budget_bytes: Option<u64>,
     /// For all loaded models together, with their specialists and KV caches. `None` is half the machine's memory.
@@ -205,6 +214,7 @@ pub struct ModelInfo {
     /// The file's own type, such as `BF16`, if the weights were quantised on load.
     pub quantised_from: Option<String>,
     pub kv: KvType,
+    pub attending: Attending,
     /// Such as `cpu avx2`, `cuda:0` or `cuda:0 20/32 + cpu`.
     pub backend: String,
     pub placement: Placement,
@@ -339,6 +349,7 @@ pub struct Conversation {
     pub thinking: Option<bool>,
     /// The start of the answer, which the model goes on from. Its events have only the new text.
     pub begun: String,
+    pub memory: Memory,
 }
 
 impl From<Vec<Message>> for Conversation {
@@ -469,6 +480,7 @@ pub struct Score {
     pub tokens: Vec<u32>,
     /// `logprobs[i]` belongs to `tokens[i + 1]`.
     pub logprobs: Vec<f32>,
+    pub keys: KeysRead,
 }
 
 /// One benchmark run: `prefill` tokens at once and, separately, `decode` tokens one by one, each after

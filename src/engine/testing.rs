@@ -27,6 +27,7 @@ pub fn options(model: &str) -> LoadOptions {
         context: None,
         quantize: Quantize::None,
         kv: Default::default(),
+        attending: Default::default(),
         kv_budget_bytes: None,
         memory_budget_bytes: None,
         template: None,

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::counter::Counter;
-use super::embed::Encoders;
+use super::embed::Embedder;
 use super::generate::Answering;
 use super::job::{Cancel, Canceller, Job};
 use super::models::Models;
-use super::protocol::{Command, Event};
+use super::protocol::{Command, Event, Prompt};
 use super::route::Router;
 use crate::aside::{self, guarded};
 use crate::error::{Error, Result};
@@ -31,13 +31,6 @@ pub struct Engine {
     counter: Counter,
 }
 
-/// What embeds and routes. It outlasts any model.
-#[derive(Default)]
-struct Readers {
-    encoders: Encoders,
-    router: Router,
-}
-
 struct Order {
     command: Command,
     cancel: Cancel,
@@ -53,12 +46,12 @@ impl Engine {
         let counter = Counter::default();
         let (working, timing, counting) = (busy.clone(), time_layers.clone(), counter.clone());
         let serve = move || {
-            let (mut models, mut readers) = <(Models, Readers)>::default();
+            let (mut models, mut router) = <(Models, Router)>::default();
             for Order { command, cancel, outdated } in queue {
                 let job = Job { cancel, emit: &emit, time_layers: timing.clone() };
                 let outcome = {
                     let _busy = working.lock();
-                    let outcome = guarded(|| carry_out(command, &mut models, &mut readers, &outdated, &job));
+                    let outcome = guarded(|| carry_out(command, &mut models, &mut router, &outdated, &job));
                     counting.follow(models.current().ok().map(|model| &model.text));
                     // What has stopped a read-ahead is waiting, and settles in its turn.
                     if outcome != Ok(None) || !job.cancel.is_set() {
@@ -87,7 +80,7 @@ impl Engine {
         if let Command::TimeLayers(on) = command {
             return self.time_layers.store(on, Ordering::Relaxed);
         }
-        let is_guess = matches!(command, Command::ReadAhead(_));
+        let is_guess = matches!(command, Command::ReadAhead(_) | Command::Foresee(_));
         let raised = if is_guess { &self.guesses } else { &self.real_work };
         raised.cancel_all();
         if command == Command::Cancel {
@@ -115,7 +108,7 @@ impl Drop for Engine {
 fn carry_out(
     command: Command,
     models: &mut Models,
-    readers: &mut Readers,
+    router: &mut Router,
     outdated: &Cancel,
     job: &Job,
 ) -> Result<Option<Event>> {
@@ -159,14 +152,21 @@ fn carry_out(
         }
         Command::Embed(encoder, texts) => {
             let texts: Vec<_> = texts.iter().map(String::as_str).collect();
-            Event::Embedded(readers.encoders.open(encoder.as_deref(), models)?.read(&texts, usize::MAX, job)?)
+            Event::Embedded(Embedder::open(encoder.as_deref(), models)?.read(&texts, usize::MAX, job)?)
         }
-        Command::Route(routing) => Event::Routed(readers.router.route(&routing, &mut readers.encoders, models, job)?),
+        Command::Route(routing) => Event::Routed(router.route(&routing, models, job)?),
         Command::Score(text) => Event::Scored(models.making_room(job, |model| model.score(&text, job))?),
         Command::Measure(trial) => Event::Measured(models.making_room(job, |model| model.measure(trial, job))?),
         Command::ReadAhead(prompt) => {
             // Whatever is wrong with the prompt is reported if it is really sent.
             let _ = guarded(|| job.cancel.check().and_then(|()| models.current()?.read_ahead(&prompt, outdated, job)));
+            return Ok(None);
+        }
+        Command::Foresee(mut prompt) => {
+            if let Prompt::Chat(chat) = &mut prompt {
+                chat.memory.recall = 0;
+            }
+            let _ = guarded(|| job.cancel.check().and_then(|()| models.current()?.foresee(&prompt, outdated, job)));
             return Ok(None);
         }
         Command::TimeLayers(_) => return Ok(None),

@@ -86,11 +86,12 @@ pub fn peak_rss_bytes() -> Option<u64> {
     None
 }
 
-/// Tells candle how many threads to use, which it takes only from the environment.
+/// Tells candle how many threads to use for products and for the rest, which it takes only from the environment.
+/// Left to itself, it counts the cores again for each product.
 /// Does nothing off the main thread, and must be called before any other is started.
-pub fn set_candle_threads(threads: usize) {
+pub fn set_candle_threads(threads: [usize; 2]) {
     if std::thread::current().name() == Some("main") {
-        for name in ["RAYON_NUM_THREADS", "CANDLE_NUM_THREADS"] {
+        for (name, threads) in ["RAYON_NUM_THREADS", "CANDLE_NUM_THREADS"].into_iter().zip(threads) {
             // SAFETY: there is no other thread yet to read the environment.
             unsafe { std::env::set_var(name, threads.to_string()) };
         }

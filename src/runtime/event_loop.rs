@@ -172,6 +172,9 @@ impl<'a> EventLoop<'a> {
                 Effect::MeasureBandwidth { threads } => self.jobs.measure_bandwidth(threads),
                 Effect::Export { record, to } => self.jobs.export(record, to),
                 Effect::Keep(request) => self.keeper.send(request),
+                Effect::ForgetCache(name) => {
+                    self.jobs.record(move |folders| crate::engine::forget_saved(&folders.cache, &name))
+                }
                 Effect::ReadFiles(paths) => self.jobs.read_files(paths),
                 Effect::ListFolder(folder) => self.jobs.list_folder(folder),
                 Effect::ListThemes => self.jobs.list_themes(),

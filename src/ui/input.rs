@@ -23,7 +23,13 @@ pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) -> Op
     let top = row.saturating_sub(shown / 2).min(height.saturating_sub(shown));
     if layout.input != area {
         line::panel(theme, layout.input, cells);
-        line::title(&title(app), theme, layout.input, cells);
+        match app.outlook() {
+            Some(warning) => {
+                let words = format!(" {} ", text::start_in_one_row(&warning, width.saturating_sub(2)));
+                Line::new(words, theme.warning).draw(Rect { y: layout.input.y, height: 1, ..area }, cells);
+            }
+            None => line::title(&title(app), theme, layout.input, cells),
+        }
         if height > shown {
             let place = format!(" row {} of {} ", units::count(row + 1), units::count(height));
             Line::new(place, theme.muted).draw_right(Rect { y: area.bottom(), height: 1, ..area }, cells);

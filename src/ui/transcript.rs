@@ -49,7 +49,7 @@ pub fn draw_message(painter: &Painter, shown: &Shown, area: Rect, cells: &mut Bu
     let Painter { app, message, theme, .. } = *painter;
     match &shown.row {
         Row::Gap => return,
-        Row::Name => draw_name(app, message, theme, area, cells),
+        Row::Name => draw_name(app, (message, shown.entry), theme, area, cells),
         Row::Fold => fold(app, message, shown.entry, theme, area.width.into()).draw(area, cells),
         Row::Reasoning(row) => Line::new(margin("┆"), theme.border).then(painter.reasoning(row)).draw(area, cells),
         Row::Body(row) if row.is_code_label && app.settings.mouse && !app.shows_columns() => {
@@ -63,7 +63,7 @@ pub fn draw_message(painter: &Painter, shown: &Shown, area: Rect, cells: &mut Bu
     }
 }
 
-fn draw_name(app: &App, message: &Message, theme: &Theme, mut area: Rect, cells: &mut Buffer) {
+fn draw_name(app: &App, (message, entry): (&Message, &Entry), theme: &Theme, mut area: Rect, cells: &mut Buffer) {
     if let Some(mark) = app.transcript.branch_mark(message).map(|mark| Line::new(mark, theme.accent)) {
         mark.draw_right(area, cells);
         area.width = area.width.saturating_sub(mark.width() as u16 + 1);
@@ -83,6 +83,10 @@ fn draw_name(app: &App, message: &Message, theme: &Theme, mut area: Rect, cells:
     };
     if message.is_left_out {
         end = end.and(" · left out of the context", theme.warning);
+    } else if message.is_pinned {
+        end = end.and(" · pinned", theme.accent);
+    } else if entry.is_unseen {
+        end = end.and(" · no longer in the context", theme.warning);
     }
     name.draw_before(&end, area, cells);
 }

@@ -15,6 +15,7 @@ mod home;
 mod hub;
 mod library;
 mod list;
+mod long_chats;
 #[cfg(target_os = "linux")]
 #[path = "../support/nvml.rs"]
 mod nvml;

@@ -66,6 +66,7 @@ pub enum Verb {
     Edit,
     Continue,
     LeaveOut,
+    Pin,
     EarlierBranch,
     LaterBranch,
     Copy,

@@ -109,6 +109,7 @@ pub const GROUPS: &[Group] = &[
     ] },
     Group { title: "Reading", scope: Scope::Chat, bindings: &[
         bind(Action::Find, "find", &[ctrl(Char('s'))], "find in this chat").or("/find [TEXT]"),
+        bind(On(Verb::Pin), "pin", &[alt(Char('m'))], "keep your last message in the context").or("/pin"),
         bind(On(Verb::Copy), "copy", &[alt(Char('w'))], "copy the last answer").or("/copy"),
         bind(On(Verb::CopyCode), "copy_code", &[alt(Char('y'))], "copy its code; again for the next block").or("/code [N]"),
         bind(On(Verb::Fold), "reasoning", &[alt(Char('r'))], "show or fold the reasoning").or("/reasoning"),
@@ -164,6 +165,7 @@ pub const GROUPS: &[Group] = &[
         bind(On(Verb::Retry), "message_retry", &[letter('r')], "answer again, on a new branch"),
         bind(On(Verb::Continue), "message_continue", &[letter('n')], "go on with it"),
         bind(On(Verb::LeaveOut), "message_leave_out", &[letter('x')], "leave it out of the context, or put it back"),
+        bind(On(Verb::Pin), "message_pin", &[letter('m')], "pin it, so that it stays in the context"),
         bind(On(Verb::Copy), "message_copy", &[letter('c')], "copy it"),
         bind(On(Verb::CopyCode), "message_copy_code", &[letter('y')], "copy its code; again for the next block"),
         bind(On(Verb::Fold), "message_reasoning", &[letter('t')], "show or fold its reasoning"),

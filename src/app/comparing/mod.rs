@@ -10,6 +10,7 @@ use super::answering::{Again, figures_of};
 use super::job::Turn;
 use super::modes::Mode;
 use super::prompt::Cast;
+use super::remembering::Places;
 use super::switching::remembered;
 use super::transcript::entry::Entry;
 use super::{App, Effect, Flash, Job, Kind, Progress, command, figures};
@@ -49,6 +50,7 @@ pub struct Seat {
     starts_in_reasoning: bool,
     limit: Option<usize>,
     context: usize,
+    places: Places,
     is_current_model: bool,
 }
 
@@ -122,7 +124,8 @@ impl App {
         for choice in &choices {
             let other = choice.model.as_deref().filter(|&path| Some(path) != self.model_path.as_deref());
             let cast = Cast { specialists: &choice.specialists, model: other.or(self.model_path.as_deref()) };
-            let request = self.request_for(cast, self.prompt_for(cast, question, None, ""));
+            let (prompt, places) = self.prompt_for(cast, question, None, "");
+            let request = self.request_for(cast, prompt);
             let speculate = if request.speculate == Speculate::Off { Speculate::Off } else { Speculate::Auto };
             let now = self.author().unwrap_or_default();
             let (model, path) = other.map_or((now.model, now.path), |path| (model_name(path), path.into()));
@@ -140,6 +143,7 @@ impl App {
                 starts_in_reasoning: false,
                 limit: request.max_tokens,
                 context: usize::MAX,
+                places,
                 is_current_model: other.is_none(),
             });
             let adapters = choice.specialists.iter().map(Choice::adapter).collect();
@@ -177,6 +181,10 @@ impl App {
         match event {
             Event::Loaded(model) => seat.context = model.context,
             Event::Progress { stage, done, total } => seat.progress = Some((stage, Progress { done, total })),
+            Event::Window(window) => {
+                let places = seat.places.clone();
+                return self.on_window(id, window, &places);
+            }
             Event::Reasoning => seat.starts_in_reasoning = true,
             Event::Prefilled(prefill) if is_charted => self.meters.history.add_prefill(prefill, at),
             Event::Profile(profile) => {

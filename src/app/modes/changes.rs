@@ -57,7 +57,7 @@ impl App {
         };
         let asked = self.to_contrast(message.id).and_then(|specialists| {
             let cast = Cast { specialists: &specialists, ..self.cast() };
-            match self.prompt_for(cast, message.parent, None, &message.text) {
+            match self.prompt_for(cast, message.parent, None, &message.text).0 {
                 Prompt::Chat(chat) => Ok((chat, specialists)),
                 Prompt::Raw(_) => Err("This view needs the chat template, which --raw turns off.".into()),
             }

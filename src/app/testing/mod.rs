@@ -63,6 +63,7 @@ pub fn model() -> ModelInfo {
         format: "Q8_0".into(),
         quantised_from: None,
         kv: Default::default(),
+        attending: Default::default(),
         backend: "cpu avx2".into(),
         placement: Placement { layers: 32, ..Placement::default() },
         threads: 2,
@@ -137,6 +138,7 @@ impl Chat {
             context: None,
             quantize: Quantize::Auto,
             kv: Default::default(),
+            attending: Default::default(),
             kv_budget_bytes: None,
             memory_budget_bytes: None,
             template: None,
@@ -158,6 +160,8 @@ impl Chat {
             mouse: true,
             read_ahead: true,
             encoder: "ada/encoder".into(),
+            recall: 3,
+            kv_disk_bytes: 1 << 30,
             rules: Rules { threshold: 0.2, blend: 1 },
             models_folder: "/home/ada/sconce/models".into(),
             adapters_folder: "/home/ada/sconce/adapters".into(),
@@ -170,6 +174,10 @@ impl Chat {
             .collect();
         let room = Some(Ok(Offer::Cpu { why: String::new() }));
         Self { app, effects, kept, read_ahead: Vec::new(), watch: Watch::default(), room, now: Instant::now() }
+    }
+
+    pub fn stop_reading_ahead(&mut self) {
+        self.app.settings.read_ahead = false;
     }
 
     pub fn offering() -> Self {

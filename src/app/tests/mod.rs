@@ -15,6 +15,7 @@ mod read_ahead;
 mod reading;
 mod rebinding;
 mod recovering;
+mod remembering;
 mod routing;
 mod scrolling;
 mod specialists;

@@ -23,6 +23,8 @@ pub struct Entry {
     /// `None` if there is none, or if it is shown as part of the body.
     pub reasoning: Option<Body>,
     pub is_unfolded: bool,
+    /// It was out of the window for the latest answer.
+    pub is_unseen: bool,
     /// The attachments or figures below the body, in groups that each start a row.
     pub footer: Vec<Vec<String>>,
 }
@@ -50,7 +52,7 @@ impl Entry {
     pub fn new(kind: Kind, text: &str) -> Self {
         let mut body = Body::plain();
         body.show(text, 0..text.len());
-        Self { kind, body, reasoning: None, is_unfolded: false, footer: Vec::new() }
+        Self { kind, body, reasoning: None, is_unfolded: false, is_unseen: false, footer: Vec::new() }
     }
 
     /// `as_tokens` shows an answer as the model wrote it, with its tags and markup.

@@ -7,7 +7,7 @@ mod view;
 pub use body::{Body, Colours, stops};
 pub use view::Shown;
 
-use crate::chat::{Chat, Id, Message, Token};
+use crate::chat::{Chat, Id, Message, Sight, Token};
 use crate::engine::protocol::{RunnerUp, THINK_START};
 use entry::{Entry, Kind, Place};
 
@@ -107,6 +107,21 @@ impl Transcript {
         self.messages().rfind(|message| message.answer.is_some())
     }
 
+    /// That of the latest answer that the model has begun. An edited one has none of its own.
+    pub fn sight(&self) -> Option<&Sight> {
+        let mut answers = self.messages().filter_map(|message| Some((message, message.answer.as_ref()?)));
+        let is_telling = |(message, answer): &(&Message, &crate::chat::Answer)| {
+            answer.sight.unseen_count() > 0 || !answer.is_edited && !message.text.is_empty()
+        };
+        answers.rfind(is_telling).map(|(_, answer)| &answer.sight)
+    }
+
+    pub fn mark_unseen(&mut self) {
+        let sight = self.sight().cloned().unwrap_or_default();
+        let messages = self.entries.iter_mut().filter(|entry| entry.id().is_some());
+        messages.enumerate().for_each(|(place, entry)| entry.is_unseen = sight.lacks(place));
+    }
+
     /// Which of its branches a message is, from 0, and how many there are.
     pub fn branches(&self, message: &Message) -> (usize, usize) {
         let siblings = self.chat.children(message.parent);
@@ -137,7 +152,11 @@ impl Transcript {
         }
         for entry in &mut self.entries {
             if let Some(answer) = entry.id().and_then(|id| self.chat.get(id)).filter(|one| one.answer.is_some()) {
-                *entry = Entry { is_unfolded: entry.is_unfolded, ..Entry::of(answer, shows_odds) };
+                *entry = Entry {
+                    is_unfolded: entry.is_unfolded,
+                    is_unseen: entry.is_unseen,
+                    ..Entry::of(answer, shows_odds)
+                };
             }
         }
     }
@@ -166,6 +185,7 @@ impl Transcript {
         let entry = |message: &&Message| Entry { is_unfolded: self.unfolds, ..Entry::of(message, self.shows_odds) };
         let added: Vec<_> = fresh.map(entry).collect();
         self.entries.extend(added);
+        self.mark_unseen();
         if self.anchor.is_some_and(|(index, ..)| index >= kept) {
             self.anchor = (kept < self.entries.len()).then_some((kept, Place::Above { row: 0 }, 0));
         }

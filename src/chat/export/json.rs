@@ -48,6 +48,8 @@ struct Message {
     attachments: Vec<Attachment>,
     #[serde(default)]
     is_left_out: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_pinned: bool,
     answer: Option<Answer>,
 }
 
@@ -68,6 +70,8 @@ struct Answer {
     figures: Option<record::Figures>,
     #[serde(default)]
     tokens: Vec<Token>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sight: Option<record::Sight>,
 }
 
 /// Its first byte, the byte after its last, its log-probability and its runners-up. JSON has no −∞, so that is `null`.
@@ -122,32 +126,47 @@ impl Document {
 
 impl Message {
     fn of(message: chat::Message) -> Self {
-        let chat::Message { id, parent, created, text, attachments, is_left_out, answer } = message;
+        let chat::Message { id, parent, created, text, attachments, is_left_out, is_pinned, answer } = message;
         let attachment = |chat::Attachment { path, text, tokens }| Attachment { path, text, tokens };
         let (attachments, answer) = (attachments.into_iter().map(attachment).collect(), answer.map(Answer::of));
-        Self { id: id.0, parent: parent.map(|parent| parent.0), created, text, attachments, is_left_out, answer }
+        Self {
+            id: id.0,
+            parent: parent.map(|parent| parent.0),
+            created,
+            text,
+            attachments,
+            is_left_out,
+            is_pinned,
+            answer,
+        }
     }
 
     fn checked(self, mut renew: impl FnMut(i64) -> Id) -> Result<chat::Message> {
-        let Self { id, parent, created, text, attachments, is_left_out, answer } = self;
+        let Self { id, parent, created, text, attachments, is_left_out, is_pinned, answer } = self;
         let attachment = |Attachment { path, text, tokens }| {
             Ok(chat::Attachment { path, text, tokens: tokens.map(record::count).transpose()? })
         };
         let attachments = attachments.into_iter().map(attachment).collect::<Result<_>>()?;
         let answer = answer.map(|answer| answer.checked(&text)).transpose()?;
         let (id, parent, created) = (renew(id), parent.map(renew), as_stored(created));
-        Ok(chat::Message { id, parent, created, text, attachments, is_left_out, answer })
+        Ok(chat::Message { id, parent, created, text, attachments, is_left_out, is_pinned, answer })
     }
 }
 
 impl Answer {
-    fn of(chat::Answer { author, is_edited, figures, tokens }: chat::Answer) -> Self {
+    fn of(chat::Answer { author, is_edited, figures, tokens, sight }: chat::Answer) -> Self {
         let token = |chat::Token { bytes, logprob, runners_up }| {
             let runners_up = runners_up.into_iter().map(|other| (other.text, Some(other.logprob)));
             Token(bytes.start, bytes.end, Some(logprob), runners_up.collect())
         };
         let (author, figures) = (record::Author::of(&author), figures.map(record::Figures::of));
-        Self { author, is_edited, figures, tokens: tokens.into_iter().map(token).collect() }
+        Self {
+            author,
+            is_edited,
+            figures,
+            tokens: tokens.into_iter().map(token).collect(),
+            sight: record::Sight::of(&sight),
+        }
     }
 
     fn checked(self, text: &str) -> Result<chat::Answer> {
@@ -156,7 +175,13 @@ impl Answer {
             bail!("token {} is out of order, or is not whole characters of the text.", at + 1);
         }
         let (author, figures) = (self.author.read(), self.figures.map(record::Figures::checked).transpose()?);
-        Ok(chat::Answer { author, is_edited: self.is_edited, figures, tokens })
+        Ok(chat::Answer {
+            author,
+            is_edited: self.is_edited,
+            figures,
+            tokens,
+            sight: self.sight.map(record::Sight::read).unwrap_or_default(),
+        })
     }
 }
 

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use rusqlite::{Connection, Result, Row};
 
-use super::odds;
 use super::sql::{self, Sql};
 use super::trouble::{Attempt, Trouble};
+use super::{odds, schema};
 use crate::chat::message::misplaced;
 use crate::chat::{Answer, Attachment, Author, Chat, Head, Id, Message, record};
 
@@ -57,7 +57,7 @@ pub fn head(db: &Connection, chat: i64) -> Attempt<Head> {
 pub fn message(db: &Connection, number: i64) -> Attempt<Message> {
     let read = |row: &Row| {
         let figures = sql::json(row, 6)?.and_then(|figures| record::Figures::checked(figures).ok());
-        let is_edited = row.get(7)?;
+        let (is_edited, sight) = (row.get(7)?, sql::json(row, 9)?.map(record::Sight::read).unwrap_or_default());
         Ok(Message {
             id: row.get(0)?,
             parent: row.get(1)?,
@@ -65,12 +65,15 @@ pub fn message(db: &Connection, number: i64) -> Attempt<Message> {
             text: sql::text(row, 3)?,
             attachments: Vec::new(),
             is_left_out: row.get(4)?,
-            answer: author(row, 5)?.map(|author| Answer { author, is_edited, figures, tokens: Vec::new() }),
+            is_pinned: row.get(8)?,
+            answer: author(row, 5)?.map(|author| Answer { author, is_edited, figures, tokens: Vec::new(), sight }),
         })
     };
-    let sql =
-        "SELECT id, parent, created, text, is_left_out, author, figures, is_edited FROM messages WHERE number = ?";
-    let mut message = db.first(sql, [number], read)?.ok_or_else(lost)?;
+    // Only a write brings a database up to date.
+    let later = if schema::version(db)? < 2 { "0, NULL" } else { "is_pinned, sight" };
+    let first = "id, parent, created, text, is_left_out, author, figures, is_edited";
+    let sql = format!("SELECT {first}, {later} FROM messages WHERE number = ?");
+    let mut message = db.first(&sql, [number], read)?.ok_or_else(lost)?;
     let pieces = "SELECT text FROM pieces WHERE message = ? ORDER BY number";
     message.text.extend(db.all(pieces, [number], |row| sql::text(row, 0))?);
     Ok(message)

@@ -97,6 +97,10 @@ fn apply(db: &Connection, chat: i64, change: &Change) -> Attempt<bool> {
             let sql = "UPDATE messages SET is_left_out = ? WHERE number = ?";
             return with(*id, &|number| db.run(sql, params![is_left_out, number]));
         }
+        Change::Pin(id, is_pinned) => {
+            let sql = "UPDATE messages SET is_pinned = ? WHERE number = ?";
+            return with(*id, &|number| db.run(sql, params![is_pinned, number]));
+        }
         Change::Leaf(leaf) => {
             return after(*leaf, &|| db.run("UPDATE chats SET leaf = ? WHERE number = ?", params![leaf, chat]));
         }
@@ -127,12 +131,12 @@ fn find(db: &Connection, chat: i64, id: Id) -> Attempt<Option<i64>> {
 }
 
 fn add(db: &Connection, chat: i64, message: &Message) -> Attempt {
-    let Message { id, parent, created, text, attachments, is_left_out, answer } = message;
+    let Message { id, parent, created, text, attachments, is_left_out, is_pinned, answer } = message;
     let last = db.number("SELECT max(number) FROM messages WHERE number BETWEEN ? AND ?", numbers(chat))?;
     let number = last.unwrap_or(numbers(chat)[0]).saturating_add(1);
-    let sql = "INSERT INTO messages (number, chat, id, parent, created, is_left_out, is_edited, text)
-               VALUES (?, ?, ?, ?, ?, ?, 0, ?)";
-    db.run(sql, params![number, chat, id, parent, created.as_millisecond(), is_left_out, text])?;
+    let sql = "INSERT INTO messages (number, chat, id, parent, created, is_left_out, is_pinned, is_edited, text)
+               VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?)";
+    db.run(sql, params![number, chat, id, parent, created.as_millisecond(), is_left_out, is_pinned, text])?;
     for attachment in attachments {
         let tokens = attachment.tokens.and_then(|tokens| i64::try_from(tokens).ok());
         let sql = "INSERT INTO attachments (message, path, tokens, text) VALUES (?, ?, ?, ?)";
@@ -158,8 +162,9 @@ fn append(db: &Connection, number: i64, text: &str) -> Attempt {
 fn finish(db: &Connection, number: i64, answer: &Answer) -> Attempt {
     let author = json(&record::Author::of(&answer.author));
     let figures = answer.figures.map(|figures| json(&record::Figures::of(figures)));
-    let sql = "UPDATE messages SET author = ?, is_edited = ?, figures = ?, odds = ? WHERE number = ?";
-    db.run(sql, params![author, answer.is_edited, figures, odds::pack(&answer.tokens), number])
+    let sight = record::Sight::of(&answer.sight).map(|sight| json(&sight));
+    let sql = "UPDATE messages SET author = ?, is_edited = ?, figures = ?, odds = ?, sight = ? WHERE number = ?";
+    db.run(sql, params![author, answer.is_edited, figures, odds::pack(&answer.tokens), sight, number])
 }
 
 /// A text only grows, so of two versions of a message the longer is the later.

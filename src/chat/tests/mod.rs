@@ -119,12 +119,16 @@ fn take(chat: &mut Chat, (kind, n, text): Step) {
                 Prefill { prompt_tokens: n, cached_tokens: n / 2, first_token_ms: Some(12.5), prefill_tok_s: None };
             let stop = [StopReason::End, StopReason::Length, StopReason::Stop, StopReason::Cancelled][n % 4];
             let decode_tok_s = Some(n as f64 / 8.0);
+            if n % 2 == 0 {
+                chat.set_sight(id, super::Sight { unseen: vec![0..n, n + 2..n + 4], recalled: vec![text] });
+            }
             chat.finish(
                 id,
                 Some(Figures { stop, context_is_full: n % 3 == 0, prefill, completion_tokens: n, decode_tok_s }),
             );
         }
         6 if chat.messages().len() > 1 => drop(chat.remove(id)),
+        7 if n % 2 == 0 => chat.pin(id, n % 3 > 0),
         7 => chat.leave_out(id, n % 3 > 0),
         8 => chat.go_to(some),
         9 => chat.rename(text),

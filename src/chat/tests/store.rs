@@ -202,3 +202,18 @@ fn a_database_that_is_moved_away_takes_its_chats_along_and_gets_no_more() {
     store.save(&chat("after", &["a"])).unwrap();
     assert_eq!([disk.store(), Store::new(moved)].map(|mut store| titles(&mut store, "")), [["after"], ["before"]]);
 }
+
+#[test]
+fn a_database_of_version_1_opens_as_it_is_and_is_brought_up_to_date_by_a_write() {
+    let disk = Disk::new();
+    let rows = "PRAGMA application_id = 0x73636e63; PRAGMA user_version = 1;
+        INSERT INTO chats VALUES (1, 7, 0, 0, 1, 9, 'Lamps', '{}', '[]');
+        INSERT INTO messages VALUES (16777217, 1, 9, NULL, 0, 1, 0, NULL, NULL, 'Is it lit?', NULL);";
+    disk.connect().execute_batch(&[include_str!("../store/1.sql"), rows].concat()).unwrap();
+    let (mut store, id) = (disk.store(), super::Id(9));
+    let mut chat = store.get(None).unwrap();
+    assert!(chat.get(id).is_some_and(|one| one.text == "Is it lit?" && one.is_left_out && !one.is_pinned));
+    chat.pin(id, true);
+    commit(&mut store, &mut chat);
+    assert_eq!(disk.store().get(None).unwrap(), chat);
+}

@@ -11,13 +11,13 @@ use std::ops::Range;
 use std::time::Duration;
 
 pub use blocks::{Attend, FeedForward, Mixture, Norm, Output, Recur, Sink};
-pub use layout::{PageLayout, page_bytes};
+pub use layout::{PageLayout, Paging, page_bytes};
 
 use super::format::Tensor;
 use super::job::{Cancel, Progress};
-use super::kv::{PageCopy, PageId, StateCopy};
+use super::kv::{Held, PageCopy, PageId, StateCopy};
 use super::model::patch::Projection;
-use super::protocol::Scratch;
+use super::protocol::{KeysRead, Scratch};
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug)]
@@ -172,11 +172,22 @@ pub trait Backend: Sized {
 
     fn copy_state(&mut self, copy: StateCopy) -> Result<()>;
 
+    /// Appends its bytes to `out`.
+    fn export(&mut self, held: Held, out: &mut Vec<u8>) -> Result<()>;
+
+    /// Takes from the front of `bytes` what [`Backend::export`] gave.
+    fn import(&mut self, held: Held, bytes: &mut &[u8]) -> Result<()>;
+
     /// And the recurrent states.
     fn clear_pages(&mut self) -> Result<()>;
 
     /// What adapters' terms have taken of the time since the last call.
     fn take_adapter_time(&mut self) -> Duration;
+
+    /// What retrieval attention has read since the last call.
+    fn take_keys_read(&mut self) -> KeysRead {
+        KeysRead::default()
+    }
 
     fn scratch(&self) -> Scratch;
 

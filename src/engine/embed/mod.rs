@@ -3,13 +3,17 @@
 mod bert;
 mod encoder;
 mod recipe;
+mod store;
 mod vectors;
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use bert::Family;
 use encoder::Encoder;
 use recipe::Recipe;
+pub use store::Store;
 pub use vectors::{add, dot, mean, normalise};
 
 use super::format::Folder;
@@ -31,9 +35,10 @@ pub fn is_encoder(path: &Path) -> bool {
     path.is_dir() && Folder::open(path).is_ok_and(|folder| Family::of(&folder.config).is_some())
 }
 
-/// Keeps the latest encoder loaded.
-#[derive(Default)]
-pub struct Encoders(Option<(PathBuf, Stamp, Encoder)>);
+thread_local! {
+    /// The latest encoder stays loaded, for whichever model routes or recalls with it.
+    static LATEST: Cell<Option<(PathBuf, Stamp, Rc<Encoder>)>> = const { Cell::new(None) };
+}
 
 pub struct Embedder<'a> {
     source: Source<'a>,
@@ -42,31 +47,35 @@ pub struct Embedder<'a> {
 }
 
 enum Source<'a> {
-    Encoder(&'a Encoder),
+    Encoder(Rc<Encoder>),
     Model(&'a mut Loaded, Box<Recipe>),
 }
 
-impl Encoders {
+impl<'a> Embedder<'a> {
     /// The encoder at `path`, or else the current model.
-    pub fn open<'a>(&'a mut self, path: Option<&Path>, models: &'a mut Models) -> Result<Embedder<'a>> {
-        let Some(path) = path else {
-            let (model, path, stamp) = models.current_with_files()?;
-            let recipe = if path.is_dir() { Recipe::read(&Folder::open(path)?)? } else { Recipe::default() };
-            let form = xxhash_rust::xxh3::xxh3_64(model.info.format.as_bytes());
-            let identity = stamp.digest().map(|files| files ^ form);
-            return Ok(Embedder { source: Source::Model(model, Box::new(recipe)), identity });
-        };
-        let stamp = Stamp::of(&[path, &path.join("1_Pooling")]);
-        let loaded = match self.0.take().filter(|(known, earlier, _)| known == path && stamp.confirms(earlier)) {
-            Some(loaded) => loaded,
-            None => (path.to_owned(), stamp, Encoder::load(path)?),
-        };
-        let (_, stamp, encoder) = self.0.insert(loaded);
-        Ok(Embedder { identity: stamp.digest(), source: Source::Encoder(encoder) })
+    pub fn open(path: Option<&Path>, models: &'a mut Models) -> Result<Self> {
+        if let Some(path) = path {
+            return Self::encoder(path);
+        }
+        let (model, path, stamp) = models.current_with_files()?;
+        let recipe = if path.is_dir() { Recipe::read(&Folder::open(path)?)? } else { Recipe::default() };
+        let form = xxhash_rust::xxh3::xxh3_64(model.info.format.as_bytes());
+        let identity = stamp.digest().map(|files| files ^ form);
+        Ok(Self { source: Source::Model(model, Box::new(recipe)), identity })
     }
-}
 
-impl Embedder<'_> {
+    pub fn encoder(path: &Path) -> Result<Self> {
+        let stamp = Stamp::of(&[path, &path.join("1_Pooling")]);
+        let (path, stamp, encoder) =
+            match LATEST.take().filter(|(known, then, _)| known == path && stamp.confirms(then)) {
+                Some(loaded) => loaded,
+                None => (path.to_owned(), stamp, Rc::new(Encoder::load(path)?)),
+            };
+        let identity = stamp.digest();
+        LATEST.set(Some((path, stamp, encoder.clone())));
+        Ok(Self { identity, source: Source::Encoder(encoder) })
+    }
+
     pub fn is_encoder(&self) -> bool {
         matches!(self.source, Source::Encoder(_))
     }

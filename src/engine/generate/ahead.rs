@@ -4,21 +4,34 @@ use std::time::Instant;
 
 use super::Loaded;
 use super::runner::{Keep, Logits, Runner};
+use super::saving::saved;
 use crate::engine::job::{Cancel, Job};
 use crate::engine::protocol::{Event, Prompt};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Real work throws away the pass that it interrupts, so passes are short. At this size they are still efficient.
 const PASS_TOKENS: usize = 32;
 
 impl Loaded {
+    /// Says what becomes of `prompt`, and returns its tokens.
+    pub fn foresee(&mut self, prompt: &Prompt, outdated: &Cancel, job: &Job) -> Result<Vec<u32>> {
+        outdated.check()?;
+        let read = self.read(prompt, job);
+        match &read {
+            Ok(read) => (job.emit)(Event::Foreseen(Ok(read.window.left_out.clone()))),
+            Err(Error::Cancelled) => {}
+            Err(error) => (job.emit)(Event::Foreseen(Err(error.to_string()))),
+        }
+        Ok(read?.tokens)
+    }
+
     /// `outdated` is set once there is a newer guess. That shares most of its tokens, so the pass under way is finished.
     pub fn read_ahead(&mut self, prompt: &Prompt, outdated: &Cancel, job: &Job) -> Result<()> {
-        outdated.check()?;
-        let prompt = self.read(prompt, job)?.tokens;
+        let (saved, prompt) = (saved(prompt), self.foresee(prompt, outdated, job)?);
         // An answer computes the last token itself, for its logits.
         let tokens = &prompt[..prompt.len().saturating_sub(1)];
         self.runner.fit_rope(prompt.len());
+        self.restore(saved, tokens, job)?;
         self.runner.with_sequence(tokens, Keep::AsGuess, |runner, sequence| {
             let report = |runner: &Runner, sequence: &_| runner.report(runner.usage(Some(sequence)), job);
             report(runner, sequence);

@@ -91,9 +91,9 @@ impl Runner {
             long_rope: false,
             labels: HashMap::new(),
             guess: None,
-            kv: budget.kv,
-            page_bytes: page_bytes(spec, budget.kv),
-            page_vram_bytes: PageLayout::new(spec, layers - gpu_layers..layers, budget.kv).bytes(),
+            kv: budget.paging.kv,
+            page_bytes: page_bytes(spec, budget.paging),
+            page_vram_bytes: PageLayout::new(spec, layers - gpu_layers..layers, budget.paging).bytes(),
             state_bytes: spec.state_bytes(0..layers),
             state_vram_bytes: spec.state_bytes(layers - gpu_layers..layers),
             most_tokens: 0,
@@ -105,6 +105,11 @@ impl Runner {
             cached_tokens: 0,
             reported: Cell::default(),
         })
+    }
+
+    /// That of the next sequence.
+    pub(super) fn partition(&self) -> Prefix {
+        with_rope(self.partition, self.long_rope)
     }
 
     pub fn vocab(&self) -> usize {
@@ -152,7 +157,7 @@ impl Runner {
         keep: Keep,
         work: impl FnOnce(&mut Self, &mut Sequence) -> Result<T>,
     ) -> Result<T> {
-        let partition = with_rope(self.partition, self.long_rope);
+        let partition = self.partition();
         let (mut sequence, copy) = self.checkpoints.open(&mut self.table, self.guess.take(), partition, cached);
         let mut whole = false;
         let result = catch_unwind(AssertUnwindSafe(|| {

@@ -5,7 +5,7 @@ use super::sample::normaliser;
 use super::survey::Survey;
 use super::{Keep, Loaded};
 use crate::engine::job::Job;
-use crate::engine::protocol::{Prompt, Score, Stage};
+use crate::engine::protocol::{KeysRead, Prompt, Score, Stage};
 use crate::error::{Result, bail};
 
 impl Loaded {
@@ -16,17 +16,18 @@ impl Loaded {
         }
         let (inputs, mut targets) = (&tokens[..tokens.len() - 1], tokens[1..].iter());
         let (mut logprobs, mut progress) = (Vec::new(), job.progress(Stage::Reading, inputs.len()));
-        let mut survey = Survey::default();
+        let (mut survey, mut keys) = (Survey::default(), KeysRead::default());
         self.runner.fit_rope(tokens.len());
         self.runner.with_sequence(&[], Keep::Nothing, |runner, sequence| {
             for part in runner.passes(inputs, Logits::All) {
                 for (logits, &next) in runner.pass(sequence, part, Logits::All, &job.cancel)?.zip(&mut targets) {
                     logprobs.push(logits[next as usize] - normaliser(&mut survey, logits)?);
                 }
+                keys.add(&runner.model.last_pass().keys);
                 progress.advance(part.len())?;
             }
             Ok(())
         })?;
-        Ok(Score { tokens, logprobs })
+        Ok(Score { tokens, logprobs, keys })
     }
 }

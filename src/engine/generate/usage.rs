@@ -71,7 +71,8 @@ impl Runner {
 
     /// The keys, values and recurrent state that a row at the end of `sequence` has read.
     pub fn kv_bytes(&self, sequence: &Sequence) -> u64 {
-        self.spec.kv_bytes_read(sequence.tokens().len(), self.kv) + self.state_bytes as u64
+        let (all, keys) = (self.spec.kv_bytes_read(sequence.tokens().len(), self.kv), self.model.last_pass().keys);
+        keys.share().map_or(all, |share| (share * all as f64) as u64) + keys.index_bytes + self.state_bytes as u64
     }
 
     /// With the bytes of it that are on a GPU.

@@ -107,6 +107,24 @@ impl Checkpoints {
         table.open(partition, &prompt[..start])
     }
 
+    /// About how many of `tokens` a sequence would start with.
+    pub fn reach(&self, table: &PageTable, guess: Option<&Sequence>, partition: Prefix, tokens: &[u32]) -> usize {
+        let held = table.held(partition, tokens).max(guess.map_or(0, |guess| common(&guess.tokens, tokens)));
+        if self.capacity == 0 { held } else { self.latest(partition, &tokens[..held]).map_or(0, |(len, _)| len) }
+    }
+
+    /// The state that has read the most of `tokens`, and how many that is.
+    pub fn latest(&self, partition: Prefix, tokens: &[u32]) -> Option<(usize, StateId)> {
+        self.deepest(partition, tokens, |_| true)
+    }
+
+    /// Makes a lasting checkpoint for `sequence`, which `fill` writes.
+    pub fn adopt(&mut self, sequence: &Sequence, fill: impl FnOnce(StateId) -> Result<()>) -> Result<()> {
+        self.states.resize(self.states.len().max(1), State::default());
+        let id = self.vacate();
+        fill(id).map(|()| self.give_back(id, Some(sequence)))
+    }
+
     /// Chooses the stops in `prompt`, of which `held` tokens have pages, and returns where it can start.
     fn plan(&mut self, partition: Prefix, prompt: &[u32], held: usize) -> usize {
         if self.capacity == 0 {

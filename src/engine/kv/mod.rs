@@ -4,12 +4,16 @@
 //! starting from the sequence's partition. So two sequences meet the same page only if all its inputs agree.
 
 mod checkpoints;
+mod disk;
+mod folder;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 
 pub use checkpoints::{Checkpoints, LEAST_STATES, StateCopy, StateId};
+pub use disk::{Disk, STATES};
+pub use folder::forget_saved;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::protocol::PageState;
@@ -25,7 +29,7 @@ pub type PageId = usize;
 pub struct Prefix(pub u128);
 
 impl Prefix {
-    fn then(self, tokens: &[u32]) -> Self {
+    pub fn then(self, tokens: &[u32]) -> Self {
         let mut hash = Xxh3Default::new();
         hash.update(&self.0.to_le_bytes());
         hash.update(bytemuck::cast_slice(tokens));
@@ -73,6 +77,19 @@ impl Sequence {
         assert!(len >= self.shared_tokens, "a shared page must not be rewritten");
         self.tokens.truncate(len);
     }
+}
+
+/// One of the things that a back end stores.
+#[derive(Clone, Copy, Debug)]
+pub enum Held {
+    Page(PageId),
+    State(StateId),
+}
+
+/// The next `count` of the bytes that a back end is importing.
+pub fn take_bytes<'a>(bytes: &mut &'a [u8], count: usize) -> Result<&'a [u8]> {
+    let Some(taken) = bytes.split_off(..count) else { bail!("A saved part of the KV cache is too short.") };
+    Ok(taken)
 }
 
 /// A page that the back end must copy before the sequence writes to it.
@@ -171,6 +188,17 @@ impl PageTable {
             prefix = prefix.then(chunk);
         }
         held
+    }
+
+    /// The full pages that hold the first of `tokens`.
+    pub fn pages_of(&self, partition: Prefix, tokens: &[u32]) -> Vec<PageId> {
+        let mut prefix = partition;
+        let page = |chunk: &[u32]| {
+            let found = self.best_match(prefix, chunk).filter(|&(shared, _)| shared == PAGE_TOKENS);
+            prefix = prefix.then(chunk);
+            found.map(|(_, id)| id)
+        };
+        tokens.chunks(PAGE_TOKENS).map_while(page).collect()
     }
 
     /// Of the pages after `prefix`, the one that starts with the most of `chunk`, and how many tokens that is.

@@ -9,7 +9,7 @@ use super::patch::{Applied, Change, Stack};
 use super::{Part, Slot, Spec, Weights};
 use crate::engine::backend::{Backend, Batch, Ring};
 use crate::engine::job::Job;
-use crate::engine::kv::{PageCopy, StateCopy};
+use crate::engine::kv::{Held, PageCopy, StateCopy};
 use crate::engine::protocol::{ExpertUse, Profile, Scratch, Traffic};
 use crate::error::{Error, Result};
 
@@ -39,6 +39,10 @@ pub trait Model {
     fn final_states(&mut self, batch: &Batch) -> Result<Vec<f32>>;
     fn copy_page(&mut self, copy: PageCopy) -> Result<()>;
     fn copy_state(&mut self, copy: StateCopy) -> Result<()>;
+    /// Appends its bytes to `out`.
+    fn export(&mut self, held: Held, out: &mut Vec<u8>) -> Result<()>;
+    /// Takes from the front of `bytes` what [`Model::export`] gave.
+    fn import(&mut self, held: Held, bytes: &mut &[u8]) -> Result<()>;
     /// Gives back the memory of every page and every recurrent state.
     fn clear_pages(&mut self) -> Result<()>;
     /// Where the time of the latest pass went, and the weights that it read.
@@ -104,9 +108,9 @@ impl<B: Backend> Decoder<B> {
 impl<B: Backend> Model for Decoder<B> {
     fn forward(&mut self, batch: &Batch, logits: &mut [f32]) -> Result<()> {
         let Self { backend, spec, weights, stack, last_pass, .. } = self;
-        Pass { spec, weights, stack, batch }.run(backend, logits, last_pass)?;
-        self.count_experts();
-        Ok(())
+        let passed = Pass { spec, weights, stack, batch }.run(backend, logits, last_pass);
+        last_pass.keys = backend.take_keys_read();
+        passed.map(|()| self.count_experts())
     }
 
     fn final_states(&mut self, batch: &Batch) -> Result<Vec<f32>> {
@@ -120,6 +124,14 @@ impl<B: Backend> Model for Decoder<B> {
 
     fn copy_state(&mut self, copy: StateCopy) -> Result<()> {
         self.backend.copy_state(copy)
+    }
+
+    fn export(&mut self, held: Held, out: &mut Vec<u8>) -> Result<()> {
+        self.backend.export(held, out)
+    }
+
+    fn import(&mut self, held: Held, bytes: &mut &[u8]) -> Result<()> {
+        self.backend.import(held, bytes)
     }
 
     fn clear_pages(&mut self) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::engine::backend::cpu::Cpu;
 use crate::engine::backend::cpu::simd::Simd;
 use crate::engine::backend::{Batch, Ring};
 use crate::engine::job::Job;
-use crate::engine::kv::{PageCopy, StateCopy};
+use crate::engine::kv::{Held, PageCopy, StateCopy};
 use crate::engine::protocol::{Profile, Scratch, Split};
 use crate::error::Result;
 
@@ -52,6 +52,14 @@ impl<S: Simd> Model for SplitModel<S> {
 
     fn copy_state(&mut self, copy: StateCopy) -> Result<()> {
         self.front.copy_state(copy).and_then(|()| self.back.copy_state(copy))
+    }
+
+    fn export(&mut self, held: Held, out: &mut Vec<u8>) -> Result<()> {
+        self.front.export(held, out).and_then(|()| self.back.export(held, out))
+    }
+
+    fn import(&mut self, held: Held, bytes: &mut &[u8]) -> Result<()> {
+        self.front.import(held, bytes).and_then(|()| self.back.import(held, bytes))
     }
 
     fn clear_pages(&mut self) -> Result<()> {

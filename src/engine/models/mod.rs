@@ -25,6 +25,10 @@ struct Entry {
 }
 
 impl Entry {
+    fn new(options: LoadOptions, real_path: PathBuf, stamp: Stamp, loaded: Loaded) -> Self {
+        Self { loaded: Loaded { files: stamp.digest(), ..loaded }, options, real_path, stamp, peak_bytes: 0 }
+    }
+
     fn describe(&self) -> Resident {
         let Loaded { info, runner, adapters, on_gpu, .. } = &self.loaded;
         let (adapter_bytes, kv_bytes, (scratch, scratch_bytes)) =
@@ -103,7 +107,7 @@ impl Models {
                 let loaded = load(&options, None, job, |needs| self.meet(needs, job));
                 self.current.take_if(|stale| stale.real_path == real_path && loaded.is_ok());
                 os::trim_heap();
-                Entry { options, real_path, stamp, loaded: loaded?, peak_bytes: 0 }
+                Entry::new(options, real_path, stamp, loaded?)
             }
         })
     }

@@ -61,7 +61,7 @@ impl Models {
         job.notice(loaded.info.placement.why.clone());
         (job.emit)(Event::Moved(loaded.info.clone()));
         loaded.runner.report_afresh(job);
-        self.current = Some(Entry { options, real_path, stamp, loaded, peak_bytes: 0 });
+        self.current = Some(Entry::new(options, real_path, stamp, loaded));
         self.report(job);
         Ok(())
     }

@@ -4,8 +4,8 @@
 //! subjects, and with those of each specialist in turn left out.
 
 use super::subjects::{Means, Subjects};
-use super::words::Words;
 use crate::engine::embed::{add, dot, mean, normalise};
+use crate::engine::words::Words;
 
 /// From a score to the logarithm of its odds.
 const SHARPNESS: f32 = 12.5;

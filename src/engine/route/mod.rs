@@ -2,19 +2,17 @@
 
 mod choose;
 mod index;
-mod store;
+mod lexicon;
 mod subjects;
-mod words;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Weak};
 
 pub use choose::is_short;
 use index::Index;
-use store::Store;
 use subjects::{PROBE, Sample, Subjects};
 
-use super::embed::Encoders;
+use super::embed::{Embedder, Store};
 use super::job::Job;
 use super::models::Models;
 use super::protocol::{Candidate, Candidates, Reason, Route, Routing};
@@ -42,20 +40,14 @@ pub struct Router {
 }
 
 impl Router {
-    pub fn route(
-        &mut self,
-        routing: &Routing,
-        encoders: &mut Encoders,
-        models: &mut Models,
-        job: &Job,
-    ) -> Result<Route> {
+    pub fn route(&mut self, routing: &Routing, models: &mut Models, job: &Job) -> Result<Route> {
         let nobody = |reason| Route { reason, chosen: Vec::new(), scores: Vec::new() };
         let model = Arc::downgrade(&models.current()?.text);
         if self.ready.is_none() {
             // They are read while the encoder loads.
             aside::spawn("sconce-subjects", || drop(Subjects::get()))?;
         }
-        let identity = encoders.open(routing.encoder.as_deref(), models)?.identity;
+        let identity = Embedder::open(routing.encoder.as_deref(), models)?.identity;
         let serves = |ready: &Ready| {
             (Arc::ptr_eq(&ready.candidates, &routing.candidates) && ready.model.ptr_eq(&model))
                 && (identity.is_some() && ready.embedder == identity)
@@ -69,7 +61,7 @@ impl Router {
                 if fitting.is_empty() {
                     return Ok(nobody(Reason::NoneFits));
                 }
-                let index = self.index(routing, &fitting, encoders, models, job)?;
+                let index = self.index(routing, &fitting, models, job)?;
                 let names = fitting.iter().map(|one| one.name.clone()).collect();
                 Ready { candidates: routing.candidates.clone(), model, embedder: identity, names, index }
             }
@@ -78,7 +70,7 @@ impl Router {
         if message.is_empty() {
             return Ok(nobody(Reason::NoneClose));
         }
-        let mut embedder = encoders.open(routing.encoder.as_deref(), models)?;
+        let mut embedder = Embedder::open(routing.encoder.as_deref(), models)?;
         let Some(vector) = embedder.read(&[message], MOST_TOKENS, job)?.pop() else {
             return Ok(nobody(Reason::NoneClose));
         };
@@ -90,19 +82,19 @@ impl Router {
         &mut self,
         routing: &'a Routing,
         fitting: &[&'a Candidate],
-        encoders: &mut Encoders,
         models: &mut Models,
         job: &Job,
     ) -> Result<Index> {
-        let mut embedder = encoders.open(routing.encoder.as_deref(), models)?;
+        let mut embedder = Embedder::open(routing.encoder.as_deref(), models)?;
         let specialists: Vec<Vec<_>> = fitting
             .iter()
             .map(|one| [&one.heading].into_iter().chain(&one.examples).map(String::as_str).collect())
             .collect();
         let for_the_base: Vec<_> = routing.candidates.for_the_base.iter().map(String::as_str).collect();
         let mut texts: Vec<_> = specialists.iter().flatten().chain(&for_the_base).copied().chain([PROBE]).collect();
-        let (store, cache_dir) = (&mut self.store, &routing.cache_dir);
-        store.fill(&texts, &mut embedder, cache_dir, job)?;
+        let (store, file) =
+            (&mut self.store, |identity| Some(routing.cache_dir.join(format!("embeddings/{identity:016x}.cache"))));
+        store.fill(&texts, (&mut embedder, MOST_TOKENS), file, job)?;
         let general = Subjects::get()?;
         let means = match store.get(PROBE).and_then(|probe| general.ready_made(probe)) {
             Some(means) => means,
@@ -110,7 +102,7 @@ impl Router {
                 // A large chat model would take many minutes over more.
                 let (cards, messages) = if embedder.is_encoder() { (2, 4) } else { (1, 0) };
                 texts.extend(general.texts(Sample { cards, messages }));
-                store.fill(&texts, &mut embedder, cache_dir, job)?;
+                store.fill(&texts, (&mut embedder, MOST_TOKENS), file, job)?;
                 general.means(Sample { cards, messages }, store)
             }
         };

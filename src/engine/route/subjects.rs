@@ -5,9 +5,8 @@ use std::sync::LazyLock;
 use half::f16;
 use serde::Deserialize;
 
-use super::store::Store;
-use super::words::Lexicon;
-use crate::engine::embed::{dot, mean};
+use super::lexicon::Lexicon;
+use crate::engine::embed::{Store, dot, mean};
 use crate::error::{Error, Result};
 
 macro_rules! files {

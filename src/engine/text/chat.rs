@@ -28,7 +28,7 @@ impl Text {
         tokens.extend(begun_tokens);
         let opens_reasoning = chat.begun.is_empty() && opening(&prompt).is_some();
         let text = restore(&(marked + &self.vocabulary.mark(&self.vocabulary.defuse_answer(begun))));
-        Ok(Encoded { text, tokens, answer_at, opens_reasoning })
+        Ok(Encoded { text, tokens, answer_at, opens_reasoning, window: Default::default() })
     }
 
     fn render(&self, messages: &[Message], thinking: Option<bool>) -> Result<String> {

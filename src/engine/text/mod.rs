@@ -27,7 +27,7 @@ pub use tokenizer::contained;
 use vocabulary::Vocabulary;
 
 use super::format::{Source, model_name};
-use super::protocol::{Prompt, Sampling, Tokenized};
+use super::protocol::{Prompt, Sampling, Tokenized, Window};
 use crate::error::{Result, bail};
 use crate::text_file;
 
@@ -56,6 +56,7 @@ pub struct Encoded {
     pub answer_at: usize,
     /// The answer starts inside reasoning that the template has opened.
     pub opens_reasoning: bool,
+    pub window: Window,
 }
 
 pub struct Text {
@@ -130,7 +131,13 @@ impl Text {
         match prompt {
             Prompt::Raw(text) => {
                 let tokens = self.vocabulary.encode(text, !bare)?;
-                Ok(Encoded { text: text.clone(), answer_at: tokens.len(), tokens, opens_reasoning: false })
+                Ok(Encoded {
+                    text: text.clone(),
+                    answer_at: tokens.len(),
+                    tokens,
+                    opens_reasoning: false,
+                    window: Window::default(),
+                })
             }
             Prompt::Chat(chat) => self.encode_chat(chat, latest_answer),
         }

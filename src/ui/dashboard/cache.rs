@@ -6,10 +6,10 @@ use super::Board;
 use super::page_map::STATES;
 use super::pieces::Row;
 use crate::app::figures;
-use crate::engine::protocol::{PageMap, PageState};
+use crate::engine::protocol::{Method, PageMap, PageState};
 use crate::ui::line::Line;
 use crate::ui::pages::{self, Owner};
-use crate::ui::readings;
+use crate::ui::{chart, readings};
 use crate::units;
 
 impl Board<'_> {
@@ -80,6 +80,14 @@ impl Board<'_> {
         let evicted = self.figure("evicted", Some(units::count(map.evicted_pages as usize)));
         let scale = (per_cell > 1).then(|| self.label(format!("{} pages a cell", units::count(per_cell))));
         let size = self.label(format!("{} pages of {} tokens", units::count(map.budget_pages), map.page_tokens));
-        self.footer(inner, [hits, evicted].into_iter().chain(scale).chain([size]));
+        let read = self.view.model.map(|model| model.attending.method).filter(|&method| method != Method::Exact).map(
+            |method| {
+                let share = meters.history.decoding().sum.keys.share().map(chart::percent);
+                self.label(format!("{} reads ", method.name()))
+                    .and(figures::or_unavailable(share), theme.text)
+                    .and(" of keys", theme.muted)
+            },
+        );
+        self.footer(inner, read.into_iter().chain([hits, evicted]).chain(scale).chain([size]));
     }
 }

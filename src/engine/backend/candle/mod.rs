@@ -33,11 +33,10 @@ use recur::States;
 use rows::Rows;
 use stack::Stack;
 
-use super::{Attend, Backend, Batch, FeedForward, Footprint, Mixture, PageLayout, Recur, Ring, Sink};
-use crate::engine::budget::GPU_KV;
+use super::{Attend, Backend, Batch, FeedForward, Footprint, Mixture, PageLayout, Paging, Recur, Ring, Sink};
 use crate::engine::format::Tensor;
 use crate::engine::job::{Cancel, Progress};
-use crate::engine::kv::{PageCopy, StateCopy};
+use crate::engine::kv::{Held, PageCopy, StateCopy};
 use crate::engine::model::patch::Projection;
 use crate::engine::model::{Decoder, Shape, Slot, Spec, Weights, Wiring};
 use crate::engine::protocol::{Device, Scratch};
@@ -144,7 +143,7 @@ pub fn load(
     )?;
     let (rows, floats) = (max_rows(gpu.id.device), |count, width| Rows::lasting(gpu, count, width, DType::F32));
     let (layout, upload) =
-        (PageLayout::new(spec, tensors.layers.clone(), GPU_KV), |values: &[f32]| Rows::upload(gpu, values));
+        (PageLayout::new(spec, tensors.layers.clone(), Paging::default()), |values: &[f32]| Rows::upload(gpu, values));
     let frequencies = spec.ropes.iter().map(|rope| Ok([upload(&rope.frequencies)?, upload(rope.frequencies(true))?]));
     let backend = Candle {
         gpu: gpu.clone(),
@@ -306,6 +305,22 @@ impl Backend for Candle {
 
     fn copy_state(&mut self, copy: StateCopy) -> Result<()> {
         self.states.copy(copy)
+    }
+
+    fn export(&mut self, held: Held, out: &mut Vec<u8>) -> Result<()> {
+        match held {
+            Held::Page(id) => self.pages.commit(id)?.export::<u32>(&self.gpu, out),
+            Held::State(_) if self.states.is_empty() => Ok(()),
+            Held::State(id) => self.states.commit(id)?.export::<f32>(&self.gpu, out),
+        }
+    }
+
+    fn import(&mut self, held: Held, bytes: &mut &[u8]) -> Result<()> {
+        match held {
+            Held::Page(id) => self.pages.commit(id)?.import::<u32>(&self.gpu, bytes),
+            Held::State(_) if self.states.is_empty() => Ok(()),
+            Held::State(id) => self.states.commit(id)?.import::<f32>(&self.gpu, bytes),
+        }
     }
 
     fn clear_pages(&mut self) -> Result<()> {

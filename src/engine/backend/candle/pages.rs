@@ -31,7 +31,7 @@ impl Pages {
         Ok(Self { gpu: gpu.clone(), page_bytes, pages: Vec::new(), table, sent: Vec::new() })
     }
 
-    fn commit(&mut self, id: PageId) -> Result<&Rows> {
+    pub fn commit(&mut self, id: PageId) -> Result<&Rows> {
         while self.pages.len() <= id {
             self.pages.push(Rows::lasting(&self.gpu, 1, self.page_bytes / 4, DType::U32)?);
         }

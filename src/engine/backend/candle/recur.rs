@@ -28,7 +28,12 @@ impl States {
         Self { gpu: gpu.clone(), first_layer: layers.start, len: spec.state_len(layers), states: Vec::new() }
     }
 
-    fn commit(&mut self, id: StateId) -> Result<&Rows> {
+    /// A split may leave no recurrent layer here.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn commit(&mut self, id: StateId) -> Result<&Rows> {
         while self.states.len() <= id {
             self.states.push(Rows::lasting(&self.gpu, 1, self.len, DType::F32)?);
         }
@@ -36,8 +41,7 @@ impl States {
     }
 
     pub fn copy(&mut self, StateCopy { from, to }: StateCopy) -> Result<()> {
-        // A split may leave no recurrent layer here.
-        if self.len == 0 {
+        if self.is_empty() {
             return Ok(());
         }
         self.commit(from.max(to))?;

@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytemuck::Pod;
 use candle_core::{DType, Tensor, WithDType};
 
 use super::gpu::{Gpu, Lease};
 use super::kernels::Address;
+use crate::engine::kv::take_bytes;
 use crate::error::Result;
 
 /// A view of a tensor whose address is known. A vector is one row.
@@ -98,6 +100,17 @@ impl Rows {
     /// `[count, width]`, for candle's operations.
     pub fn tensor(&self) -> Result<Tensor> {
         Ok(self.backing.narrow(0, self.offset, self.len())?.reshape((self.count, self.width))?)
+    }
+
+    pub fn export<T: WithDType + Pod>(&self, gpu: &Gpu, out: &mut Vec<u8>) -> Result<()> {
+        self.read::<T>(gpu).map(|values| out.extend_from_slice(bytemuck::cast_slice(&values)))
+    }
+
+    /// Fills it from the front of `bytes`.
+    pub fn import<T: WithDType + Pod>(&self, gpu: &Gpu, bytes: &mut &[u8]) -> Result<()> {
+        let mut values = vec![T::zeroed(); self.len()];
+        bytemuck::cast_slice_mut(&mut values).copy_from_slice(take_bytes(bytes, 4 * self.len())?);
+        gpu.transfer(&Self::of_result(gpu, &Tensor::from_vec(values, (self.count, self.width), &gpu.device)?)?, self)
     }
 
     /// Waits for the device.

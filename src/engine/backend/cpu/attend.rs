@@ -5,15 +5,17 @@ use std::ops::Range;
 use super::MAX_ROWS;
 use super::kernels::attention::{self, Heads, OVERREACH, Part, Query, SEGMENT, Scratch, partial_len};
 use super::kernels::cache::{self, Places};
+use super::kernels::keys::{Gathered, Keys};
 use super::kernels::rows::{norm_in_place, rotate};
 use super::pool::{Disjoint, Pool};
+use super::retrieve::{self, Retrieval};
 use super::simd::{Simd, vectorised};
 use crate::engine::backend::layout::padded_dims;
-use crate::engine::backend::{Batch, PageLayout};
+use crate::engine::backend::{Batch, PageLayout, Paging};
 use crate::engine::format::Arena;
-use crate::engine::kv::{PAGE_TOKENS, PageCopy};
+use crate::engine::kv::{PAGE_TOKENS, PageCopy, PageId, take_bytes};
 use crate::engine::model::{self, Rope, Spec};
-use crate::engine::protocol::KvType;
+use crate::engine::protocol::{KvType, Method};
 use crate::error::Result;
 
 /// Rows whose queries go through a segment together, while its pages are in the cache.
@@ -28,12 +30,16 @@ type Layer<'a> = (usize, &'a model::Attention);
 
 struct Workspace {
     scratch: Scratch,
+    gathered: Gathered,
     /// `[SPAN_ROWS * queries per KV head]` partials
     totals: Vec<f32>,
 }
 
-pub struct Attention {
+pub struct Attention<S> {
     layout: PageLayout,
+    /// For each of the model's layers.
+    methods: Vec<Method>,
+    pub retrieval: Option<Retrieval<S>>,
     kv: KvType,
     pages: Arena,
     norm_eps: f32,
@@ -41,39 +47,67 @@ pub struct Attention {
     ropes: Vec<(Rope, Vec<f32>)>,
     /// The batch's rows, in runs that share a sequence.
     spans: Vec<Range<usize>>,
+    /// The same, without those that have more keys than retrieval's budget.
+    near_spans: Vec<Range<usize>>,
     workspaces: Vec<Workspace>,
     pub split: Arena,
 }
 
-impl Attention {
-    pub fn new(spec: &Spec, layers: Range<usize>, (pages, kv): (usize, KvType), threads: usize) -> Result<Self> {
+impl<S: Simd> Attention<S> {
+    pub fn new(spec: &Spec, layers: Range<usize>, (pages, paging): (usize, Paging), threads: usize) -> Result<Self> {
         let head_dim = spec.widest(|shape| shape.head_dim);
-        let workspace = |_| Workspace {
-            scratch: Scratch::new(head_dim),
-            totals: vec![0.0; SPAN_ROWS * spec.widest(|shape| shape.heads / shape.kv_heads) * partial_len(head_dim)],
+        let workspace = |_| {
+            let totals =
+                vec![0.0; SPAN_ROWS * spec.widest(|shape| shape.heads / shape.kv_heads) * partial_len(head_dim)];
+            Ok(Workspace {
+                scratch: Scratch::new(head_dim),
+                gathered: Gathered::new(spec.widest(padded_dims))?,
+                totals,
+            })
         };
         let (layout, turns) =
-            (PageLayout::new(spec, layers, kv), |rope: &Rope| vec![0.0; MAX_ROWS * 2 * rope.frequencies.len()]);
+            (PageLayout::new(spec, layers, paging), |rope: &Rope| vec![0.0; MAX_ROWS * 2 * rope.frequencies.len()]);
         Ok(Self {
             pages: Arena::huge(pages * layout.bytes() + OVERREACH)?,
             layout,
-            kv,
+            methods: (0..spec.layers.len()).map(|layer| paging.method(spec, layer)).collect(),
+            retrieval: Retrieval::new(spec, paging.attending, threads)?,
+            kv: paging.kv,
             norm_eps: spec.norm_eps,
             ropes: spec.ropes.iter().map(|rope| (rope.clone(), turns(rope))).collect(),
             spans: Vec::with_capacity(MAX_ROWS),
-            workspaces: (0..threads).map(workspace).collect(),
+            near_spans: Vec::new(),
+            workspaces: (0..threads).map(workspace).collect::<Result<_>>()?,
             split: Arena::new(SPLIT_BYTES)?,
         })
     }
 
     pub fn clear_pages(&mut self) -> Result<()> {
         self.pages = Arena::huge(self.pages.len())?;
+        self.retrieval.iter_mut().for_each(|retrieval| retrieval.index.clear());
         Ok(())
     }
 
     pub fn copy_page(&mut self, PageCopy { from, to }: PageCopy) {
         let bytes = self.layout.bytes();
         self.pages.copy_within(from * bytes..(from + 1) * bytes, to * bytes);
+        self.retrieval.iter_mut().for_each(|retrieval| retrieval.index.overwritten(to));
+    }
+
+    pub fn page(&self, id: PageId) -> &[u8] {
+        &self.pages[id * self.layout.bytes()..][..self.layout.bytes()]
+    }
+
+    /// From the front of `bytes`.
+    pub fn fill_page(&mut self, id: PageId, bytes: &mut &[u8]) -> Result<()> {
+        let len = self.layout.bytes();
+        self.pages[id * len..][..len].copy_from_slice(take_bytes(bytes, len)?);
+        self.retrieval.iter_mut().for_each(|retrieval| retrieval.index.overwritten(id));
+        Ok(())
+    }
+
+    fn places(&self, (layer, shape): Layer) -> Places {
+        Places::new(padded_dims(shape), self.kv == KvType::Q8, self.methods[layer])
     }
 
     /// Works out what all layers of a pass share.
@@ -93,10 +127,17 @@ impl Attention {
             let end = first + run.len();
             self.spans.extend((first..end).step_by(SPAN_ROWS).map(|start| start..end.min(start + SPAN_ROWS)));
         }
+        if let Some(retrieval) = &mut self.retrieval {
+            retrieval.index.begin(batch);
+            let room = |rows: &Range<usize>| retrieval.budget.saturating_sub(batch.rows[rows.start].position);
+            let near = self.spans.iter().map(|rows| rows.start..rows.start + rows.len().min(room(rows)));
+            self.near_spans.clear();
+            self.near_spans.extend(near.filter(|rows| !rows.is_empty()));
+        }
     }
 
     /// Normalises and rotates the queries and keys in place, and writes keys and values to their pages.
-    pub fn store<S: Simd>(
+    pub fn store(
         &mut self,
         s: S,
         pool: &mut Pool,
@@ -107,7 +148,7 @@ impl Attention {
     ) {
         let ((rope, turns), eps, start) = (&self.ropes[shape.rope], self.norm_eps, self.layout.start_byte(layer));
         let (dim, turning, page_bytes) = (shape.head_dim, 2 * rope.frequencies.len(), self.layout.bytes());
-        let (query_width, kv_width, places) = (shape.query_width(), shape.kv_width(), places(shape, self.kv));
+        let (query_width, kv_width, places) = (shape.query_width(), shape.kv_width(), self.places((layer, shape)));
         let spreads = self.kv == KvType::Q8;
         let query_scale = shape.scale() / if spreads { cache::spread_len(dim) as f32 } else { 1.0 };
         let kv_heads = if shape.shared_with().is_some() { 0 } else { shape.kv_heads };
@@ -152,17 +193,27 @@ impl Attention {
     }
 
     /// Fills `out` (`[rows, heads, head_dim]`).
-    pub fn attend<S: Simd>(
-        &mut self,
-        s: S,
-        pool: &mut Pool,
-        batch: &Batch,
-        (layer, shape): Layer,
-        queries: &[f32],
-        out: &mut [f32],
-    ) {
-        let Self { layout, spans, workspaces, .. } = self;
-        let (pages, places) = (&self.pages[layout.start_byte(layer)..], places(shape, self.kv));
+    pub fn attend(&mut self, s: S, pool: &mut Pool, batch: &Batch, layer: Layer, queries: &[f32], out: &mut [f32]) {
+        let (places, (number, shape)) = (self.places(layer), layer);
+        if !places.keys_in_rows || !self.near_spans.is_empty() {
+            self.attend_to_all(s, pool, batch, layer, queries, out);
+        }
+        let Some(retrieval) = &mut self.retrieval else { return };
+        retrieval.count(batch, shape, places.keys_in_rows);
+        if places.keys_in_rows {
+            let (storage, page_bytes) = (&mut self.pages[self.layout.start_byte(number)..], self.layout.bytes());
+            let layer =
+                retrieve::Layer { source: shape.shared_with().unwrap_or(number), shape, storage, page_bytes, places };
+            retrieval.attend(s, pool, batch, layer, queries, out);
+        }
+    }
+
+    /// In a layer with an index, this gives results only to the rows of `near_spans`.
+    fn attend_to_all(&mut self, s: S, pool: &mut Pool, batch: &Batch, layer: Layer, queries: &[f32], out: &mut [f32]) {
+        let (places, (layer, shape)) = (self.places(layer), layer);
+        let Self { layout, workspaces, .. } = self;
+        let spans = if places.keys_in_rows { &self.near_spans } else { &self.spans };
+        let pages = &self.pages[layout.start_byte(layer)..];
         let step = Step { shape, batch, queries, pages, page_bytes: layout.bytes(), places };
         let (group, partial, dim) = (step.group(), partial_len(shape.head_dim), shape.head_dim);
         let segments = |rows: &Range<usize>| {
@@ -181,7 +232,7 @@ impl Attention {
             let place =
                 |segment: usize, row: usize, head: usize| ((row * shape.heads + head) * longest + segment) * partial;
             let partials = Disjoint::new(split);
-            pool.each_with(units * longest, workspaces, |Workspace { scratch, .. }, task| {
+            pool.each_with(units * longest, workspaces, |Workspace { scratch, gathered, .. }, task| {
                 let (unit, segment) = (task % units, task / units);
                 let (rows, kv_head) = (&spans[unit / shape.kv_heads], unit % shape.kv_heads);
                 let part = Part { kv_head, segment: segments(rows).start + segment };
@@ -193,7 +244,7 @@ impl Attention {
                     s,
                     rows,
                     [part, next],
-                    scratch,
+                    (scratch, gathered),
                     #[inline(always)]
                     |query, found| {
                         let at = place(segment, rows.start + query / group, kv_head * group + query % group);
@@ -213,7 +264,7 @@ impl Attention {
         }
 
         let out = Disjoint::new(out);
-        pool.each_with(units, workspaces, |Workspace { scratch, totals }, unit| {
+        pool.each_with(units, workspaces, |Workspace { scratch, gathered, totals }, unit| {
             let (rows, kv_head) = (&spans[unit % spans.len()], unit / spans.len());
             for (done, segment) in segments(rows).enumerate().take_while(|_| !batch.cancel.is_set()) {
                 let next = match segment + 1 {
@@ -224,7 +275,7 @@ impl Attention {
                     s,
                     rows,
                     [Part { kv_head, segment }, next],
-                    scratch,
+                    (scratch, gathered),
                     #[inline(always)]
                     |query, found| {
                         let total = &mut totals[query * partial..][..partial];
@@ -238,10 +289,6 @@ impl Attention {
             }
         });
     }
-}
-
-fn places(shape: &model::Attention, kv: KvType) -> Places {
-    Places::new(padded_dims(shape), kv == KvType::Q8)
 }
 
 /// What every task of one layer's attention reads.
@@ -273,7 +320,7 @@ impl Step<'_> {
         s: S,
         rows: &Range<usize>,
         parts: [Part; 2],
-        scratch: &mut Scratch,
+        (scratch, gathered): (&mut Scratch, &mut Gathered),
         found: impl FnMut(usize, &[f32]),
     ) {
         let Self { shape, batch, page_bytes, places, .. } = *self;
@@ -284,12 +331,21 @@ impl Step<'_> {
             pages: batch.sequences[batch.rows[rows.start].sequence],
             places,
         };
-        let stride = shape.query_width() / shape.heads;
+        let (stride, Part { kv_head, segment }) = (shape.query_width() / shape.heads, parts[0]);
+        // Gathered keys count from the start of their segment.
+        let origin = if places.keys_in_rows { segment * SEGMENT } else { 0 };
         let query = |query: usize| {
-            let values = &self.queries[self.place(rows, parts[0].kv_head, query) * stride..][..shape.head_dim];
+            let values = &self.queries[self.place(rows, kv_head, query) * stride..][..shape.head_dim];
             let position = batch.rows[rows.start + query / self.group()].position;
-            Query { values, first: shape.first_seen(position), visible: position + 1 }
+            Query { values, first: shape.first_seen(position), visible: (position + 1).saturating_sub(origin) }
         };
-        attention::partials(s, &heads, parts, (rows.len() * self.group(), query), scratch, found);
+        let queries = (rows.len() * self.group(), query);
+        if !places.keys_in_rows {
+            return attention::partials(s, &heads, parts, queries, scratch, found);
+        }
+        let keys = Keys { storage: &self.pages[kv_head * places.end..], page_bytes, pages: heads.pages, places };
+        let positions: [u32; SEGMENT] = std::array::from_fn(|at| (origin + at) as u32);
+        let count = (batch.rows[rows.end - 1].position + 1).saturating_sub(origin).min(SEGMENT);
+        gathered.partials(s, (&keys, shape.score_cap), &positions[..count], queries, scratch, found);
     }
 }

@@ -13,6 +13,7 @@ mod matrix;
 mod pool;
 mod project;
 mod recur;
+mod retrieve;
 pub mod simd;
 mod terms;
 
@@ -30,12 +31,12 @@ use project::{Linear, Norm, Projector, Rows, Write, each_row};
 use recur::Recurrent;
 use simd::{Simd, vectorised, with_best};
 
-use super::{Attend, Backend, Batch, FeedForward, Footprint, Mixture, Recur, Sink};
+use super::{Attend, Backend, Batch, FeedForward, Footprint, Mixture, Paging, Recur, Sink};
 use crate::engine::format::{Arena, Tensor};
 use crate::engine::job::{Cancel, Progress};
-use crate::engine::kv::{PageCopy, StateCopy};
+use crate::engine::kv::{Held, PageCopy, StateCopy, take_bytes};
 use crate::engine::model::{Decoder, Spec, Weights, Wiring};
-use crate::engine::protocol::{KvType, Scratch};
+use crate::engine::protocol::{KeysRead, Scratch};
 use crate::error::Result;
 
 /// Enough rows to make reading and unpacking the weights a small part of a pass.
@@ -44,7 +45,7 @@ const MAX_ROWS: usize = 256;
 pub struct Cpu<S> {
     spec: Spec,
     projector: Projector<S>,
-    attention: Attention,
+    attention: Attention<S>,
     recurrent: Recurrent,
     experts: Experts,
     /// `[rows, width]` each: the stream, an operation's result on its way there, and what has been put aside
@@ -102,7 +103,7 @@ pub fn load<S: Simd>(
     spec: &Spec,
     tensors: &Weights<Tensor, Tensor>,
     threads: usize,
-    pages: (usize, KvType),
+    pages: (usize, Paging),
     progress: &mut Progress,
 ) -> Result<Decoder<Cpu<S>>> {
     let (mut pool, mut store) = (Pool::new(threads)?, Store::for_tensors(tensors.matrices())?);
@@ -254,6 +255,24 @@ impl<S: Simd> Backend for Cpu<S> {
         self.recurrent.copy(copy)
     }
 
+    fn export(&mut self, held: Held, out: &mut Vec<u8>) -> Result<()> {
+        out.extend_from_slice(match held {
+            Held::Page(id) => self.attention.page(id),
+            Held::State(id) => self.recurrent.state(id)?,
+        });
+        Ok(())
+    }
+
+    fn import(&mut self, held: Held, bytes: &mut &[u8]) -> Result<()> {
+        match held {
+            Held::Page(id) => self.attention.fill_page(id, bytes),
+            Held::State(id) => {
+                let state = self.recurrent.state(id)?;
+                take_bytes(bytes, state.len()).map(|bytes| state.copy_from_slice(bytes))
+            }
+        }
+    }
+
     fn clear_pages(&mut self) -> Result<()> {
         self.recurrent.clear();
         self.attention.clear_pages()
@@ -263,12 +282,17 @@ impl<S: Simd> Backend for Cpu<S> {
         std::mem::take(&mut self.projector.adapter_time)
     }
 
+    fn take_keys_read(&mut self) -> KeysRead {
+        self.attention.retrieval.as_mut().map(|retrieval| std::mem::take(&mut retrieval.read)).unwrap_or_default()
+    }
+
     fn scratch(&self) -> Scratch {
         let floats = self.qkv.iter().chain([&self.stream, &self.result, &self.aside, &self.inner, &self.per_layer]);
         let floats = floats.chain(self.recurrent.projections.iter().filter(|floats| floats.width > 0));
         let others = self.projector.arenas().into_iter().chain(self.experts.arenas()).chain([&self.attention.split]);
         let all = || floats.clone().map(|floats| &floats.arena).chain(others.clone());
-        let (bytes, regrown) = (all().map(Arena::resident_bytes).sum(), self.projector.regrown);
+        let index = self.attention.retrieval.as_ref().map_or(0, |retrieval| retrieval.index.bytes() as u64);
+        let (bytes, regrown) = (index + all().map(Arena::resident_bytes).sum::<u64>(), self.projector.regrown);
         Scratch { bytes, buffers: all().count(), regrown, ..Scratch::default() }
     }
 

@@ -9,7 +9,7 @@ use crate::error::Result;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Standing {
-    /// Its lane may take so many more steps. Then the answer `is_whole`, or else needs the other rope.
+    /// Its lane may take so many more steps. Then the answer `is_whole`, or else needs the other rope or more room.
     Running {
         steps: usize,
         is_whole: bool,
@@ -41,7 +41,8 @@ impl Answering<'_> {
             return Ok(Standing::Waiting);
         }
         *lane = Some(model.runner.open_lane(&self.reusable(), |runner, sequence| self.prefill(runner, sequence))?);
-        let standing = Standing::Running { steps: limit.min(under_one_rope), is_whole: limit <= under_one_rope };
+        let is_whole = limit <= under_one_rope && self.request.max_tokens == Some(limit + self.stream.tokens);
+        let standing = Standing::Running { steps: limit.min(under_one_rope), is_whole };
         Ok(standing.after(self.sample_first(&mut model.runner)?))
     }
 

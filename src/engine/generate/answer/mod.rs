@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use super::draft::{Drafter, Drafting};
 use super::runner::Logits;
 use super::sample::{Sampled, Sampler, finite};
+use super::saving::saved;
 use super::steps::{Extra, Steps};
 use super::stream::Stream;
 use super::{Keep, Loaded, Runner};
 use crate::engine::job::Job;
 use crate::engine::kv::Sequence;
-use crate::engine::protocol::{Answer, Drafts, Event, Prefill, Prompt, Request, Speculate, Stage, StopReason};
+use crate::engine::protocol::{Answer, Drafts, Event, Prefill, Prompt, Request, Speculate, Stage, StopReason, Window};
 use crate::engine::text::Text;
 use crate::error::{Error, Result, bail};
 pub use abreast::Standing;
@@ -42,6 +43,7 @@ pub struct Answering<'a> {
     /// Where in `tokens` the answer starts, with any part of it that was begun.
     answer_at: usize,
     opens_reasoning: bool,
+    window: Window,
     prefill: Prefill,
     steps: Steps,
 }
@@ -62,6 +64,7 @@ impl<'a> Answering<'a> {
             tokens: Vec::new(),
             answer_at: 0,
             opens_reasoning: false,
+            window: Window::default(),
             prefill: Prefill::default(),
             steps: Steps::default(),
         })
@@ -69,6 +72,8 @@ impl<'a> Answering<'a> {
 
     /// `drafter` is the smaller model that the request names.
     pub fn go_on(&mut self, model: &mut Loaded, mut drafter: Option<&mut Loaded>) -> Result<StopReason> {
+        // One that comes from a lane may have filled the context there.
+        self.slide(model)?;
         let Some(Room { limit, under_one_rope }) = self.room(model)? else { return Ok(StopReason::Length) };
         let reusable = self.reusable();
         let speculates = self.request.speculate != Speculate::Off && model.can_check_drafts();
@@ -84,7 +89,44 @@ impl<'a> Answering<'a> {
         if self.stream.tokens > 0 {
             model.latest_answer = self.tokens[self.answer_at..].to_vec();
         }
-        if stop == Ok(StopReason::Length) && under_one_rope < limit { self.go_on(model, drafter) } else { stop }
+        if stop == Ok(StopReason::Length) && (under_one_rope < limit || self.slide(model)?) {
+            return self.go_on(model, drafter);
+        }
+        if stop.is_ok() {
+            model.save(
+                saved(&self.request.prompt),
+                &self.tokens[..model.runner.latest_tokens],
+                self.answer_at,
+                self.job,
+            );
+        }
+        stop
+    }
+
+    /// If it is the context that has stopped the answer, lets more turns leave. Returns whether that has made room.
+    fn slide(&mut self, model: &mut Loaded) -> Result<bool> {
+        let (sampled, context) = (self.stream.tokens, model.info.context);
+        if self.tokens.len() <= context
+            || self.request.max_tokens == Some(sampled)
+            || matches!(self.request.prompt, Prompt::Raw(_))
+        {
+            return Ok(false);
+        }
+        let prompt = model.read_before(&self.request.prompt, sampled, self.job)?;
+        let has_room = prompt.window.left_out.len() > self.window.left_out.len() && prompt.answer_at < self.answer_at;
+        if has_room {
+            self.tokens.splice(..self.answer_at, prompt.tokens[..prompt.answer_at].iter().copied());
+            self.answer_at = prompt.answer_at;
+            self.look_through(prompt.window);
+        }
+        Ok(has_room)
+    }
+
+    fn look_through(&mut self, window: Window) {
+        if window != self.window {
+            (self.job.emit)(Event::Window(window.clone()));
+            self.window = window;
+        }
     }
 
     /// Reads the request's prompt, unless the answer has begun, and chooses the rope. `None` if the context is full.
@@ -97,11 +139,14 @@ impl<'a> Answering<'a> {
             self.stream.decoder = self.text.decoder(continues);
             (self.tokens, self.answer_at, self.opens_reasoning) =
                 (prompt.tokens, prompt.answer_at, prompt.opens_reasoning);
+            self.look_through(prompt.window);
         }
         let Some(read) = self.tokens.len().checked_sub(1) else { bail!("The prompt is empty.") };
         let Some(room @ 1..) = model.info.context.checked_sub(read) else { return Ok(None) };
         let limit = self.request.max_tokens.map_or(room, |most| room.min(most - self.stream.tokens));
-        Ok(Some(Room { limit, under_one_rope: model.runner.fit_rope(self.tokens.len()).saturating_add(1) }))
+        let under_one_rope = model.runner.fit_rope(self.tokens.len()).saturating_add(1);
+        model.restore(saved(&self.request.prompt), &self.tokens[..read], self.job)?;
+        Ok(Some(Room { limit, under_one_rope }))
     }
 
     /// The last token is always computed, since its logits are needed.

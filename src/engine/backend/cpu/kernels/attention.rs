@@ -280,3 +280,8 @@ pub fn finish(total: &[f32], out: &mut [f32]) {
         *out = value * scale;
     }
 }
+
+/// The logarithm of the sum of a partial's weights.
+pub fn log_weight(partial: &[f32]) -> f32 {
+    partial[0] + partial[1].ln()
+}

@@ -3,6 +3,8 @@
 //! Keys are `[dims, PAGE_TOKENS]` and values `[PAGE_TOKENS, dims]`. Both of attention's products are then the same tile
 //! of broadcasts and multiply-adds, with no sums across lanes. In 8 bits, a scale in f16 for each key follows, and
 //! then one for each value.
+//!
+//! A layer with an index reads single keys, so there they are `[PAGE_TOKENS, dims]` too. Its summary of the page is last.
 
 use half::f16;
 
@@ -10,7 +12,9 @@ use super::for_steps;
 use super::rows::padded;
 use crate::engine::backend::cpu::pool::Disjoint;
 use crate::engine::backend::cpu::simd::{LANES, Simd};
+use crate::engine::backend::layout::summary_bytes;
 use crate::engine::kv::PAGE_TOKENS;
+use crate::engine::protocol::Method;
 
 /// Where the parts of a head start, in bytes.
 #[derive(Clone, Copy)]
@@ -20,17 +24,20 @@ pub struct Places {
     pub values: usize,
     /// Those of the keys and of the values.
     pub scales: Option<[usize; 2]>,
+    pub keys_in_rows: bool,
+    pub summary: usize,
     pub end: usize,
 }
 
 impl Places {
-    pub fn new(dims: usize, is_rounded: bool) -> Self {
+    pub fn new(dims: usize, is_rounded: bool, method: Method) -> Self {
         let (halves, count) = (PAGE_TOKENS * size_of::<f16>(), dims * PAGE_TOKENS);
-        if is_rounded {
-            Self { dims, values: count, scales: Some([2 * count, 2 * count + halves]), end: 2 * (count + halves) }
-        } else {
-            Self { dims, values: 2 * count, scales: None, end: 4 * count }
-        }
+        let (values, scales, summary) = match is_rounded {
+            true => (count, Some([2 * count, 2 * count + halves]), 2 * (count + halves)),
+            false => (2 * count, None, 4 * count),
+        };
+        let end = summary + if method == Method::Sparse { summary_bytes(dims) } else { 0 };
+        Self { dims, values, scales, keys_in_rows: method != Method::Exact, summary, end }
     }
 
     /// Writes a token to `slot` of the head that starts at byte `head`.
@@ -42,11 +49,12 @@ impl Places {
         let [key, value] = token;
         // SAFETY: these are the slot's own bytes.
         let put = |at: usize, bytes: &[u8]| unsafe { pages.part(head + at, bytes.len()) }.copy_from_slice(bytes);
+        let (first, stride) = if self.keys_in_rows { (slot * self.dims, 1) } else { (slot, PAGE_TOKENS) };
         let Some(scales) = self.scales else {
             for at in (0..key.len()).step_by(LANES) {
                 let len = LANES.min(key.len() - at);
                 for (dim, half) in (at..).zip(&halves(s, &key[at..])[..len]) {
-                    put(2 * (dim * PAGE_TOKENS + slot), &half.to_ne_bytes());
+                    put(2 * (first + dim * stride), &half.to_ne_bytes());
                 }
                 put(self.values + 2 * (slot * self.dims + at), bytemuck::cast_slice(&halves(s, &value[at..])[..len]));
             }
@@ -59,7 +67,7 @@ impl Places {
             let len = LANES.min(key.len() - at);
             let bytes = s.to_bytes([levels(s, &key[at..], key_scale), levels(s, &value[at..], value_scale)]);
             for (dim, byte) in (at..).zip(&bytes[..len]) {
-                put(dim * PAGE_TOKENS + slot, &byte.to_ne_bytes());
+                put(first + dim * stride, &byte.to_ne_bytes());
             }
             put(self.values + slot * self.dims + at, bytemuck::cast_slice(&bytes[LANES..][..len]));
         }

@@ -13,11 +13,14 @@ pub mod delta;
 mod float_matmul;
 mod float_tile;
 mod formats;
+pub mod keys;
 pub mod low_rank;
 mod quant_matmul;
 pub mod rows;
+pub mod summary;
 #[cfg(test)]
 mod tests;
+mod transpose;
 
 use activations::Input;
 use formats::Format;

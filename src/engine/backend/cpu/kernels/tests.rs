@@ -196,8 +196,10 @@ fn attend<S: Simd>(s: S, (spec, kv): (&Spec, KvType), qkv: &[Vec<f32>; 3], step:
     let shape = &spec.layers[1].attention.unwrap();
     let (mut qkv, mut out) = (qkv.clone(), vec![0.0; qkv[0].len()]);
     let (tokens, pages) = (out.len() / shape.query_width(), (0..20).rev().collect::<Vec<_>>());
-    let (mut pool, mut attention) =
-        (Pool::new(threads).unwrap(), Attention::new(spec, 0..2, (20, kv), threads).unwrap());
+    let (mut pool, mut attention) = (
+        Pool::new(threads).unwrap(),
+        Attention::new(spec, 0..2, (20, crate::engine::backend::Paging { kv, ..Default::default() }), threads).unwrap(),
+    );
     for first in (0..tokens).step_by(step) {
         let row = |position| Row { token: 0, position, sequence: 0, wants_logits: false };
         let rows: Vec<_> = (first..tokens.min(first + step)).map(row).collect();

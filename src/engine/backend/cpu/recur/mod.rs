@@ -54,6 +54,10 @@ impl Recurrent {
         Ok(())
     }
 
+    pub fn state(&mut self, id: StateId) -> Result<&mut [u8]> {
+        self.commit(id).map(|()| &mut self.states[id][..self.state_bytes])
+    }
+
     pub fn copy(&mut self, StateCopy { from, to }: StateCopy) -> Result<()> {
         self.commit(from.max(to))?;
         if let Ok([from, to]) = self.states.get_disjoint_mut([from, to]) {

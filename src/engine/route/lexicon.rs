@@ -1,53 +1,15 @@
 //! Which subjects the words of a text point to. They catch the one telling word that a sentence's embedding loses.
 
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use crate::engine::words::{Word, Words};
 
-const MOST_WORDS: usize = 64;
-const MOST_BYTES: usize = 4096;
 /// How much more a word counts for being in a subject's glossary: as a whole term, and as a part of one.
 const TERM_WEIGHTS: [f32; 2] = [2.0, 0.7];
 /// How far a word that is one subject's alone stands out.
 const CONTRAST: f32 = 20.0;
 
-/// The hash of a stem. That of two in a row is odd.
-type Word = u64;
-
-fn stem(word: &str) -> &str {
-    let without = |ending| word.strip_suffix(ending).filter(|rest| rest.len() >= 3);
-    ["ing", "ed", "es", "s", "e"].into_iter().find_map(without).unwrap_or(word)
-}
-
-/// The words at the start of a text, and their pairs, each once.
-pub struct Words {
-    sorted: Vec<Word>,
-    count: usize,
-}
-
-impl Words {
-    pub fn of(text: &str) -> Self {
-        let text = text[..text.floor_char_boundary(MOST_BYTES)].to_lowercase().replace(['\'', '’'], "");
-        let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(MOST_WORDS);
-        let mut sorted: Vec<_> = words.map(|word| xxh3_64(stem(word).as_bytes()) & !1).collect();
-        let count = sorted.len();
-        for at in 1..count {
-            sorted.push(xxh3_64_with_seed(&sorted[at].to_le_bytes(), sorted[at - 1]) | 1);
-        }
-        sorted.sort_unstable();
-        sorted.dedup();
-        Self { sorted, count }
-    }
-
-    pub fn union(texts: &[Self]) -> Self {
-        let mut sorted: Vec<_> = texts.iter().flat_map(|words| &words.sorted).copied().collect();
-        sorted.sort_unstable();
-        sorted.dedup();
-        Self { count: sorted.len(), sorted }
-    }
-
-    /// A long text meets any subject's words by chance.
-    fn damping(&self) -> f32 {
-        (self.count as f32 + 4.0).sqrt().recip()
-    }
+/// A long text meets any subject's words by chance.
+fn damping(words: &Words) -> f32 {
+    (words.count as f32 + 4.0).sqrt().recip()
 }
 
 #[derive(Default)]
@@ -94,13 +56,13 @@ impl Lexicon {
             uses.iter().for_each(|&(_, subject, count)| scores[subject as usize] += (CONTRAST * count / total).ln_1p());
         }
         let mean = scores.iter().sum::<f32>() / self.subjects as f32;
-        scores.into_iter().map(|score| (score - mean) * words.damping()).collect()
+        scores.into_iter().map(|score| (score - mean) * damping(words)).collect()
     }
 
     /// By the words that they share, of which those count that few subjects have.
     pub fn overlap(&self, words: &Words, known: &Words) -> f32 {
         let shared = words.sorted.iter().filter(|word| known.sorted.binary_search(word).is_ok());
-        shared.map(|&word| (CONTRAST / self.uses_of(word).1).ln_1p()).sum::<f32>() * words.damping()
+        shared.map(|&word| (CONTRAST / self.uses_of(word).1).ln_1p()).sum::<f32>() * damping(words)
     }
 }
 

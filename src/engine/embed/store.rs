@@ -1,31 +1,31 @@
-//! The embeddings of descriptions and examples, kept in a file for each encoder.
+//! The embeddings of texts, kept in a file for each encoder.
 //!
 //! The file is [`HEADER`], a record for each text, and a 64-bit hash of all that. A record is the text's 128-bit hash,
 //! a 32-bit count, and that many values as F16. All is little-endian.
 //! A file of another version, or a damaged one, is made again.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::PathBuf;
 
 use half::f16;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use super::MOST_TOKENS;
-use crate::engine::embed::Embedder;
+use super::Embedder;
 use crate::engine::job::Job;
 use crate::engine::protocol::Stage;
 use crate::error::Result;
 use crate::new_file::write_atomically;
 
 const HEADER: &[u8] = b"sconce embeddings 2\n";
-/// Texts that are not in use stay up to this many, for the specialists of other models.
+/// Texts that are not in use stay up to this many, for other models' specialists or other branches.
 const MOST_SPARE: usize = 2048;
 /// Between two reports of progress.
 const STEP_TEXTS: usize = 32;
 
 #[derive(Default)]
 pub struct Store {
-    embedder: Option<u64>,
+    /// The embedder's identity, and the file.
+    source: Option<(u64, Option<PathBuf>)>,
     readings: HashMap<u128, Vec<f32>>,
 }
 
@@ -42,11 +42,20 @@ impl Store {
         texts.filter_map(|text| self.get(text))
     }
 
-    /// Embeds those of `texts` that it lacks. A file that cannot be read or written only costs time.
-    pub fn fill(&mut self, texts: &[&str], embedder: &mut Embedder, cache_dir: &Path, job: &Job) -> Result<()> {
-        let file = embedder.identity.map(|identity| cache_dir.join(format!("embeddings/{identity:016x}.cache")));
-        if std::mem::replace(&mut self.embedder, embedder.identity) != embedder.identity || file.is_none() {
+    /// Embeds the first `most` tokens of those `texts` that it lacks. `file` gives a path for the embedder's identity.
+    /// One that cannot be read or written only costs time.
+    pub fn fill(
+        &mut self,
+        texts: &[&str],
+        (embedder, most): (&mut Embedder, usize),
+        file: impl Fn(u64) -> Option<PathBuf>,
+        job: &Job,
+    ) -> Result<()> {
+        let (source, file) =
+            (embedder.identity.map(|identity| (identity, file(identity))), embedder.identity.and_then(&file));
+        if self.source != source || source.is_none() {
             self.readings = file.as_ref().and_then(|file| parse(&std::fs::read(file).ok()?)).unwrap_or_default();
+            self.source = source;
         }
         let (mut wanted, mut texts) = (HashSet::new(), texts.to_vec());
         texts.retain(|text| wanted.insert(key(text)) && self.get(text).is_none());
@@ -59,7 +68,7 @@ impl Store {
         texts.sort_by_key(|text| text.len());
         let mut progress = job.progress(Stage::Embedding, texts.len());
         for texts in texts.chunks(STEP_TEXTS) {
-            for (text, mut reading) in texts.iter().zip(embedder.read(texts, MOST_TOKENS, job)?) {
+            for (text, mut reading) in texts.iter().zip(embedder.read(texts, most, job)?) {
                 // So that a score is the same whether or not they come from the file.
                 reading.iter_mut().for_each(|x| *x = f16::from_f32(*x).to_f32());
                 self.readings.insert(key(text), reading);
