@@ -2,13 +2,16 @@
 
 use super::backend::Paging;
 use super::kv::{LEAST_STATES, PAGE_TOKENS};
-use super::protocol::LoadOptions;
+use super::protocol::{KvType, LoadOptions};
 use crate::error::{Result, bail};
 use crate::os::Memory;
 use crate::units::{bytes, count};
 
 /// Checkpoints for some ten turns.
 const MOST_STATES: usize = 24;
+
+/// The only kind of cache that the GPU kernels read.
+pub const GPU_KV: KvType = KvType::F16;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Budget {
@@ -104,7 +107,7 @@ pub fn settle(
     Ok(Budget {
         context,
         pages,
-        paging: if vram.is_some() { Paging::default() } else { options.into() },
+        paging: if vram.is_some() { Paging { kv: GPU_KV, ..Paging::default() } } else { options.into() },
         states,
         notice,
     })

@@ -1,7 +1,7 @@
 //! Where a model will run, and what it will take there. The picker's estimate and the load itself use the same plan.
 
-use super::backend::{PageLayout, Paging, candle, cpu, page_bytes};
-use super::budget::{self, Budget, VramShare};
+use super::backend::{PageLayout, candle, cpu, page_bytes};
+use super::budget::{self, Budget, GPU_KV, VramShare};
 use super::kv::{LEAST_STATES, PAGE_TOKENS};
 use super::outline::{Form, ModelOutline};
 use super::protocol::{Device, Estimate, GpuId, LoadOptions, Offer, Placement};
@@ -44,7 +44,7 @@ impl ModelOutline {
                 _ => format!("Running on the CPU, because {because}."),
             };
             let placement = Placement { gpu: None, gpu_layers: 0, layers, why };
-            let budget = settle(page_bytes(spec, options.into()), None)?;
+            let budget = settle(page_bytes(spec, options.kv), None)?;
             Ok(Plan { form: &self.usual, placement, budget, page_vram_bytes: 0, vram_bytes: 0 })
         };
         let (gpu, room) = match offer {
@@ -56,12 +56,11 @@ impl ModelOutline {
             return on_cpu(obstacle);
         }
 
-        let page_bytes = page_bytes(spec, Paging::default());
+        let page_bytes = page_bytes(spec, GPU_KV);
         let tokens = options.context.unwrap_or(LEAST_CONTEXT.max(2 * tokens_in_use).min(spec.trained_context));
         let pages =
             (tokens.div_ceil(PAGE_TOKENS) as u64).min(options.kv_budget_bytes.unwrap_or(u64::MAX) / page_bytes as u64);
-        let page_part =
-            |gpu_layers: usize| PageLayout::new(spec, layers - gpu_layers..layers, Paging::default()).bytes();
+        let page_part = |gpu_layers: usize| PageLayout::new(spec, layers - gpu_layers..layers, GPU_KV).bytes();
         let fixed = |form: &Form, gpu_layers| {
             form.bytes(gpu_layers)[1]
                 + candle::work_bytes(spec, gpu.device)
@@ -126,7 +125,7 @@ impl ModelOutline {
             quantised_to: form.target.map(|target| target.dtype().name()),
             context: budget.context,
             weight_bytes: in_ram + in_vram,
-            kv_bytes: pages * page_bytes(spec, budget.paging) as u64 + state_bytes,
+            kv_bytes: pages * page_bytes(spec, budget.paging.kv) as u64 + state_bytes,
             other_bytes: cpu_work + gpu_work + TOKENIZER_BYTES_PER_TOKEN * spec.vocab as u64 + PROGRAM_BYTES,
             vram_bytes: in_vram + pages * page_vram_bytes as u64 + state_vram_bytes + gpu_work,
             token_bytes: form.token_bytes(),

@@ -9,7 +9,7 @@ use crate::engine::protocol::{Attending, KvType, LoadOptions, Method};
 /// Their attention is spread too widely for a few keys to stand for all.
 const EXACT_LAYERS: usize = 2;
 
-/// All that decides what a model's pages hold. The default is the only kind that the GPU kernels read.
+/// All that decides what a model's pages hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Paging {
     pub kv: KvType,
@@ -24,13 +24,12 @@ impl From<&LoadOptions> for Paging {
 }
 
 impl Paging {
-    /// How `layer` finds its keys. Layers that share them do it alike, and those with a window read few anyway.
-    pub fn method(&self, spec: &Spec, layer: usize) -> Method {
+    /// Whether an index picks the keys of `layer`. Layers that share them do it alike, and those with a window read few anyway.
+    pub fn is_indexed(&self, spec: &Spec, layer: usize) -> bool {
         let source_of = |layer: usize| Some(spec.layers[layer].attention?.shared_with().unwrap_or(layer));
-        let sharers = (0..spec.layers.len()).filter(|&other| source_of(other) == source_of(layer));
+        let mut sharers = (0..spec.layers.len()).filter(|&other| source_of(other) == source_of(layer));
         let is_whole = |other: usize| spec.layers[other].attention.is_some_and(|shape| shape.window.is_none());
-        let is_indexed = source_of(layer) >= Some(EXACT_LAYERS) && sharers.into_iter().all(is_whole);
-        if is_indexed { self.attending.method } else { Method::Exact }
+        self.attending.method != Method::Exact && source_of(layer) >= Some(EXACT_LAYERS) && sharers.all(is_whole)
     }
 }
 
@@ -45,14 +44,11 @@ pub struct PageLayout {
 
 impl PageLayout {
     /// For the back end that runs `layers`.
-    pub fn new(spec: &Spec, layers: Range<usize>, paging: Paging) -> Self {
+    pub fn new(spec: &Spec, layers: Range<usize>, kv: KvType) -> Self {
         let (mut starts, mut len) = (vec![0; spec.layers.len()], 0);
         for (layer, attention) in layers.filter_map(|layer| Some((layer, spec.layers[layer].attention?))) {
             starts[layer] = attention.shared_with().map_or(len, |source| starts[source]);
-            let summary =
-                if paging.method(spec, layer) == Method::Sparse { summary_bytes(padded_dims(&attention)) } else { 0 };
-            let head = head_len(&attention, paging.kv) + summary / size_of::<u16>();
-            len += if attention.shared_with().is_none() { attention.kv_heads * head } else { 0 };
+            len += if attention.shared_with().is_none() { attention.kv_heads * head_len(&attention, kv) } else { 0 };
         }
         Self { starts, len }
     }
@@ -79,12 +75,7 @@ fn head_len(attention: &Attention, kv: KvType) -> usize {
     }
 }
 
-/// Of one KV head in a page: 4 bits for each of its keys' dimensions, a half for each key, and a key of halves.
-pub fn summary_bytes(dims: usize) -> usize {
-    PAGE_TOKENS * (dims / 2 + size_of::<u16>()) + (dims * size_of::<u16>()).next_multiple_of(64)
-}
-
 /// Of all layers together.
-pub fn page_bytes(spec: &Spec, paging: Paging) -> usize {
-    PageLayout::new(spec, 0..spec.layers.len(), paging).bytes()
+pub fn page_bytes(spec: &Spec, kv: KvType) -> usize {
+    PageLayout::new(spec, 0..spec.layers.len(), kv).bytes()
 }

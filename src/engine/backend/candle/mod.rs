@@ -33,7 +33,8 @@ use recur::States;
 use rows::Rows;
 use stack::Stack;
 
-use super::{Attend, Backend, Batch, FeedForward, Footprint, Mixture, PageLayout, Paging, Recur, Ring, Sink};
+use super::{Attend, Backend, Batch, FeedForward, Footprint, Mixture, PageLayout, Recur, Ring, Sink};
+use crate::engine::budget::GPU_KV;
 use crate::engine::format::Tensor;
 use crate::engine::job::{Cancel, Progress};
 use crate::engine::kv::{Held, PageCopy, StateCopy};
@@ -143,7 +144,7 @@ pub fn load(
     )?;
     let (rows, floats) = (max_rows(gpu.id.device), |count, width| Rows::lasting(gpu, count, width, DType::F32));
     let (layout, upload) =
-        (PageLayout::new(spec, tensors.layers.clone(), Paging::default()), |values: &[f32]| Rows::upload(gpu, values));
+        (PageLayout::new(spec, tensors.layers.clone(), GPU_KV), |values: &[f32]| Rows::upload(gpu, values));
     let frequencies = spec.ropes.iter().map(|rope| Ok([upload(&rope.frequencies)?, upload(rope.frequencies(true))?]));
     let backend = Candle {
         gpu: gpu.clone(),

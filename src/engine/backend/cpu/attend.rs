@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::MAX_ROWS;
 use super::kernels::attention::{self, Heads, OVERREACH, Part, Query, SEGMENT, Scratch, partial_len};
 use super::kernels::cache::{self, Places};
-use super::kernels::keys::{Gathered, Keys};
+use super::kernels::gather::Gathered;
+use super::kernels::keys::Keys;
 use super::kernels::rows::{norm_in_place, rotate};
 use super::pool::{Disjoint, Pool};
 use super::retrieve::{self, Retrieval};
@@ -15,7 +16,7 @@ use crate::engine::backend::{Batch, PageLayout, Paging};
 use crate::engine::format::Arena;
 use crate::engine::kv::{PAGE_TOKENS, PageCopy, PageId, take_bytes};
 use crate::engine::model::{self, Rope, Spec};
-use crate::engine::protocol::{KvType, Method};
+use crate::engine::protocol::KvType;
 use crate::error::Result;
 
 /// Rows whose queries go through a segment together, while its pages are in the cache.
@@ -38,7 +39,7 @@ struct Workspace {
 pub struct Attention<S> {
     layout: PageLayout,
     /// For each of the model's layers.
-    methods: Vec<Method>,
+    is_indexed: Vec<bool>,
     pub retrieval: Option<Retrieval<S>>,
     kv: KvType,
     pages: Arena,
@@ -66,12 +67,12 @@ impl<S: Simd> Attention<S> {
             })
         };
         let (layout, turns) =
-            (PageLayout::new(spec, layers, paging), |rope: &Rope| vec![0.0; MAX_ROWS * 2 * rope.frequencies.len()]);
+            (PageLayout::new(spec, layers, paging.kv), |rope: &Rope| vec![0.0; MAX_ROWS * 2 * rope.frequencies.len()]);
         Ok(Self {
             pages: Arena::huge(pages * layout.bytes() + OVERREACH)?,
             layout,
-            methods: (0..spec.layers.len()).map(|layer| paging.method(spec, layer)).collect(),
-            retrieval: Retrieval::new(spec, paging.attending, threads)?,
+            is_indexed: (0..spec.layers.len()).map(|layer| paging.is_indexed(spec, layer)).collect(),
+            retrieval: Retrieval::new(spec, paging.attending, threads),
             kv: paging.kv,
             norm_eps: spec.norm_eps,
             ropes: spec.ropes.iter().map(|rope| (rope.clone(), turns(rope))).collect(),
@@ -91,7 +92,7 @@ impl<S: Simd> Attention<S> {
     pub fn copy_page(&mut self, PageCopy { from, to }: PageCopy) {
         let bytes = self.layout.bytes();
         self.pages.copy_within(from * bytes..(from + 1) * bytes, to * bytes);
-        self.retrieval.iter_mut().for_each(|retrieval| retrieval.index.overwritten(to));
+        self.retrieval.iter_mut().for_each(|retrieval| retrieval.stamp(to));
     }
 
     pub fn page(&self, id: PageId) -> &[u8] {
@@ -102,12 +103,12 @@ impl<S: Simd> Attention<S> {
     pub fn fill_page(&mut self, id: PageId, bytes: &mut &[u8]) -> Result<()> {
         let len = self.layout.bytes();
         self.pages[id * len..][..len].copy_from_slice(take_bytes(bytes, len)?);
-        self.retrieval.iter_mut().for_each(|retrieval| retrieval.index.overwritten(id));
+        self.retrieval.iter_mut().for_each(|retrieval| retrieval.stamp(id));
         Ok(())
     }
 
     fn places(&self, (layer, shape): Layer) -> Places {
-        Places::new(padded_dims(shape), self.kv == KvType::Q8, self.methods[layer])
+        Places::new(padded_dims(shape), self.kv == KvType::Q8, self.is_indexed[layer])
     }
 
     /// Works out what all layers of a pass share.
@@ -128,7 +129,7 @@ impl<S: Simd> Attention<S> {
             self.spans.extend((first..end).step_by(SPAN_ROWS).map(|start| start..end.min(start + SPAN_ROWS)));
         }
         if let Some(retrieval) = &mut self.retrieval {
-            retrieval.index.begin(batch);
+            retrieval.begin(batch);
             let room = |rows: &Range<usize>| retrieval.budget.saturating_sub(batch.rows[rows.start].position);
             let near = self.spans.iter().map(|rows| rows.start..rows.start + rows.len().min(room(rows)));
             self.near_spans.clear();
@@ -193,19 +194,28 @@ impl<S: Simd> Attention<S> {
     }
 
     /// Fills `out` (`[rows, heads, head_dim]`).
-    pub fn attend(&mut self, s: S, pool: &mut Pool, batch: &Batch, layer: Layer, queries: &[f32], out: &mut [f32]) {
+    pub fn attend(
+        &mut self,
+        s: S,
+        pool: &mut Pool,
+        batch: &Batch,
+        layer: Layer,
+        queries: &[f32],
+        out: &mut [f32],
+    ) -> Result<()> {
         let (places, (number, shape)) = (self.places(layer), layer);
         if !places.keys_in_rows || !self.near_spans.is_empty() {
             self.attend_to_all(s, pool, batch, layer, queries, out);
         }
-        let Some(retrieval) = &mut self.retrieval else { return };
+        let Some(retrieval) = &mut self.retrieval else { return Ok(()) };
         retrieval.count(batch, shape, places.keys_in_rows);
         if places.keys_in_rows {
-            let (storage, page_bytes) = (&mut self.pages[self.layout.start_byte(number)..], self.layout.bytes());
+            let (storage, page_bytes) = (&self.pages[self.layout.start_byte(number)..], self.layout.bytes());
             let layer =
                 retrieve::Layer { source: shape.shared_with().unwrap_or(number), shape, storage, page_bytes, places };
-            retrieval.attend(s, pool, batch, layer, queries, out);
+            retrieval.attend(s, pool, batch, &layer, queries, out)?;
         }
+        Ok(())
     }
 
     /// In a layer with an index, this gives results only to the rows of `near_spans`.
@@ -344,8 +354,7 @@ impl Step<'_> {
             return attention::partials(s, &heads, parts, queries, scratch, found);
         }
         let keys = Keys { storage: &self.pages[kv_head * places.end..], page_bytes, pages: heads.pages, places };
-        let positions: [u32; SEGMENT] = std::array::from_fn(|at| (origin + at) as u32);
-        let count = (batch.rows[rows.end - 1].position + 1).saturating_sub(origin).min(SEGMENT);
-        gathered.partials(s, (&keys, shape.score_cap), &positions[..count], queries, scratch, found);
+        let positions = origin..(batch.rows[rows.end - 1].position + 1).min(origin + SEGMENT);
+        gathered.partials(s, (&keys, shape.score_cap), positions, queries, scratch, found);
     }
 }

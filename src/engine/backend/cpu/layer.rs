@@ -59,7 +59,7 @@ impl<S: Simd> Cpu<S> {
         let (s, pool, layer) = (self.projector.simd, &mut self.projector.pool, (layer, &shape));
         let attended = self.inner.narrowed(batch, shape.width());
         self.attention.store(s, pool, batch, layer, head_norms, [queries, keys, values]);
-        self.attention.attend(s, pool, batch, layer, queries, attended);
+        self.attention.attend(s, pool, batch, layer, queries, attended)?;
         if shape.gated {
             let (queries, dim) = (&*queries, shape.head_dim);
             each_row(

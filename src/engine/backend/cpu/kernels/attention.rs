@@ -12,7 +12,7 @@ use crate::engine::kv::{PAGE_TOKENS, PageId};
 const SEGMENT_PAGES: usize = 8;
 pub const SEGMENT: usize = SEGMENT_PAGES * PAGE_TOKENS;
 /// A partial is the highest score and the sum of the weights, padded to a vector, then the weighted values.
-const PARTIAL_HEADER: usize = LANES;
+pub const PARTIAL_HEADER: usize = LANES;
 /// The last vector of a value may reach past its end, and so past the last page's.
 pub const OVERREACH: usize = 2 * F16::VECTOR_BYTES;
 

@@ -4,7 +4,7 @@
 //! of broadcasts and multiply-adds, with no sums across lanes. In 8 bits, a scale in f16 for each key follows, and
 //! then one for each value.
 //!
-//! A layer with an index reads single keys, so there they are `[PAGE_TOKENS, dims]` too. Its summary of the page is last.
+//! A layer with an index reads single keys, so there each token's key lies in a row, with its value right after it.
 
 use half::f16;
 
@@ -12,9 +12,7 @@ use super::for_steps;
 use super::rows::padded;
 use crate::engine::backend::cpu::pool::Disjoint;
 use crate::engine::backend::cpu::simd::{LANES, Simd};
-use crate::engine::backend::layout::summary_bytes;
 use crate::engine::kv::PAGE_TOKENS;
-use crate::engine::protocol::Method;
 
 /// Where the parts of a head start, in bytes.
 #[derive(Clone, Copy)]
@@ -25,19 +23,17 @@ pub struct Places {
     /// Those of the keys and of the values.
     pub scales: Option<[usize; 2]>,
     pub keys_in_rows: bool,
-    pub summary: usize,
     pub end: usize,
 }
 
 impl Places {
-    pub fn new(dims: usize, is_rounded: bool, method: Method) -> Self {
+    pub fn new(dims: usize, is_rounded: bool, keys_in_rows: bool) -> Self {
         let (halves, count) = (PAGE_TOKENS * size_of::<f16>(), dims * PAGE_TOKENS);
-        let (values, scales, summary) = match is_rounded {
+        let (values, scales, end) = match is_rounded {
             true => (count, Some([2 * count, 2 * count + halves]), 2 * (count + halves)),
             false => (2 * count, None, 4 * count),
         };
-        let end = summary + if method == Method::Sparse { summary_bytes(dims) } else { 0 };
-        Self { dims, values, scales, keys_in_rows: method != Method::Exact, summary, end }
+        Self { dims, values, scales, keys_in_rows, end }
     }
 
     /// Writes a token to `slot` of the head that starts at byte `head`.
@@ -49,14 +45,18 @@ impl Places {
         let [key, value] = token;
         // SAFETY: these are the slot's own bytes.
         let put = |at: usize, bytes: &[u8]| unsafe { pages.part(head + at, bytes.len()) }.copy_from_slice(bytes);
-        let (first, stride) = if self.keys_in_rows { (slot * self.dims, 1) } else { (slot, PAGE_TOKENS) };
+        // In numbers: the key's first, the distance to its next, and the value's first.
+        let (first, stride, row) = match self.keys_in_rows {
+            true => (2 * slot * self.dims, 1, (2 * slot + 1) * self.dims),
+            false => (slot, PAGE_TOKENS, (PAGE_TOKENS + slot) * self.dims),
+        };
         let Some(scales) = self.scales else {
             for at in (0..key.len()).step_by(LANES) {
                 let len = LANES.min(key.len() - at);
                 for (dim, half) in (at..).zip(&halves(s, &key[at..])[..len]) {
                     put(2 * (first + dim * stride), &half.to_ne_bytes());
                 }
-                put(self.values + 2 * (slot * self.dims + at), bytemuck::cast_slice(&halves(s, &value[at..])[..len]));
+                put(2 * (row + at), bytemuck::cast_slice(&halves(s, &value[at..])[..len]));
             }
             return;
         };
@@ -69,7 +69,7 @@ impl Places {
             for (dim, byte) in (at..).zip(&bytes[..len]) {
                 put(first + dim * stride, &byte.to_ne_bytes());
             }
-            put(self.values + slot * self.dims + at, bytemuck::cast_slice(&bytes[LANES..][..len]));
+            put(row + at, bytemuck::cast_slice(&bytes[LANES..][..len]));
         }
     }
 }

@@ -43,9 +43,7 @@ fn results<S: Simd>(s: S, weights: &[u8], x: &[f32]) -> Vec<Vec<f32>> {
         multiply(s, dtype, &weights[..STRIP * dtype.bytes(COLS)], &input.group(0..rows), &mut sums);
         bytemuck::cast_slice(&sums).to_vec()
     });
-    products
-        .chain([false, true].map(|is_rounded| attended(s, Places::new(HEAD_DIM, is_rounded, Default::default()), x)))
-        .collect()
+    products.chain([false, true].map(|is_rounded| attended(s, Places::new(HEAD_DIM, is_rounded, false), x))).collect()
 }
 
 /// The blocks and the remainders of all rows of `x`.

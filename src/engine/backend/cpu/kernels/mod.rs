@@ -13,10 +13,12 @@ pub mod delta;
 mod float_matmul;
 mod float_tile;
 mod formats;
+pub mod gather;
 pub mod keys;
 pub mod low_rank;
 mod quant_matmul;
 pub mod rows;
+pub mod scattered;
 pub mod summary;
 #[cfg(test)]
 mod tests;

@@ -19,11 +19,29 @@ const QUERY_LEVELS: f32 = 63.0;
 const RUN_DIMS: usize = 64;
 /// A rank is a score in these parts of 1.
 const RANK_UNITS: f32 = 512.0;
-const AHEAD_PAGES: usize = 3;
+const AHEAD_PAGES: usize = 2;
 
 /// Where the scales and the mean start in a summary.
 fn starts(dims: usize) -> [usize; 2] {
     [PAGE_TOKENS * dims / 2, PAGE_TOKENS * (dims / 2 + size_of::<f16>())]
+}
+
+pub fn bytes(dims: usize) -> usize {
+    starts(dims)[1] + (dims * size_of::<f16>()).next_multiple_of(64)
+}
+
+#[inline(always)]
+fn largest(values: &[f32]) -> f32 {
+    let mut bits = 0;
+    for value in values {
+        bits = value.abs().to_bits().max(bits);
+    }
+    f32::from_bits(bits)
+}
+
+#[inline(always)]
+fn integers<S: Simd>(s: S, x: S::F) -> [i32; LANES] {
+    bytemuck::cast(s.lanes(s.cast_f32(s.round(x))))
 }
 
 /// Keys in 8 bits are stored spread, and their queries come so.
@@ -31,15 +49,15 @@ fn is_spread(keys: &Keys) -> bool {
     keys.places.scales.is_some()
 }
 
-/// Fills `summary` for the first page of `keys`. `floats` is scratch.
-pub fn summarise<S: Simd>(s: S, keys: &Keys, head_dim: usize, floats: &mut Vec<f32>, summary: &mut [u8]) {
+/// Fills `summary` for a page of `keys`. `floats` is scratch.
+pub fn summarise<S: Simd>(s: S, keys: &Keys, [page, head_dim]: [usize; 2], floats: &mut Vec<f32>, summary: &mut [u8]) {
     let (dims, [scales, means]) = (keys.places.dims, starts(keys.places.dims));
     floats.clear();
     floats.resize((PAGE_TOKENS + 1) * dims, 0.0);
     let (mean, rows) = floats.split_at_mut(dims);
     vectorised!(s, {
         for (slot, key) in rows.chunks_exact_mut(dims).enumerate() {
-            keys.read(s, slot, key);
+            keys.read(s, page * PAGE_TOKENS + slot, key);
             if !is_spread(keys) {
                 spread(&mut key[..head_dim]);
                 key.iter_mut().for_each(|x| *x /= spread_len(head_dim) as f32);
@@ -53,8 +71,7 @@ pub fn summarise<S: Simd>(s: S, keys: &Keys, head_dim: usize, floats: &mut Vec<f
         for (slot, key) in rows.chunks_exact_mut(dims).enumerate() {
             key.iter_mut().zip(&*mean).for_each(|(x, mean)| *x -= mean);
             // The outermost levels reach half a step beyond themselves.
-            let top = f32::from_bits(key.iter().map(|x| x.abs().to_bits()).fold(0, u32::max));
-            let scale = f16::from_f32_const(top / (MIDDLE + 0.5));
+            let scale = f16::from_f32_const(largest(key) / (MIDDLE + 0.5));
             summary[scales + 2 * slot..][..2].copy_from_slice(&scale.to_ne_bytes());
             let per_unit = scale.to_f32_const().recip();
             let level = |x: f32| (x * per_unit + MIDDLE + 0.5).min(15.0) as u8;
@@ -80,39 +97,47 @@ pub struct Probe {
 
 impl Probe {
     /// Scores will count from `floor`.
-    pub fn set(&mut self, keys: &Keys, query: &[f32], floor: f32) {
+    #[inline(always)]
+    pub fn set<S: Simd>(&mut self, s: S, keys: &Keys, query: &[f32], floor: f32) {
         self.exact.clear();
         self.exact.extend(query.iter().map(|x| x * RANK_UNITS));
         if !is_spread(keys) {
             spread(&mut self.exact);
         }
         self.exact.resize(keys.places.dims.next_multiple_of(LANES), 0.0);
-        self.step = self.exact.iter().fold(f32::MIN_POSITIVE, |top, x| top.max(x.abs())) / QUERY_LEVELS;
-        self.levels.clear();
-        self.levels.extend(self.exact.iter().map(|x| (x / self.step + 0.5_f32.copysign(*x)) as i8));
+        self.step = largest(&self.exact).max(f32::MIN_POSITIVE) / QUERY_LEVELS;
+        self.levels.resize(self.exact.len(), 0);
+        for (levels, part) in self.levels.as_chunks_mut::<LANES>().0.iter_mut().zip(self.exact.as_chunks().0) {
+            *levels = integers(s, s.mul(s.read(part), s.splat(self.step.recip()))).map(|level| level as i8);
+        }
         self.excess = MIDDLE * self.levels.iter().map(|&level| i32::from(level)).sum::<i32>() as f32;
         self.floor = floor * RANK_UNITS;
     }
 }
 
-/// Gives each key, from the start of `first_page` on, the highest of the probes' scores.
-pub fn rank<S: Simd>(s: S, keys: &Keys, probes: &[Probe], first_page: usize, ranks: &mut [i16]) {
-    ranks.fill(i16::MIN);
+/// Gives each key of some pages the highest of the probes' scores.
+pub fn rank<S: Simd>(s: S, summaries: &[&[u8]], dims: usize, probes: &[Probe], ranks: &mut [i16]) {
+    assert!(summaries.iter().all(|summary| summary.len() == bytes(dims)));
+    assert!(probes.iter().all(|probe| probe.levels.len() >= dims && probe.exact.len() == dims.next_multiple_of(LANES)));
     for_tiles!(S, probes.len(), |first, Q| {
         let probes: [&Probe; Q] = std::array::from_fn(|q| &probes[first + q]);
-        vectorised!(s, raise::<S, Q>(s, keys, probes, first_page, ranks));
+        vectorised!(s, raise::<S, Q>(s, (summaries, dims), probes, first == 0, ranks));
     });
 }
 
 #[inline(always)]
-fn raise<S: Simd, const Q: usize>(s: S, keys: &Keys, probes: [&Probe; Q], first_page: usize, ranks: &mut [i16]) {
-    let (dims, [scales, means]) = (keys.places.dims, starts(keys.places.dims));
-    let summary = |page: usize| keys.page(page.min(keys.pages.len() - 1))[keys.places.summary..].as_ptr();
-    assert!(probes.iter().all(|probe| probe.levels.len() >= dims && probe.exact.len() == dims.next_multiple_of(LANES)));
-    let nibbles = s.splat_i(0x0f0f_0f0f);
-    for (page, ranks) in (first_page..).zip(ranks.as_chunks_mut::<PAGE_TOKENS>().0) {
-        let (own, later) = (summary(page), summary(page + AHEAD_PAGES));
-        for line in (scales..keys.places.end - keys.places.summary).step_by(64) {
+fn raise<S: Simd, const Q: usize>(
+    s: S,
+    (summaries, dims): (&[&[u8]], usize),
+    probes: [&Probe; Q],
+    is_first: bool,
+    ranks: &mut [i16],
+) {
+    let ([scales, means], levels, nibbles) =
+        (starts(dims), probes.map(|probe| probe.levels.as_ptr()), s.splat_i(0x0f0f_0f0f));
+    for (page, (own, ranks)) in summaries.iter().zip(ranks.as_chunks_mut::<PAGE_TOKENS>().0).enumerate() {
+        let (own, later) = (own.as_ptr(), summaries.get(page + AHEAD_PAGES).unwrap_or(own).as_ptr());
+        for line in (scales..bytes(dims)).step_by(64) {
             s.prefetch(later.wrapping_add(line));
         }
         // SAFETY: the summary has all that is read of it, and each probe a level for each dimension.
@@ -135,7 +160,7 @@ fn raise<S: Simd, const Q: usize>(s: S, keys: &Keys, probes: [&Probe; Q], first_
                         let bytes = s.load_i(own.add(at));
                         let (low, high) = (s.and(bytes, nibbles), s.and(s.shr(bytes, 4), nibbles));
                         for q in 0..Q {
-                            let four = probes[q].levels.as_ptr().add(dim).cast::<i32>();
+                            let four = levels[q].add(dim).cast::<i32>();
                             sums[q] = s.dot(sums[q], low, s.splat_i(four.read_unaligned()));
                             sums[q] = s.dot(sums[q], high, s.splat_i(four.add(1).read_unaligned()));
                         }
@@ -150,9 +175,10 @@ fn raise<S: Simd, const Q: usize>(s: S, keys: &Keys, probes: [&Probe; Q], first_
                     let product = s.fma(s.to_f32(totals[q]), s.splat(step), s.splat(-excess * step));
                     best = s.max(s.fma(product, scale, s.splat(offsets[q])), best);
                 }
-                let best: [i32; LANES] = bytemuck::cast(s.lanes(s.cast_f32(s.round(s.min(best, s.splat(32_767.0))))));
+                let (best, before) =
+                    (integers(s, s.min(best, s.splat(32_767.0))), if is_first { [i16::MIN; LANES] } else { *ranks });
                 for lane in 0..LANES {
-                    ranks[lane] = ranks[lane].max(best[lane] as i16);
+                    ranks[lane] = before[lane].max(best[lane] as i16);
                 }
             }
         }

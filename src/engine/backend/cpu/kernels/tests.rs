@@ -214,7 +214,7 @@ fn attend<S: Simd>(s: S, (spec, kv): (&Spec, KvType), qkv: &[Vec<f32>; 3], step:
         let (at, kv_at, [q, k, v]) = (first * shape.query_width(), first * shape.kv_width(), &mut qkv);
         attention.begin(&batch);
         attention.store(s, &mut pool, &batch, (1, shape), [None; 2], [&mut q[at..], &mut k[kv_at..], &mut v[kv_at..]]);
-        attention.attend(s, &mut pool, &batch, (1, shape), &q[at..], &mut out[at..]);
+        attention.attend(s, &mut pool, &batch, (1, shape), &q[at..], &mut out[at..]).unwrap();
     }
     out
 }

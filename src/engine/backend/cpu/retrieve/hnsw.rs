@@ -6,8 +6,9 @@ use super::{FIRST, Index, Layer, Search};
 use crate::engine::backend::Batch;
 use crate::engine::backend::cpu::pool::{Disjoint, Pool};
 use crate::engine::backend::cpu::simd::{LANES, Simd, vectorised};
-use crate::engine::kv::{PAGE_TOKENS, PageId};
+use crate::engine::kv::PAGE_TOKENS;
 use crate::engine::model::Spec;
+use crate::error::Result;
 
 struct Graphs {
     /// `[layers, the most KV heads]`
@@ -22,9 +23,6 @@ pub struct Hnsw {
     layers: usize,
     heads: usize,
     sets: Vec<Graphs>,
-    /// For each page, the time at which it was last filled.
-    stamps: Vec<u64>,
-    clock: u64,
     workspaces: Vec<(Walk, Vec<f32>)>,
 }
 
@@ -32,25 +30,16 @@ impl Hnsw {
     pub fn new(spec: &Spec, threads: usize) -> Self {
         let (layers, heads) = (spec.layers.len(), spec.widest(|shape| shape.kv_heads));
         let workspaces = vec![Default::default(); threads];
-        Self { layers, heads, sets: Vec::new(), stamps: Vec::new(), clock: 0, workspaces }
-    }
-
-    fn stamp(&mut self, page: PageId) {
-        self.stamps.resize(self.stamps.len().max(page + 1), 0);
-        self.clock += 1;
-        self.stamps[page] = self.clock;
+        Self { layers, heads, sets: Vec::new(), workspaces }
     }
 }
 
 impl<S: Simd> Index<S> for Hnsw {
-    fn begin(&mut self, batch: &Batch) {
-        for row in batch.rows.iter().filter(|row| (row.position + 1).is_multiple_of(PAGE_TOKENS)) {
-            self.stamp(batch.sequences[row.sequence][row.position / PAGE_TOKENS]);
-        }
+    fn begin(&mut self, batch: &Batch, stamps: &[u64]) {
         self.sets.iter_mut().for_each(|set| set.sequence = None);
         for last in batch.runs().filter_map(|(_, rows)| rows.last()) {
             let pages = &batch.sequences[last.sequence][..(last.position + 1) / PAGE_TOKENS];
-            let stamps: Vec<_> = pages.iter().map(|&page| self.stamps.get(page).copied().unwrap_or(0)).collect();
+            let stamps: Vec<_> = pages.iter().map(|&page| stamps[page]).collect();
             let common = |set: &Graphs| set.stamps.iter().zip(&stamps).take_while(|(a, b)| a == b).count();
             if self.sets.iter().all(|set| set.sequence.is_some()) {
                 let all = vec![Graph::default(); self.layers * self.heads];
@@ -64,14 +53,10 @@ impl<S: Simd> Index<S> for Hnsw {
         }
     }
 
-    fn overwritten(&mut self, page: PageId) {
-        self.stamp(page);
-    }
-
-    fn add(&mut self, s: S, pool: &mut Pool, batch: &Batch, layer: &mut Layer, recent: usize) {
+    fn add(&mut self, s: S, pool: &mut Pool, batch: &Batch, layer: &Layer, (_, recent): (&[u64], usize)) -> Result<()> {
         for last in batch.runs().filter_map(|(_, rows)| rows.last()) {
             let Some(set) = self.sets.iter_mut().find(|set| set.sequence == Some(last.sequence)) else { continue };
-            let (graphs, layer) = (Disjoint::new(&mut set.all[layer.source * self.heads..]), &*layer);
+            let graphs = Disjoint::new(&mut set.all[layer.source * self.heads..]);
             let len = (last.position + 1).saturating_sub(recent + FIRST);
             pool.each_with(layer.shape.kv_heads, &mut self.workspaces, |(walk, floats), kv_head| {
                 // SAFETY: each task has its own head's graph.
@@ -82,6 +67,7 @@ impl<S: Simd> Index<S> for Hnsw {
                 }
             });
         }
+        Ok(())
     }
 
     fn pick(

@@ -14,11 +14,12 @@ mod tests;
 use std::ops::Range;
 use std::time::Instant;
 
-use super::kernels::attention::{self, Query, SEGMENT, Scratch, partial_len};
+use super::kernels::attention::{self, SEGMENT, partial_len};
 use super::kernels::cache::Places;
-use super::kernels::keys::{Gathered, Keys};
+use super::kernels::keys::Keys;
+use super::kernels::scattered::{self, Scratch};
 use super::pool::{Disjoint, Pool};
-use super::simd::{Simd, vectorised};
+use super::simd::{LANES, Simd, vectorised};
 use crate::engine::backend::Batch;
 use crate::engine::kv::{PAGE_TOKENS, PageId};
 use crate::engine::model::{Attention, Spec};
@@ -35,7 +36,7 @@ pub struct Layer<'a> {
     /// The number of the layer that wrote it.
     pub source: usize,
     pub shape: &'a Attention,
-    pub storage: &'a mut [u8],
+    pub storage: &'a [u8],
     pub page_bytes: usize,
     pub places: Places,
 }
@@ -80,54 +81,43 @@ impl<'a> Search<'a> {
             out.resize((index + 1) * dims, 0.0);
         }
     }
+
+    /// Fills `partials` with one for each query.
+    fn attend<S: Simd>(&self, s: S, positions: impl Iterator<Item = u32>, scratch: &mut Scratch, partials: &mut [f32]) {
+        scratch.positions.clear();
+        scratch.positions.extend(positions);
+        self.pad_queries(self.keys.places.dims.next_multiple_of(LANES), &mut scratch.queries);
+        scattered::partials(s, &self.keys, self.shape.score_cap, scratch, partials);
+    }
 }
 
 /// Finds the keys that matter to a query.
 pub trait Index<S>: Send {
-    /// Before a pass.
-    fn begin(&mut self, _batch: &Batch) {}
+    /// Before a pass. A page's stamp changes whenever it is filled.
+    fn begin(&mut self, _batch: &Batch, _stamps: &[u64]) {}
 
-    /// The page has been filled by other means than a pass.
-    fn overwritten(&mut self, _page: PageId) {}
-
-    /// Takes in the keys that the batch has just stored. It will be asked for none of each sequence's `recent` ones.
-    fn add(&mut self, s: S, pool: &mut Pool, batch: &Batch, layer: &mut Layer, recent: usize);
+    /// Takes in the keys that it lacks of the batch's sequences. It comes with the stamps, and the number of recent keys
+    /// that it will not be asked for.
+    fn add(&mut self, s: S, pool: &mut Pool, batch: &Batch, layer: &Layer, pages: (&[u64], usize)) -> Result<()>;
 
     /// Fills each of `picks` with positions, in order. Returns the keys and the bytes of its own that it has read.
     fn pick(&mut self, s: S, pool: &mut Pool, source: usize, searches: &[Search], picks: &mut [Vec<u32>])
     -> [usize; 2];
 
-    /// The memory that it has outside the pages.
-    fn bytes(&self) -> usize {
-        0
-    }
+    /// The memory that it takes.
+    fn bytes(&self) -> usize;
 
-    fn clear(&mut self) {}
-}
-
-struct Workspace {
-    gathered: Gathered,
-    scratch: Scratch,
-    positions: Vec<u32>,
-}
-
-impl Workspace {
-    /// Fills `partials` with one for each of the search's queries.
-    fn attend<S: Simd>(&mut self, s: S, search: &Search, positions: impl Iterator<Item = u32>, partials: &mut [f32]) {
-        self.positions.clear();
-        self.positions.extend(positions);
-        let (visible, keys) = (self.positions.len(), (&search.keys, search.shape.score_cap));
-        let queries = (search.group(), |index| Query { values: search.query(index), first: 0, visible });
-        let keep = |index: usize, found: &[f32]| partials[index * found.len()..][..found.len()].copy_from_slice(found);
-        self.gathered.partials(s, keys, &self.positions, queries, &mut self.scratch, keep);
-    }
+    fn clear(&mut self);
 }
 
 pub struct Retrieval<S> {
     pub index: Box<dyn Index<S>>,
     pub budget: usize,
     is_audited: bool,
-    workspaces: Vec<Workspace>,
+    /// For each page, the time at which it was last filled.
+    stamps: Vec<u64>,
+    clock: u64,
+    workspaces: Vec<Scratch>,
     picks: Vec<Vec<u32>>,
     /// `[searches, queries]` partials over the first and recent tokens, and `[searches, pieces, queries]` over the picks
     totals: Vec<f32>,
@@ -137,25 +127,38 @@ pub struct Retrieval<S> {
 
 impl<S: Simd> Retrieval<S> {
     /// `None` for exact attention.
-    pub fn new(spec: &Spec, attending: Attending, threads: usize) -> Result<Option<Self>> {
+    pub fn new(spec: &Spec, attending: Attending, threads: usize) -> Option<Self> {
         let index: Box<dyn Index<S>> = match attending.method {
-            Method::Exact => return Ok(None),
-            Method::Sparse => Box::new(sparse::Sparse::new(threads)),
+            Method::Exact => return None,
+            Method::Sparse => Box::new(sparse::Sparse::new(spec, threads)),
             Method::Hnsw => Box::new(hnsw::Hnsw::new(spec, threads)),
         };
-        let dims = spec.widest(crate::engine::backend::layout::padded_dims);
-        let workspace =
-            |_| Ok(Workspace { gathered: Gathered::new(dims)?, scratch: Scratch::new(dims), positions: Vec::new() });
-        Ok(Some(Self {
+        Some(Self {
             index,
             budget: attending.budget.max(LEAST_ATTENTION_BUDGET),
             is_audited: attending.is_audited,
-            workspaces: (0..threads).map(workspace).collect::<Result<_>>()?,
+            stamps: Vec::new(),
+            clock: 0,
+            workspaces: vec![Scratch::default(); threads],
             picks: vec![Vec::new(); ROUND],
             totals: Vec::new(),
             pieces: Vec::new(),
             read: KeysRead::default(),
-        }))
+        })
+    }
+
+    /// The page has been filled, or is about to be.
+    pub fn stamp(&mut self, page: PageId) {
+        self.stamps.resize(self.stamps.len().max(page + 1), 0);
+        self.clock += 1;
+        self.stamps[page] = self.clock;
+    }
+
+    pub fn begin(&mut self, batch: &Batch) {
+        for row in batch.rows.iter().filter(|row| (row.position + 1).is_multiple_of(PAGE_TOKENS)) {
+            self.stamp(batch.sequences[row.sequence][row.position / PAGE_TOKENS]);
+        }
+        self.index.begin(batch, &self.stamps);
     }
 
     /// The fewest recent tokens. With the rest of their page and the first tokens, they fit a segment.
@@ -173,11 +176,19 @@ impl<S: Simd> Retrieval<S> {
     }
 
     /// Fills `out` (`[rows, heads, head_dim]`) for the rows that have more keys than the budget.
-    pub fn attend(&mut self, s: S, pool: &mut Pool, batch: &Batch, mut layer: Layer, queries: &[f32], out: &mut [f32]) {
+    pub fn attend(
+        &mut self,
+        s: S,
+        pool: &mut Pool,
+        batch: &Batch,
+        layer: &Layer,
+        queries: &[f32],
+        out: &mut [f32],
+    ) -> Result<()> {
         let (shape, budget, recent) = (layer.shape, self.budget, self.recent());
         if shape.shared_with().is_none() {
             let started = Instant::now();
-            self.index.add(s, pool, batch, &mut layer, recent);
+            self.index.add(s, pool, batch, layer, (&self.stamps, recent))?;
             self.read.building += started.elapsed();
         }
         let (group, stride) = (shape.heads / shape.kv_heads, shape.query_width() / shape.heads);
@@ -201,6 +212,7 @@ impl<S: Simd> Retrieval<S> {
                 totals.chunks_exact(partial).zip(heads).for_each(|(total, out)| attention::finish(total, out));
             }
         }
+        Ok(())
     }
 
     /// Leaves the searches' partials in `totals`.
@@ -214,7 +226,7 @@ impl<S: Simd> Retrieval<S> {
             let Search { among, position, .. } = &searches[at];
             let local = (0..among.start as u32).chain(among.end as u32..*position as u32 + 1);
             // SAFETY: each task has its own search's partials.
-            workspace.attend(s, &searches[at], local, unsafe { totals.part(at * len, len) });
+            searches[at].attend(s, local, workspace, unsafe { totals.part(at * len, len) });
         });
 
         let floors: Vec<_> = self.totals.chunks_exact(partial).map(attention::log_weight).collect();
@@ -240,9 +252,9 @@ impl<S: Simd> Retrieval<S> {
         pool.each_with(searches.len() * count, &mut self.workspaces, |workspace, task| {
             let (search, picks) = (&searches[task / count], &picks[task / count]);
             let size = picks.len().div_ceil(count);
-            let own = picks.iter().copied().skip(task % count * size).take(size);
+            let own = picks.chunks(size.max(1)).nth(task % count).unwrap_or_default().iter().copied();
             // SAFETY: each task has its own piece's partials.
-            workspace.attend(s, search, own, unsafe { pieces.part(task * len, len) });
+            search.attend(s, own, workspace, unsafe { pieces.part(task * len, len) });
         });
         vectorised!(s, {
             for (totals, pieces) in self.totals.chunks_exact_mut(len).zip(self.pieces.chunks_exact(count * len)) {

@@ -1,65 +1,120 @@
-//! The index that scans a summary of every key. Summaries lie in the pages, so they are shared and saved with them.
+//! The index that scans a [summary] of every key. A page gets its summaries once it is full, for all who share it.
 
 use super::{Index, Layer, Search};
 use crate::engine::backend::Batch;
-use crate::engine::backend::cpu::kernels::attention::OVERREACH;
-use crate::engine::backend::cpu::kernels::keys::Keys;
 use crate::engine::backend::cpu::kernels::summary::{self, Probe};
 use crate::engine::backend::cpu::pool::{Disjoint, Pool};
 use crate::engine::backend::cpu::simd::{Simd, vectorised};
-use crate::engine::kv::PAGE_TOKENS;
+use crate::engine::format::Arena;
+use crate::engine::kv::{PAGE_TOKENS, PageId};
+use crate::engine::model::Spec;
+use crate::error::Result;
+
+/// A head's summaries of this many pages lie side by side, so that a scan streams through memory.
+const BLOCK_PAGES: usize = 64;
 
 #[derive(Clone, Default)]
 struct Workspace {
     probes: Vec<Probe>,
     floats: Vec<f32>,
-    head: Vec<u8>,
 }
 
 pub struct Sparse {
+    /// Where each layer starts in a block, and then a block's size.
+    starts: Vec<usize>,
+    /// `[layers, KV heads, BLOCK_PAGES]` summaries each
+    blocks: Vec<Arena>,
+    /// For each layer and page, the stamp that the page had when it was summarised.
+    stamps: Vec<Vec<u64>>,
     workspaces: Vec<Workspace>,
     /// `[searches, the most positions of any]`
     ranks: Vec<i16>,
 }
 
 impl Sparse {
-    pub fn new(threads: usize) -> Self {
-        Self { workspaces: vec![Workspace::default(); threads], ranks: Vec::new() }
+    pub fn new(spec: &Spec, threads: usize) -> Self {
+        let mut starts = vec![0];
+        for layer in &spec.layers {
+            let own = layer.attention.filter(|shape| shape.shared_with().is_none() && shape.window.is_none());
+            let bytes = own.map_or(0, |shape| {
+                shape.kv_heads * summary::bytes(crate::engine::backend::layout::padded_dims(&shape))
+            });
+            starts.push(starts[starts.len() - 1] + BLOCK_PAGES * bytes);
+        }
+        let (stamps, workspaces) = (vec![Vec::new(); spec.layers.len()], vec![Workspace::default(); threads]);
+        Self { starts, blocks: Vec::new(), stamps, workspaces, ranks: Vec::new() }
     }
 }
 
+/// Where a summary lies in its layer's part of its block.
+fn place(kv_head: usize, page: PageId, bytes: usize) -> usize {
+    (kv_head * BLOCK_PAGES + page % BLOCK_PAGES) * bytes
+}
+
 impl<S: Simd> Index<S> for Sparse {
-    fn add(&mut self, s: S, pool: &mut Pool, batch: &Batch, layer: &mut Layer, _: usize) {
-        let last = batch.rows.iter().filter(|row| (row.position + 1).is_multiple_of(PAGE_TOKENS));
-        let filled: Vec<_> = last.map(|row| batch.sequences[row.sequence][row.position / PAGE_TOKENS]).collect();
-        let Layer { shape, page_bytes, places, .. } = *layer;
-        let storage = Disjoint::new(layer.storage);
-        pool.each_with(filled.len() * shape.kv_heads, &mut self.workspaces, |Workspace { floats, head, .. }, task| {
-            let start = filled[task / shape.kv_heads] * page_bytes + task % shape.kv_heads * places.end;
+    fn add(&mut self, s: S, pool: &mut Pool, batch: &Batch, layer: &Layer, (stamps, _): (&[u64], usize)) -> Result<()> {
+        let (known, mut new) = (&mut self.stamps[layer.source], Vec::new());
+        known.resize(stamps.len(), 0);
+        for last in batch.runs().filter_map(|(_, rows)| rows.last()) {
+            let full = batch.sequences[last.sequence][..(last.position + 1) / PAGE_TOKENS].iter();
+            new.extend(full.filter(|&&page| known[page] != stamps[page]));
+        }
+        new.sort_unstable();
+        new.dedup();
+        let Some(&last): Option<&PageId> = new.last() else { return Ok(()) };
+        while self.blocks.len() <= last / BLOCK_PAGES {
+            self.blocks.push(Arena::huge(self.starts[self.starts.len() - 1])?);
+        }
+        let (start, bytes, shape) = (self.starts[layer.source], summary::bytes(layer.places.dims), layer.shape);
+        let blocks: Vec<_> = self.blocks.iter_mut().map(|block| Disjoint::new(&mut block[start..])).collect();
+        pool.each_with(new.len() * shape.kv_heads, &mut self.workspaces, |Workspace { floats, .. }, task| {
+            let (at, kv_head) = (task / shape.kv_heads, task % shape.kv_heads);
             // SAFETY: each task has its own head of its own page.
-            let own = unsafe { storage.part(start, places.end) };
-            // A copy, since reading keys reaches past them.
-            head.resize(places.end + OVERREACH, 0);
-            head[..places.summary].copy_from_slice(&own[..places.summary]);
-            let keys = Keys { storage: head, page_bytes, pages: &[0], places };
-            summary::summarise(s, &keys, shape.head_dim, floats, &mut own[places.summary..]);
+            let own = unsafe { blocks[new[at] / BLOCK_PAGES].part(place(kv_head, new[at], bytes), bytes) };
+            summary::summarise(s, &layer.keys(kv_head, &new), [at, shape.head_dim], floats, own);
         });
+        new.iter().for_each(|&page| known[page] = stamps[page]);
+        Ok(())
     }
 
-    fn pick(&mut self, s: S, pool: &mut Pool, _: usize, searches: &[Search], picks: &mut [Vec<u32>]) -> [usize; 2] {
+    fn bytes(&self) -> usize {
+        self.blocks.iter().map(|block| block.resident_bytes() as usize).sum()
+    }
+
+    fn clear(&mut self) {
+        self.blocks.clear();
+        self.stamps.iter_mut().for_each(Vec::clear);
+    }
+
+    fn pick(
+        &mut self,
+        s: S,
+        pool: &mut Pool,
+        source: usize,
+        searches: &[Search],
+        picks: &mut [Vec<u32>],
+    ) -> [usize; 2] {
         let longest = searches.iter().map(|search| search.among.len()).max().unwrap_or(0);
         self.ranks.resize(self.ranks.len().max(searches.len() * longest), 0);
         let shares = if searches.len() < 4 * pool.threads() { pool.threads() } else { 1 };
-        let ranks = Disjoint::new(&mut self.ranks);
+        let (dims, start, blocks) = (searches[0].keys.places.dims, self.starts[source], &self.blocks);
+        let (bytes, ranks) = (summary::bytes(dims), Disjoint::new(&mut self.ranks));
         pool.each_with(searches.len() * shares, &mut self.workspaces, |Workspace { probes, .. }, task| {
             let (at, share) = (task % searches.len(), task / searches.len());
             let search @ Search { keys, among, floors, .. } = &searches[at];
             probes.resize(floors.len(), Probe::default());
-            (0..floors.len()).for_each(|query| probes[query].set(keys, search.query(query), floors[query]));
+            vectorised!(s, {
+                for (query, probe) in probes.iter_mut().enumerate() {
+                    probe.set(s, keys, search.query(query), floors[query]);
+                }
+            });
             let [from, to] = [share, share + 1].map(|edge| among.len() / PAGE_TOKENS * edge / shares * PAGE_TOKENS);
             // SAFETY: each task has its own share of its own search's ranks.
             let ranks = unsafe { ranks.part(at * longest + from, to - from) };
-            summary::rank(s, keys, probes, (among.start + from) / PAGE_TOKENS, ranks);
+            let pages = keys.pages[(among.start + from) / PAGE_TOKENS..(among.start + to) / PAGE_TOKENS].iter();
+            let summary =
+                |&page: &PageId| &blocks[page / BLOCK_PAGES][start + place(search.kv_head, page, bytes)..][..bytes];
+            summary::rank(s, &pages.map(summary).collect::<Vec<_>>(), dims, probes, ranks);
         });
         let (ranks, picks) = (&self.ranks, Disjoint::new(picks));
         pool.each(searches.len(), |at| {
@@ -68,9 +123,8 @@ impl<S: Simd> Index<S> for Sparse {
             let picks = &mut unsafe { picks.part(at, 1) }[0];
             vectorised!(s, highest(ranks, search.count, search.among.start as u32, picks));
         });
-        let bytes =
-            |Search { keys, among, .. }: &Search| among.len() / PAGE_TOKENS * (keys.places.end - keys.places.summary);
-        [searches.iter().map(|search| search.count).sum(), searches.iter().map(bytes).sum()]
+        let pages: usize = searches.iter().map(|search| search.among.len() / PAGE_TOKENS).sum();
+        [searches.iter().map(|search| search.count).sum(), pages * bytes]
     }
 }
 

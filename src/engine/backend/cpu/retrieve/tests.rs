@@ -44,7 +44,7 @@ impl Case {
             let (at, kv_at) = (first * layer.1.query_width(), first * layer.1.kv_width());
             attention.begin(&batch);
             attention.store(s, pool, &batch, layer, [None; 2], [&mut q[at..], &mut k[kv_at..], &mut v[kv_at..]]);
-            attention.attend(s, pool, &batch, layer, &q[at..], &mut out[at..]);
+            attention.attend(s, pool, &batch, layer, &q[at..], &mut out[at..]).unwrap();
         }
         out.split_off(first * layer.1.width())
     }
