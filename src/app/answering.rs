@@ -229,7 +229,7 @@ impl App {
             let (size, key) = (figures::tokens(context), self.key(Action::Keep(Keep::New)));
             let remedy =
                 if self.settings.is_raw { format!("{key} starts a new chat.") } else { "The chat can go on.".into() };
-            self.note(Kind::Notice, format!("The answer has filled the context of {size}. {remedy}"));
+            self.note(Kind::Notice, format!("The context is full at {size}. {remedy}"));
         }
     }
 

@@ -164,7 +164,8 @@ fn carry_out(
         }
         Command::Foresee(mut prompt) => {
             if let Prompt::Chat(chat) = &mut prompt {
-                chat.memory.recall = 0;
+                // What leaves does not depend on what is recalled, so nothing is embedded.
+                chat.memory.encoder = None;
             }
             let _ = guarded(|| job.cancel.check().and_then(|()| models.current()?.foresee(&prompt, outdated, job)));
             return Ok(None);

@@ -62,7 +62,7 @@ fn a_blend_is_the_stack_that_it_names() {
 
 #[test]
 fn a_batch_follows_up_and_sees_specialists_come_and_go() {
-    let home = stocked(0.9);
+    let home = stocked(0.99);
     let mut batch = home.spawn(&[&AUTO[..10], &["--batch", "-"]].concat());
     let mut ask = |texts: &[&str]| {
         let roles = ["user", "assistant"].into_iter().cycle();

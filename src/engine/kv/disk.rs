@@ -90,7 +90,7 @@ impl Disk {
         tokens.get(..len as usize).filter(|read| self.root.then(read) == name).map(<[u32]>::len)
     }
 
-    /// A damaged record loses its name, so that it is written again.
+    /// One damaged record empties the file, since others may be damaged as well. It is written again after the answer.
     fn read(&mut self, at: u64, bytes: usize) -> Option<&[u8]> {
         self.record.resize(LABEL_BYTES + bytes + SEAL_BYTES, 0);
         let read = self.file.seek(SeekFrom::Start(at)).and_then(|_| self.file.read_exact(&mut self.record));
@@ -98,7 +98,7 @@ impl Disk {
         if read.is_ok() && xxh3_64(sealed).to_le_bytes() == seal {
             return Some(&sealed[LABEL_BYTES..]);
         }
-        let _ = self.file.seek(SeekFrom::Start(at)).and_then(|_| self.file.write_all(&[0; LABEL_BYTES]));
+        let _ = self.file.set_len(HEADER.len() as u64);
         None
     }
 

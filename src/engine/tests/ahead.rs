@@ -22,6 +22,7 @@ fn read(driver: &Driver, draft: &str) -> CacheUsage {
         match driver.events.recv().unwrap() {
             Event::Cache(usage) if usage.active_tokens == tokens(&request) - 1 => return usage,
             Event::ReadAhead { tokens: 1..=32, .. } | Event::Cache(_) | Event::Pages(_) | Event::Resident(_) => {}
+            Event::Foreseen(Ok(left_out)) => assert!(left_out.is_empty()),
             other => panic!("{other:?}"),
         }
     }

@@ -83,7 +83,7 @@ impl<'a> Search<'a> {
     }
 
     /// Fills `partials` with one for each query.
-    fn attend<S: Simd>(&self, s: S, positions: impl Iterator<Item = u32>, scratch: &mut Scratch, partials: &mut [f32]) {
+    fn attend<S: Simd>(&self, s: S, positions: &[u32], scratch: &mut Scratch, partials: &mut [f32]) {
         scratch.positions.clear();
         scratch.positions.extend(positions);
         self.pad_queries(self.keys.places.dims.next_multiple_of(LANES), &mut scratch.queries);
@@ -118,8 +118,9 @@ pub struct Retrieval<S> {
     stamps: Vec<u64>,
     clock: u64,
     workspaces: Vec<Scratch>,
-    picks: Vec<Vec<u32>>,
-    /// `[searches, queries]` partials over the first and recent tokens, and `[searches, pieces, queries]` over the picks
+    /// For each search, its first and recent tokens, and then its picks.
+    positions: Vec<Vec<u32>>,
+    /// `[searches, queries]` partials, and `[searches, pieces, queries]` on their way there
     totals: Vec<f32>,
     pieces: Vec<f32>,
     pub read: KeysRead,
@@ -140,7 +141,7 @@ impl<S: Simd> Retrieval<S> {
             stamps: Vec::new(),
             clock: 0,
             workspaces: vec![Scratch::default(); threads],
-            picks: vec![Vec::new(); ROUND],
+            positions: vec![Vec::new(); ROUND],
             totals: Vec::new(),
             pieces: Vec::new(),
             read: KeysRead::default(),
@@ -161,7 +162,7 @@ impl<S: Simd> Retrieval<S> {
         self.index.begin(batch, &self.stamps);
     }
 
-    /// The fewest recent tokens. With the rest of their page and the first tokens, they fit a segment.
+    /// The fewest recent tokens. The rest of their page comes with them.
     fn recent(&self) -> usize {
         (self.budget / 4).min(SEGMENT - 2 * PAGE_TOKENS)
     }
@@ -218,21 +219,20 @@ impl<S: Simd> Retrieval<S> {
     /// Leaves the searches' partials in `totals`.
     fn round(&mut self, s: S, pool: &mut Pool, source: usize, searches: Vec<Search>) {
         let (group, partial) = (searches[0].group(), partial_len(searches[0].shape.head_dim));
-        // At least two pieces, so that a model with few KV heads keeps the threads level.
-        let (len, count) = (group * partial, (self.budget - self.recent() - FIRST).div_ceil(SEGMENT).max(2));
-        self.totals.resize(searches.len() * len, 0.0);
-        let totals = Disjoint::new(&mut self.totals);
-        pool.each_with(searches.len(), &mut self.workspaces, |workspace, at| {
-            let Search { among, position, .. } = &searches[at];
-            let local = (0..among.start as u32).chain(among.end as u32..*position as u32 + 1);
-            // SAFETY: each task has its own search's partials.
-            searches[at].attend(s, local, workspace, unsafe { totals.part(at * len, len) });
-        });
+        self.totals.clear();
+        self.totals.resize(searches.len() * group * partial, 0.0);
+        self.totals.iter_mut().step_by(partial).for_each(|top| *top = f32::MIN);
+        let mut lists = std::mem::take(&mut self.positions);
+        for (Search { among, position, .. }, local) in searches.iter().zip(&mut lists) {
+            local.clear();
+            local.extend((0..among.start as u32).chain(among.end as u32..*position as u32 + 1));
+        }
+        self.add_to_totals(s, pool, &searches, &lists);
 
         let floors: Vec<_> = self.totals.chunks_exact(partial).map(attention::log_weight).collect();
         let with_floors = |(search, floors)| Search { floors, ..search };
         let searches: Vec<_> = searches.into_iter().zip(floors.chunks_exact(group)).map(with_floors).collect();
-        let picks = &mut self.picks[..searches.len()];
+        let picks = &mut lists[..searches.len()];
         let [read, index_bytes] = self.index.pick(s, pool, source, &searches, picks);
         let local: usize = searches.iter().map(|search| self.budget - search.count).sum();
         self.read.add(&KeysRead {
@@ -247,12 +247,20 @@ impl<S: Simd> Retrieval<S> {
                 .for_each(|(search, picks)| audit::check(s, search, picks, &mut self.read.audit));
         }
 
+        self.add_to_totals(s, pool, &searches, &lists);
+        self.positions = lists;
+    }
+
+    /// Attends to each search's `positions`.
+    fn add_to_totals(&mut self, s: S, pool: &mut Pool, searches: &[Search], positions: &[Vec<u32>]) {
+        let (group, partial) = (searches[0].group(), partial_len(searches[0].shape.head_dim));
+        // At least two pieces, so that a model with few KV heads keeps the threads level.
+        let (len, count) = (group * partial, (self.budget - self.recent() - FIRST).div_ceil(SEGMENT).max(2));
         self.pieces.resize(searches.len() * count * len, 0.0);
-        let (picks, pieces) = (&*picks, Disjoint::new(&mut self.pieces));
+        let pieces = Disjoint::new(&mut self.pieces);
         pool.each_with(searches.len() * count, &mut self.workspaces, |workspace, task| {
-            let (search, picks) = (&searches[task / count], &picks[task / count]);
-            let size = picks.len().div_ceil(count);
-            let own = picks.chunks(size.max(1)).nth(task % count).unwrap_or_default().iter().copied();
+            let (search, all) = (&searches[task / count], &positions[task / count]);
+            let own = all.chunks(all.len().div_ceil(count).max(1)).nth(task % count).unwrap_or_default();
             // SAFETY: each task has its own piece's partials.
             search.attend(s, own, workspace, unsafe { pieces.part(task * len, len) });
         });

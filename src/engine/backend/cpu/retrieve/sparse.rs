@@ -132,7 +132,11 @@ impl<S: Simd> Index<S> for Sparse {
 fn count_above(ranks: &[i16], bar: i16) -> usize {
     let mut count = 0;
     for run in ranks.chunks(1 << 15) {
-        count += usize::from(run.iter().fold(0_u16, |sum, &rank| sum.wrapping_add(u16::from(rank > bar))));
+        let mut sum = 0_u16;
+        for &rank in run {
+            sum = sum.wrapping_add(u16::from(rank > bar));
+        }
+        count += usize::from(sum);
     }
     count
 }
@@ -155,7 +159,10 @@ pub(super) fn highest(ranks: &[i16], count: usize, first: u32, picks: &mut Vec<u
     let mut surplus = above.saturating_sub(count);
     picks.clear();
     for (start, page) in (first..).step_by(PAGE_TOKENS).zip(ranks.as_chunks::<PAGE_TOKENS>().0) {
-        let mut chosen = (0..PAGE_TOKENS).fold(0_u32, |bits, slot| bits | u32::from(page[slot] > bar) << slot);
+        let mut chosen = 0_u32;
+        for (slot, &rank) in page.iter().enumerate() {
+            chosen |= u32::from(rank > bar) << slot;
+        }
         while chosen != 0 {
             let slot = chosen.trailing_zeros();
             chosen &= chosen - 1;
