@@ -30,41 +30,59 @@ FACTS = [
     ("The rent is due on the 23rd of each month.", "When do I have to pay the landlord?", "23"),
     ("On Thursdays I have my fencing lesson.", "Which sport am I learning?", "fencing"),
 ]
+# Recall's constants were chosen with those in view. These only measure them.
+HELD_OUT = [
+    ("My manager is a man named Okonkwo.", "Who is my boss?", "Okonkwo"),
+    ("I take my coffee black, with one spoon of honey.", "How do I like my coffee sweetened?", "honey"),
+    ("We painted the nursery a pale yellow.", "What colour is the baby's room?", "yellow"),
+    ("The novel I love most is Middlemarch.", "Which book is my favourite?", "Middlemarch"),
+    ("I have been studying Hungarian for two years.", "What foreign language do I know?", "Hungarian"),
+    ("The spare key is under the blue flowerpot.", "Where did I hide the key?", "flowerpot"),
+    ("My dentist appointment is on 14 May.", "When am I getting my teeth checked?", "14"),
+    ("I keep my savings at the Northgate credit union.", "Which bank has my money?", "Northgate"),
+    ("This year I planted rhubarb in the allotment.", "What am I growing in my garden?", "rhubarb"),
+    ("Spiders have terrified me since I was small.", "What am I afraid of?", "spider"),
+]
 
 
 def turn(asked: str, answered: str) -> list[dict[str, str]]:
     return [{"role": "user", "content": asked}, {"role": "assistant", "content": answered}]
 
 
-def long_chat(sconce: str, options: list[str], text: str) -> None:
+def long_chat(sconce: str, options: list[str], text: str, is_timed: bool) -> None:
     """The model's answers are timed, and the text's own next words then take their place in the chat."""
-    messages = [message for said, _, _ in FACTS for message in turn(said, "Thanks, I will keep that in mind.")]
+    first = [said for said, _, _ in FACTS + HELD_OUT]
+    messages = [message for said in first for message in turn(said, "Thanks, I will keep that in mind.")]
     pieces = textwrap.wrap(text, 400)
     with Engine(sconce, *options, "--context", str(WINDOW)) as engine:
         measured = []
         for asked, answered in zip(pieces[::2], pieces[1::2], strict=False):
             messages += turn(asked, answered)
-            started = time.perf_counter()
-            done = engine.ask(messages=messages[:-1], max_tokens=32, chat="long")
-            is_rebuilt = done["cached_tokens"] < done["prompt_tokens"] / 4
-            measured.append((time.perf_counter() - started, engine.resident_mib(), is_rebuilt))
-        print("| windows | mean s a turn | rebuilds of the cache | MiB at its end |\n| --- | --- | --- | --- |")
-        for fifth in range(5):
-            times, memory, rebuilds = zip(
-                *measured[len(measured) * fifth // 5 : len(measured) * (fifth + 1) // 5], strict=True
-            )
-            rebuilt = f"{sum(rebuilds)} in {len(times)} turns"
-            print(
-                f"| {2 * fifth + 1} and {2 * fifth + 2} | {statistics.mean(times):.2f} | {rebuilt} | {memory[-1]:,.0f} |"
-            )
-        recalled = answered_right = 0
-        for said, question, word in FACTS:
-            done = engine.ask(messages=[*messages, {"role": "user", "content": question}], max_tokens=32, chat="long")
-            recalled += any(one["text"] == said for one in done.get("recalled", []))
-            answered_right += word.lower() in done["text"].lower()
-        print(
-            f"\nOf {len(FACTS)} facts, {recalled} were recalled and {answered_right} were in the answer.\n", flush=True
-        )
+            if is_timed:
+                started = time.perf_counter()
+                done = engine.ask(messages=messages[:-1], max_tokens=32, chat="long")
+                is_rebuilt = done["cached_tokens"] < done["prompt_tokens"] / 4
+                measured.append((time.perf_counter() - started, engine.resident_mib(), is_rebuilt))
+        if is_timed:
+            print_turns(measured)
+        print("\n| facts | of | recalled | in the answer |\n| --- | --- | --- | --- |")
+        for name, facts in [("tuning", FACTS), ("held out", HELD_OUT)]:
+            recalled = answered_right = 0
+            for said, question, word in facts:
+                asking = [*messages, {"role": "user", "content": question}]
+                done = engine.ask(messages=asking, max_tokens=32, chat="long")
+                recalled += any(one["text"] == said for one in done.get("recalled", []))
+                answered_right += word.lower() in done["text"].lower()
+            print(f"| {name} | {len(facts)} | {recalled} | {answered_right} |", flush=True)
+
+
+def print_turns(measured: list[tuple[float, float, bool]]) -> None:
+    print("| windows | mean s a turn | rebuilds of the cache | MiB at its end |\n| --- | --- | --- | --- |")
+    for fifth in range(5):
+        own = measured[len(measured) * fifth // 5 : len(measured) * (fifth + 1) // 5]
+        times, memory, rebuilds = zip(*own, strict=True)
+        windows, rebuilt = f"{2 * fifth + 1} and {2 * fifth + 2}", f"{sum(rebuilds)} in {len(times)} turns"
+        print(f"| {windows} | {statistics.mean(times):.2f} | {rebuilt} | {memory[-1]:,.0f} |")
 
 
 def reopening(sconce: str, options: list[str], text: str) -> None:
@@ -92,7 +110,7 @@ def main() -> None:
     parser.add_argument("--sconce", required=True)
     parser.add_argument("--text", required=True, type=Path)
     parser.add_argument("--threads", default="2")
-    parser.add_argument("--only", choices=["long", "reopening"])
+    parser.add_argument("--only", choices=["long", "facts", "reopening"])
     args = parser.parse_args()
     options, text = (
         ["-m", args.model, "--threads", args.threads],
@@ -101,8 +119,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home:
         os.environ["SCONCE_HOME"] = home
         if args.only != "reopening":
-            long_chat(args.sconce, options, first_tokens(args.sconce, args.model, text, WINDOW * WINDOWS))
-        if args.only != "long":
+            whole = first_tokens(args.sconce, args.model, text, WINDOW * WINDOWS)
+            long_chat(args.sconce, options, whole, args.only != "facts")
+        if args.only in (None, "reopening"):
             reopening(args.sconce, options, first_tokens(args.sconce, args.model, text, REOPENED_TOKENS + 200))
 
 

@@ -145,7 +145,7 @@ pub fn of_route(route: &Route) -> Vec<String> {
         Reason::Closest => format!("auto chose {who}"),
         Reason::FollowUp => format!("auto stayed with {who}"),
         Reason::NoneClose => "auto found no specialist close".into(),
-        Reason::OtherSubject => "auto found another subject closer".into(),
+        Reason::OtherSubject => "auto found no specialist for this subject".into(),
         Reason::NoneFits => "auto found no specialist that fits".into(),
         Reason::Overridden => format!("you chose {who}"),
     };

@@ -50,13 +50,21 @@ impl App {
     pub(super) fn on_window(&mut self, answer: Id, window: Window, places: &Places) {
         let sight = sight_of(window, places);
         let (count, before) = (sight.unseen_count(), self.transcript.sight().map_or(0, Sight::unseen_count));
-        let last = sight.unseen.last().and_then(|run| self.transcript.messages().nth(run.end - 1));
+        let last = sight
+            .unseen
+            .last()
+            .and_then(|run| self.transcript.messages().take(run.end).filter(|message| message.answer.is_none()).last());
         if let Some(last) = last.filter(|_| count > before && self.comparison.is_none()) {
             let (left, words) = (figures::no_longer_fit(count), text::start_in_one_row(last.body(), QUOTED_COLUMNS));
+            let has_pins = self.transcript.messages().any(|message| message.is_pinned);
+            let kept = if has_pins { " Pinned turns stay." } else { "" };
             let (select, pin) = (self.key(Action::Select), self.key(Action::On(Verb::Pin)));
             self.note(
                 Kind::Notice,
-                format!("{left}, up to \"{words}\".\nTo keep one in, select it with {select} and pin it with {pin}."),
+                format!(
+                    "{left}, up to the turn of \"{words}\".{kept}\n\
+                     To keep one in, select it with {select} and pin it with {pin}."
+                ),
             );
         }
         let footer = self.transcript.write(answer, |chat| chat.set_sight(answer, sight)).map(|entry| &mut entry.footer);

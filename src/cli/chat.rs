@@ -15,7 +15,7 @@ use crate::theme::{Depth, Theme};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Chat")]
 pub struct Args {
-    /// Reopen the last chat, with its model, specialists and settings
+    /// Reopen the last chat, with its model, specialists and sampling settings
     #[arg(short, long = "continue")]
     pub continues: bool,
     /// Save no chat and no input history

@@ -58,7 +58,7 @@ pub struct Loading {
     /// Which keys a token attends to
     #[arg(long, global = true, ignore_case = true, value_name = "KIND")]
     pub attention: Option<Method>,
-    /// How many keys sparse and hnsw attend to [default: 384]
+    /// How many keys sparse and hnsw attend to [default: 512]
     #[arg(long, global = true, value_name = "N", value_parser = count(LEAST_ATTENTION_BUDGET as u64, MAX_TOKENS))]
     pub attention_budget: Option<usize>,
     /// A Jinja chat template to use in place of the model's

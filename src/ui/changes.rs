@@ -18,8 +18,11 @@ pub fn draw(changes: &Changes, token: usize, panel: &Panel, cells: &mut Buffer) 
     let legend = odds::legend(["far from the base", "the same"], theme);
     let mean = all.iter().map(distance).sum::<f32>() / all.len() as f32;
     let others = all.iter().filter(|contrast| contrast.instead.is_some()).count();
-    let foot =
-        format!("{:.1}% apart on average · the base would change {} of them", 100.0 * mean, units::count(others));
+    let foot = format!(
+        "{:.1}% apart on average · the base prefers another for {} of them",
+        100.0 * mean,
+        units::count(others)
+    );
     panel.frame(&odds::title(token, all.len()), legend, Line::new(foot, theme.muted), cells);
 
     let mut rows = vec![

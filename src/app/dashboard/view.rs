@@ -89,11 +89,12 @@ impl View<'_> {
             && cache.active_tokens as f64 >= NEARLY_FULL * model.context as f64
         {
             let [used, context] = [cache.active_tokens, model.context].map(units::count);
-            let (key, full) = (
-                self.key(Action::Keep(Keep::New)),
-                if cache.active_tokens < model.context { "nearly full" } else { "full" },
-            );
-            problems.push(format!("The context is {full}, at {used} of {context} tokens. {key} starts a new chat."));
+            let full = if cache.active_tokens < model.context { "nearly full" } else { "full" };
+            let next = match self.app.settings.is_raw {
+                true => format!("{} starts a new chat.", self.key(Action::Keep(Keep::New))),
+                false => "Older turns will leave it.".into(),
+            };
+            problems.push(format!("The context is {full}, at {used} of {context} tokens. {next}"));
         }
         problems
     }

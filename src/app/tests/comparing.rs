@@ -77,7 +77,7 @@ fn the_view_of_changes_opens_on_the_token_that_is_farthest_from_the_base() {
         contrast("same", 0.9, None),
         contrast(" other", 0.1, Some(preferred)),
     ]));
-    chat.shows("40.0% apart on average · the base would change 1 of them")
+    chat.shows("40.0% apart on average · the base prefers another for 1 of them")
         .shows("base prefers")
         .shows("thing")
         .press("←")

@@ -112,7 +112,7 @@ fn the_bandwidth_is_measured_once_when_wanted_and_idle() {
 fn a_problem_is_one_sentence_on_the_dashboard_and_in_the_rail() {
     let mut chat = Chat::ready();
     chat.resize(120, 36).engine(Cache(CacheUsage { active_tokens: 7800, ..CacheUsage::default() }));
-    chat.shows("The context is nearly full").press("F2").shows("at 7,800 of 8,192 tokens");
+    chat.shows("The context is nearly full").press("F2").shows("at 7,800 of 8,192 tokens. Older turns");
     chat.engine(Cache(CacheUsage { active_tokens: 8192, ..CacheUsage::default() })).shows("is full, at 8,192 of");
     chat.sample(Sample { swapping: true, ..machine(0) }).shows("is swapping").lacks("is full");
 }

@@ -24,6 +24,7 @@ fn the_transcript_says_what_has_left_and_what_is_recalled() {
     let counts =
         ["no longer in the context", "The 2 oldest messages no longer fit"].map(|words| screen.matches(words).count());
     assert_eq!(counts, [2, 1], "{screen}");
+    chat.shows("the turn of \"two\"").shows("stay.");
     assert!(chat.effects.contains(&Effect::FindEncoder("ada/encoder".into())));
     chat.send("five").reply("e").lacks("no longer in the context");
 }

@@ -47,9 +47,9 @@ impl Loaded {
 
     fn too_long(&self, size: &str, has_pins: bool) -> Error {
         let (context, name) = (count(self.info.context), &self.info.name);
-        let (pins, unpin) = if has_pins { (" with the pinned messages", " unpin some,") } else { ("", "") };
+        let (pins, unpin) = if has_pins { (", with the pinned messages", " unpin some,") } else { ("", "") };
         Error::new(format!(
-            "The prompt is {size} tokens{pins}, longer than the {context}-token context of {name}. Shorten it,{unpin} or raise --context."
+            "The prompt is {size} tokens, longer than the {context}-token context of {name}{pins}. Shorten it,{unpin} or raise --context."
         ))
     }
 

@@ -23,6 +23,8 @@ fn read(driver: &Driver, draft: &str) -> CacheUsage {
             Event::Cache(usage) if usage.active_tokens == tokens(&request) - 1 => return usage,
             Event::ReadAhead { tokens: 1..=32, .. } | Event::Cache(_) | Event::Pages(_) | Event::Resident(_) => {}
             Event::Foreseen(Ok(left_out)) => assert!(left_out.is_empty()),
+            // Of an earlier draft, if the engine came to it before this one was sent.
+            Event::Foreseen(Err(cause)) => assert!(cause.contains("longer than"), "{cause}"),
             other => panic!("{other:?}"),
         }
     }
@@ -59,7 +61,7 @@ fn real_work_takes_over_at_once_and_keeps_what_was_read() {
 }
 
 #[test]
-fn a_guess_that_cannot_be_read_is_dropped_without_a_word() {
+fn a_guess_that_cannot_be_read_is_dropped_without_a_failure() {
     let driver = Driver::new();
     driver.engine.send(Command::ReadAhead(asking(DRAFT).prompt));
     assert!(matches!(driver.run(Command::Load(options("models/llama"))).pop(), Some(Event::Loaded(_))));

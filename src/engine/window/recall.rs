@@ -14,13 +14,14 @@ use crate::error::{Error, Result};
 
 const PASSAGE_BYTES: usize = 400;
 const EMBEDDED_TOKENS: usize = 128;
-/// The share of a score that comes from the cosine. The rest is the share of the question's words that are there.
-const MEANING: f32 = 0.6;
+/// Shared words raise a cosine by up to itself, or by up to this if it is less. So a word that is met in another sense
+/// does not crowd out a paraphrase, and a name or number that the encoder makes little of still counts.
+const LEAST_LIFT: f32 = 0.2;
 /// A passage needs this score, and this share of the best one's.
-const LEAST_SCORE: f32 = 0.25;
+const LEAST_SCORE: f32 = 0.27;
 const LEAST_SHARE: f32 = 0.7;
 /// They say nothing of what is asked about, and are too rare in answers for their frequency to show that.
-const ASKING_WORDS: &str = "a about again an and any are at be can could did do does earlier for from had has have how i in is it \
+const ASKING_WORDS: &str = "a about again an and any are at be can could did do does earlier for from go had has have how i in is it \
     me mention my of on or our please recall remember remind said say tell that the this to told was we were what whats when \
     where which who why with would you your";
 
@@ -68,6 +69,10 @@ fn by_words(question: &str, passages: &[&Words]) -> Vec<f32> {
     scores.into_iter().map(|score| score / total).collect()
 }
 
+fn fused(cosine: f32, share_of_words: f32) -> f32 {
+    cosine + share_of_words * cosine.max(LEAST_LIFT)
+}
+
 impl Recaller {
     /// For the message `asking`, in the conversation's order. `cost` gives a passage's share of the `room`.
     pub fn recall(
@@ -98,9 +103,7 @@ impl Recaller {
         let question = &question[question.ceil_char_boundary(question.len().saturating_sub(PASSAGE_BYTES))..];
         let mut scores = by_words(question, &words);
         match self.by_meaning(question, &texts, chat, job) {
-            Ok(cosines) => {
-                scores.iter_mut().zip(cosines).for_each(|(score, cosine)| *score += MEANING * (cosine - *score))
-            }
+            Ok(cosines) => scores.iter_mut().zip(cosines).for_each(|(score, cosine)| *score = fused(cosine, *score)),
             Err(Error::Cancelled) => return Err(Error::Cancelled),
             Err(_) if std::mem::replace(&mut self.has_complained, true) => {}
             Err(error) => job.notice(format!("{error}\nOlder messages are recalled by their words alone.")),
@@ -170,6 +173,12 @@ mod tests {
         chat.memory.recall = 3;
         let found = Recaller::default().recall((&chat, 6), &[0, 1, 2, 3, 4, 5], (room, str::len), &Job::unwatched());
         found.unwrap().into_iter().map(|one| one.text).collect()
+    }
+
+    #[test]
+    fn a_paraphrase_outscores_a_word_in_another_sense() {
+        let [paraphrase, other_sense, rare_name] = [(0.35, 0.0), (0.05, 1.0), (0.1, 1.0)].map(|(a, b)| fused(a, b));
+        assert!(other_sense < LEAST_SCORE && LEAST_SCORE < rare_name && rare_name < paraphrase);
     }
 
     #[test]
