@@ -44,6 +44,8 @@ pub struct Batch<'a> {
     pub timed: bool,
     /// The ropes turn by their long frequencies, as they must have for all that the sequences hold.
     pub long_rope: bool,
+    /// Retrieval attention applies, if the model has it. It does not while a prompt is read.
+    pub selects: bool,
 }
 
 /// How a token is chosen. A temperature of 0 comes with a `top_k` of 1.

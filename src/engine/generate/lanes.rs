@@ -76,7 +76,7 @@ impl Runner {
             rows.push(Row { token: *token, position: lane.sequence.tokens().len(), sequence, wants_logits: true });
         }
         let (cancel, timed, vocab) = (&job.cancel, job.times_layers(), self.vocab());
-        let batch = Batch { rows: &rows, sequences: &sequences, cancel, draw: None, timed, long_rope };
+        let batch = Batch { rows: &rows, sequences: &sequences, cancel, draw: None, timed, long_rope, selects: true };
         let out = &mut bytemuck::cast_slice_mut(&mut self.logits)[..count * vocab];
         self.passes += 1;
         self.model.activate(&stack)?;

@@ -38,6 +38,12 @@ pub enum Keep {
     AsGuess,
 }
 
+/// As in a [`Batch`].
+struct Manner {
+    timed: bool,
+    selects: bool,
+}
+
 pub struct Runner {
     pub(super) model: Box<dyn Model>,
     pub(super) spec: Spec,
@@ -201,7 +207,9 @@ impl Runner {
         logits: Logits,
         cancel: &Cancel,
     ) -> Result<ChunksExact<'_, f32>> {
-        self.forward(sequence, [tokens, &[]], [0, 1, tokens.len()][logits as usize], cancel, false)
+        // Every row gets logits when a text is scored, which must be as if the model had written it.
+        let manner = Manner { timed: false, selects: logits == Logits::All };
+        self.forward(sequence, [tokens, &[]], [0, 1, tokens.len()][logits as usize], cancel, manner)
     }
 
     /// Appends `tokens`, and returns what the head would be given for each (`[tokens, width]`).
@@ -211,7 +219,8 @@ impl Runner {
         self.checkpoints.start_passes(sequence, |copy| self.model.copy_state(copy))?;
         let row = |(position, &token)| Row { token, position, sequence: 0, wants_logits: true };
         let (rows, sequences) = (&(start..).zip(tokens).map(row).collect::<Vec<_>>(), &[sequence.pages()]);
-        let batch = Batch { rows, sequences, cancel, draw: None, timed: false, long_rope: self.long_rope };
+        let batch =
+            Batch { rows, sequences, cancel, draw: None, timed: false, long_rope: self.long_rope, selects: false };
         self.passes += 1;
         self.model.forward(&batch, &mut [])?;
         let states = self.model.final_states(&batch)?;
@@ -227,7 +236,7 @@ impl Runner {
         [tokens, draft]: [&[u32]; 2],
         asking: usize,
         cancel: &Cancel,
-        timed: bool,
+        Manner { timed, selects }: Manner,
     ) -> Result<ChunksExact<'_, f32>> {
         let (start, rows) = (sequence.tokens().len(), tokens.len() + draft.len());
         self.table.reserve(sequence, rows)?;
@@ -245,6 +254,7 @@ impl Runner {
                 draw: None,
                 timed,
                 long_rope: self.long_rope,
+                selects,
             },
             out,
         )?;
@@ -277,7 +287,8 @@ impl Runner {
         if !draft.is_empty() {
             self.checkpoint(sequence)?;
         }
-        self.forward(sequence, [tokens, draft], 1 + draft.len(), &job.cancel, job.times_layers()).map(drop)?;
+        let manner = Manner { timed: job.times_layers(), selects: true };
+        self.forward(sequence, [tokens, draft], 1 + draft.len(), &job.cancel, manner).map(drop)?;
         self.costs.record(tokens.len() + draft.len(), started.elapsed());
         Ok(())
     }
@@ -292,7 +303,15 @@ impl Runner {
             let rows = &[Row { token, position, sequence: 0, wants_logits: true }];
             self.passes += 1;
             self.model.forward(
-                &Batch { rows, sequences, cancel: &job.cancel, draw: Some(draw), timed, long_rope: self.long_rope },
+                &Batch {
+                    rows,
+                    sequences,
+                    cancel: &job.cancel,
+                    draw: Some(draw),
+                    timed,
+                    long_rope: self.long_rope,
+                    selects: true,
+                },
                 &mut [],
             )?;
         }

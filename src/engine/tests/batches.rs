@@ -35,7 +35,15 @@ fn forward(model: &mut dyn Model, rows: &[(usize, usize)], cancel: &Cancel) -> R
     let (rows, mut logits) = (rows.iter().map(row).collect::<Vec<_>>(), vec![0.0; rows.len() * VOCAB]);
     model
         .forward(
-            &Batch { rows: &rows, sequences: &[&[2], &[0]], cancel, draw: None, timed: false, long_rope: false },
+            &Batch {
+                rows: &rows,
+                sequences: &[&[2], &[0]],
+                cancel,
+                draw: None,
+                timed: false,
+                long_rope: false,
+                selects: false,
+            },
             &mut logits,
         )
         .map(|()| logits)
@@ -73,7 +81,8 @@ fn rows_that_ask_for_no_logits_change_none() {
             };
             let (rows, cancel) = (&[0, 1, 2, 3, 4, 5].map(row), &Cancel::default());
             let mut logits = vec![0.0; asking * vocab];
-            let batch = Batch { rows, sequences: &[&[1]], cancel, draw: None, timed: false, long_rope: false };
+            let batch =
+                Batch { rows, sequences: &[&[1]], cancel, draw: None, timed: false, long_rope: false, selects: false };
             model.forward(&batch, &mut logits).unwrap();
             logits.split_off((asking - 2) * vocab)
         };

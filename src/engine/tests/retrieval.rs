@@ -47,6 +47,14 @@ fn an_answer_is_the_same_from_the_cache_with_drafts_and_in_a_column() {
 }
 
 #[test]
+fn a_prompt_is_read_exactly_and_only_the_answer_selects() {
+    let asked = Request { max_tokens: Some(2), ..request(&text(45)) };
+    let answer = |method| Driver::loaded(load("models/llama", method, 256)).answer(asked.clone()).1;
+    let (exact, sparse) = (answer(Method::Exact), answer(Method::Sparse));
+    assert!(exact[0] == sparse[0] && exact[1] != sparse[1], "{exact:?} {sparse:?}");
+}
+
+#[test]
 fn a_gpu_stays_exact_and_says_so() {
     let events = Driver::new()
         .run(Command::Load(LoadOptions { device: Device::CandleCpu, ..load("models/llama", Method::Sparse, 256) }));

@@ -48,7 +48,7 @@ pub struct Attention<S> {
     ropes: Vec<(Rope, Vec<f32>)>,
     /// The batch's rows, in runs that share a sequence.
     spans: Vec<Range<usize>>,
-    /// The same, without those that have more keys than retrieval's budget.
+    /// The same, without those whose keys an index picks.
     near_spans: Vec<Range<usize>>,
     workspaces: Vec<Workspace>,
     pub split: Arena,
@@ -130,7 +130,7 @@ impl<S: Simd> Attention<S> {
         }
         if let Some(retrieval) = &mut self.retrieval {
             retrieval.begin(batch);
-            let room = |rows: &Range<usize>| retrieval.budget.saturating_sub(batch.rows[rows.start].position);
+            let room = |rows: &Range<usize>| retrieval.first_far(batch).saturating_sub(batch.rows[rows.start].position);
             let near = self.spans.iter().map(|rows| rows.start..rows.start + rows.len().min(room(rows)));
             self.near_spans.clear();
             self.near_spans.extend(near.filter(|rows| !rows.is_empty()));

@@ -77,8 +77,15 @@ fn row(position: usize, wants_logits: bool) -> Row {
 
 fn pass(model: &mut dyn Model, rows: &[Row], draw: Option<Draw>, job: &Job) -> Result<Vec<f32>> {
     let mut out = vec![0.0; if draw.is_none() && rows[rows.len() - 1].wants_logits { VOCAB } else { 0 }];
-    let batch =
-        Batch { rows, sequences: &[&[3, 0, 4, 1, 2]], cancel: &job.cancel, draw, timed: false, long_rope: false };
+    let batch = Batch {
+        rows,
+        sequences: &[&[3, 0, 4, 1, 2]],
+        cancel: &job.cancel,
+        draw,
+        timed: false,
+        long_rope: false,
+        selects: false,
+    };
     model.forward(&batch, &mut out).map(|()| out)
 }
 

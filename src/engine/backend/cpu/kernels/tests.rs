@@ -210,6 +210,7 @@ fn attend<S: Simd>(s: S, (spec, kv): (&Spec, KvType), qkv: &[Vec<f32>; 3], step:
             draw: None,
             timed: false,
             long_rope: false,
+            selects: false,
         };
         let (at, kv_at, [q, k, v]) = (first * shape.query_width(), first * shape.kv_width(), &mut qkv);
         attention.begin(&batch);

@@ -112,7 +112,7 @@ pub trait Index<S>: Send {
 
 pub struct Retrieval<S> {
     pub index: Box<dyn Index<S>>,
-    pub budget: usize,
+    budget: usize,
     is_audited: bool,
     /// For each page, the time at which it was last filled.
     stamps: Vec<u64>,
@@ -167,16 +167,21 @@ impl<S: Simd> Retrieval<S> {
         (self.budget / 4).min(SEGMENT - 2 * PAGE_TOKENS)
     }
 
+    /// The first position whose keys the index picks.
+    pub fn first_far(&self, batch: &Batch) -> usize {
+        if batch.selects { self.budget } else { usize::MAX }
+    }
+
     /// Counts the rows of any layer, and what those read that need no search.
     pub fn count(&mut self, batch: &Batch, shape: &Attention, is_indexed: bool) {
         for position in batch.rows.iter().map(|row| row.position) {
             let held = ((position + 1 - shape.first_seen(position)) * shape.kv_heads) as u64;
             self.read.held += held;
-            self.read.read += if is_indexed && position >= self.budget { 0 } else { held };
+            self.read.read += if is_indexed && position >= self.first_far(batch) { 0 } else { held };
         }
     }
 
-    /// Fills `out` (`[rows, heads, head_dim]`) for the rows that have more keys than the budget.
+    /// Fills `out` (`[rows, heads, head_dim]`) for the rows from [`Retrieval::first_far`] on.
     pub fn attend(
         &mut self,
         s: S,
@@ -193,7 +198,8 @@ impl<S: Simd> Retrieval<S> {
             self.read.building += started.elapsed();
         }
         let (group, stride) = (shape.heads / shape.kv_heads, shape.query_width() / shape.heads);
-        let far = || (0..batch.rows.len()).filter(|&row| batch.rows[row].position >= budget);
+        let first_far = self.first_far(batch);
+        let far = || (0..batch.rows.len()).filter(|&row| batch.rows[row].position >= first_far);
         // One head after another, so that its index stays in the cache.
         let units: Vec<_> = (0..shape.kv_heads).flat_map(|kv_head| far().map(move |row| (row, kv_head))).collect();
         for units in units.chunks(ROUND).take_while(|_| !batch.cancel.is_set()) {

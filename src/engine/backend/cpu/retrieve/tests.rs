@@ -40,7 +40,8 @@ impl Case {
         for first in (first..TOKENS).step_by(step) {
             let row = |position| Row { token: 0, position, sequence: 0, wants_logits: false };
             let (rows, cancel) = (&Vec::from_iter((first..TOKENS.min(first + step)).map(row)), &Cancel::default());
-            let batch = Batch { rows, sequences: &[&pages], cancel, draw: None, timed: false, long_rope: false };
+            let batch =
+                Batch { rows, sequences: &[&pages], cancel, draw: None, timed: false, long_rope: false, selects: true };
             let (at, kv_at) = (first * layer.1.query_width(), first * layer.1.kv_width());
             attention.begin(&batch);
             attention.store(s, pool, &batch, layer, [None; 2], [&mut q[at..], &mut k[kv_at..], &mut v[kv_at..]]);
