@@ -14,6 +14,7 @@ mod library;
 mod monitor;
 mod new_file;
 mod os;
+mod picture_file;
 mod printable;
 mod runtime;
 mod stamp;

@@ -23,3 +23,9 @@ pub fn mutated(original: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
         bytes
     })
 }
+
+/// One of the small pictures that are red at the top left, blue at the top right, and white below.
+pub fn picture(name: &str) -> crate::engine::protocol::Picture {
+    let path = format!("{}/tests/fixtures/vision/formats/{name}", env!("CARGO_MANIFEST_DIR"));
+    crate::engine::protocol::Picture::new(std::fs::read(path).unwrap()).unwrap()
+}

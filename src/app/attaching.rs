@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use super::{App, Effect, mention};
+use clap::ValueEnum;
+
+use super::{App, Effect, Flash, mention};
 use crate::chat::{Attachment, Id};
+use crate::engine::protocol::Detail;
 use crate::error::{Error, Result};
 
 /// `None` if the path names no file, and so is only a word.
@@ -32,6 +35,19 @@ impl App {
         let new: Vec<_> = paths.iter().filter(|path| !files.contains_key(*path)).cloned().collect();
         files.extend(new.iter().map(|path| (path.clone(), None)));
         self.effects.extend((!new.is_empty()).then_some(Effect::ReadFiles(new)));
+    }
+
+    pub(super) fn set_detail(&mut self, argument: &str) {
+        let name = |detail: Detail| format!("{detail:?}").to_lowercase();
+        self.flash = Some(match Detail::from_str(argument.trim(), true) {
+            Ok(detail) => {
+                (self.settings.detail, self.attaching) = (detail, Attaching::default());
+                Flash::News(format!("Pictures are now seen in {} detail.", name(detail)))
+            }
+            Err(_) => {
+                Flash::Mistake(format!("/detail takes low, medium or full. It is {}.", name(self.settings.detail)))
+            }
+        });
     }
 
     fn writes_a_message(&self) -> bool {

@@ -77,6 +77,10 @@ pub enum Event {
     Edited(String, Result<String>),
     /// A sentence that claims no more than is known.
     Copied(String),
+    /// The clipboard's text, or the quoted path of a file with its picture.
+    Pasted(Result<String>),
+    /// The terminal has said so, when it was asked.
+    HasSixel,
     Notice(String),
 }
 
@@ -156,6 +160,8 @@ pub enum Effect {
         text: String,
         what: String,
     },
+    /// Ends in [`Event::Pasted`].
+    Paste,
     Mouse(bool),
     Redraw,
     Suspend,

@@ -113,10 +113,7 @@ pub fn under(message: &Message) -> Vec<Vec<String>> {
 
 fn of_sight(sight: &Sight) -> impl Iterator<Item = Vec<String>> {
     let unseen = (sight.unseen_count() > 0).then(|| format!("written without {}", old_messages(sight.unseen_count())));
-    let recalled = |passage: &String| {
-        let words: Vec<_> = passage.split_whitespace().collect();
-        format!("↩ recalled: {}", super::text::start_in_one_row(&words.join(" "), RECALLED_COLUMNS))
-    };
+    let recalled = |passage: &String| format!("↩ recalled: {}", super::text::first_words(passage, RECALLED_COLUMNS));
     sight.recalled.iter().map(recalled).chain(unseen).map(|line| vec![line])
 }
 
@@ -156,7 +153,12 @@ pub fn of_route(route: &Route) -> Vec<String> {
 }
 
 pub fn of_file(file: &Attachment) -> Vec<String> {
-    file.tokens.map(tokens).into_iter().chain([units::bytes(file.text.len() as u64)]).collect()
+    let size = match &file.pictures[..] {
+        [] => units::bytes(file.text.len() as u64),
+        [only] if !only.is_frame => format!("{}×{}", only.size[0], only.size[1]),
+        frames => format!("video, {} of its frames", frames.len()),
+    };
+    file.tokens.map(tokens).into_iter().chain([size]).collect()
 }
 
 fn of_answer(answer: &Figures) -> Vec<String> {

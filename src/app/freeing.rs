@@ -64,7 +64,7 @@ impl App {
         self.room.forget();
         if matches!(job, Some(Job::Clearing)) {
             // Counts as read, or reading ahead would fill the cache again at once.
-            self.read = Some(self.likely_prompt().0);
+            self.read = Some(self.likely_prompt());
         }
         match (outcome, job) {
             (Event::Unloaded(Unloaded { name, freed_bytes, freed_vram_bytes }), Some(Job::Unloading(path))) => {

@@ -91,7 +91,17 @@ impl App {
         } else if self.mode.is_some() {
             self.type_in_mode(text, is_pasted);
         } else {
-            self.draft.insert(text);
+            let before = &self.draft.as_str()[..self.draft.offset()];
+            // After an @ or in a command, a path is meant as it is.
+            match super::dropping::mentions(text)
+                .filter(|_| is_pasted && !before.ends_with('@') && !before.starts_with('/'))
+            {
+                Some(mentions) if before.ends_with(|c: char| !c.is_whitespace()) => {
+                    self.draft.insert(&format!(" {mentions}"))
+                }
+                Some(mentions) => self.draft.insert(&mentions),
+                None => self.draft.insert(text),
+            }
         }
     }
 
@@ -154,6 +164,8 @@ impl App {
             Action::Model => self.choose_model(Wanted::Name(command::name(argument))),
             Action::Adapter if argument.is_empty() => self.open_picker(Some(Column::Specialists)),
             Action::Adapter => self.name_specialists(argument),
+            Action::Detail => self.set_detail(argument),
+            Action::Paste => self.effects.push(Effect::Paste),
             Action::Blend => self.set_blend(argument),
             Action::Similar => self.ask_how_similar(argument),
             Action::Compare => self.name_columns(argument),

@@ -35,6 +35,27 @@ pub fn escaped(path: &str) -> String {
     path.replace(' ', "\\ ")
 }
 
+/// `text`, less the mentions that `are_pictures`. Within a sentence, one becomes "the picture".
+pub fn without(text: &str, are_pictures: impl Fn(&str) -> bool) -> String {
+    let pictures: Vec<_> = mentions(text).take(MOST_PATHS).filter(|mention| are_pictures(&mention.path)).collect();
+    let (mut words, mut end) = (String::new(), 0);
+    for Mention { bytes, .. } in &pictures {
+        let Some(before) = text.get(end..bytes.start) else { continue };
+        words.push_str(before);
+        if words.trim_end().ends_with(|c: char| c.is_alphanumeric() || "(,".contains(c)) {
+            let typed = &text[bytes.clone()];
+            words.extend(["the picture", &typed[typed.trim_end_matches(['.', ',', ';', ':', '!', '?', ')']).len()..]]);
+        }
+        end = bytes.end;
+    }
+    if pictures.is_empty() { text.into() } else { (words + &text[end..]).trim().into() }
+}
+
+/// With its `@`, and a space after it.
+pub fn written(path: &str) -> String {
+    format!("@{} ", escaped(path))
+}
+
 /// An `@` within a word, as in an address, starts none. Quotes or a backslash keep a space in a path.
 fn mentions(text: &str) -> impl Iterator<Item = Mention> {
     let starts_a_word = |&at: &usize| text[..at].chars().next_back().is_none_or(|c| c.is_whitespace() || c == '(');
@@ -62,6 +83,13 @@ mod tests {
     fn a_path_starts_a_word_and_may_have_quoted_or_escaped_spaces() {
         let text = "@a.txt ada@example.org (@b) \\@c @\"d e\" @f\\ g\n@a.txt @ @'é'";
         assert_eq!(paths(text), ["a.txt", "b)", "d e", "f g", "é"]);
+    }
+
+    #[test]
+    fn a_pictures_name_is_kept_from_the_model() {
+        let texts = ["@a.png @b.png Which? @c.txt", "What is in @a.png?", "Who? @a.png"];
+        let wanted = ["Which? @c.txt", "What is in the picture?", "Who?"];
+        assert_eq!(texts.map(|text| without(text, |path| path.contains(".png"))), wanted);
     }
 
     #[test]

@@ -13,6 +13,7 @@ mod completion;
 pub mod dashboard;
 mod draft;
 mod drafting;
+mod dropping;
 mod encoding;
 mod event;
 pub mod figures;
@@ -93,7 +94,7 @@ use picker::Picker;
 use placing::Placing;
 use pulling::Pull;
 use recovering::Recovery;
-use remembering::Outlook;
+use remembering::{Outlook, Places};
 use room::Room;
 use routing::Auto;
 use sending::{Editing, Outgoing};
@@ -169,7 +170,7 @@ pub struct App {
     room: Room,
     vram_check: Option<VramCheck>,
     /// What the engine was last given to read ahead.
-    read: Option<Prompt>,
+    read: Option<(Prompt, Places)>,
     outlook: Outlook,
     /// What followed the `/model` that is being carried out, to hand back if it fails.
     typed_model: Option<String>,
@@ -181,7 +182,7 @@ pub struct App {
 
 impl App {
     pub fn new(settings: Settings, size: Size, start: Start) -> (Self, Vec<Effect>) {
-        let Start { model, adapters, continues, notices } = start;
+        let Start { model, adapters, continues, notices, pictures } = start;
         let mut app = Self {
             transcript: settings.blank_chat(),
             settings,
@@ -238,6 +239,7 @@ impl App {
         app.effects.extend(model.map(Effect::Find).or((!continues).then_some(Effect::FindDefault)));
         app.effects.push(Effect::Keep(Request::History));
         notices.into_iter().for_each(|notice| app.note(Kind::Error, notice));
+        app.draft.insert(&pictures.iter().map(|path| mention::written(path)).collect::<String>());
         if !adapters.is_empty() {
             app.look_up(Lookup { names: adapters, ..Lookup::default() });
         }
@@ -251,7 +253,9 @@ impl App {
         }
         match event {
             Event::Key(key) => self.on_key(key),
-            Event::Paste(text) => {
+            Event::HasSixel => {}
+            Event::Pasted(Err(error)) => self.flash = Some(Flash::Mistake(error.to_string())),
+            Event::Paste(text) | Event::Pasted(Ok(text)) => {
                 self.flash = None;
                 self.type_text(&text, true);
             }

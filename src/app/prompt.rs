@@ -5,7 +5,7 @@ use std::path::Path;
 use super::command::{self, Parsed};
 use super::modes::tuning::OWN;
 use super::remembering::{Outlook, Places};
-use super::{App, Effect};
+use super::{App, Effect, mention};
 use crate::chat::{Attachment, Id, fenced};
 use crate::config::Tuning;
 use crate::engine::protocol::{Command, Conversation, Message, Prompt, Request, Role};
@@ -70,27 +70,39 @@ impl App {
         &self,
         cast: Cast,
         last: Option<Id>,
-        next: Option<String>,
+        next: Option<Message>,
         begun: &str,
     ) -> (Prompt, Places) {
         let branch = self.transcript.chat().up_to(last);
         let seen = branch.iter().enumerate().filter(|(_, message)| !message.is_left_out);
         let said = seen.filter_map(|(place, message)| match message.answer {
-            None => Some((place, Role::User, with_files(&message.text, &message.attachments))),
-            Some(_) => (!message.text.is_empty()).then(|| (place, Role::Assistant, message.text.clone())),
+            None => Some((place, with_files(&message.text, message.attachments.iter()))),
+            Some(_) => (!message.text.is_empty()).then(|| (place, Message::new(Role::Assistant, message.text.clone()))),
         });
-        let said = said.chain(next.map(|text| (branch.len(), Role::User, text)));
+        let said = said.chain(next.map(|message| (branch.len(), message)));
         if self.settings.is_raw {
-            return (Prompt::Raw(said.map(|(.., text)| text).chain([begun.into()]).collect()), Places::new());
+            return (
+                Prompt::Raw(said.map(|(_, message)| message.content).chain([begun.into()]).collect()),
+                Places::new(),
+            );
         }
         let Tuning { system, thinking, max_tokens, .. } = self.tuning_for(cast);
         let system =
-            system.filter(|text| !text.is_empty()).map(|content| (Message { role: Role::System, content }, Vec::new()));
+            system.filter(|text| !text.is_empty()).map(|content| (Message::new(Role::System, content), Vec::new()));
         let (messages, places): (Vec<_>, Places) = system.into_iter().chain(alternating(said)).unzip();
         let is_pinned = |&place: &usize| branch.get(place).is_some_and(|message| message.is_pinned);
         let memory =
             self.memory((0..places.len()).filter(|&index| places[index].iter().any(is_pinned)).collect(), max_tokens);
-        (Prompt::Chat(Conversation { messages, thinking, begun: begun.into(), memory }), places)
+        (
+            Prompt::Chat(Conversation {
+                messages,
+                thinking,
+                begun: begun.into(),
+                memory,
+                detail: self.settings.detail,
+            }),
+            places,
+        )
     }
 
     /// What Enter would send.
@@ -115,15 +127,14 @@ impl App {
             && !self.edits_an_answer()
             && command::parse(self.draft.as_str()) == Parsed::Message
         {
-            let (prompt, _) = self.likely_prompt();
-            let bytes = match &prompt {
-                Prompt::Raw(text) => text.len(),
-                Prompt::Chat(chat) => chat.messages.iter().map(|message| message.content.len() + FRAME_TOKENS).sum(),
-            };
-            if !self.settings.read_ahead && bytes < model.context / 2 {
+            let (prompt, places) = self.likely_prompt();
+            let bytes = prompt.bytes() + places.len() * FRAME_TOKENS;
+            let has_pictures =
+                matches!(&prompt, Prompt::Chat(chat) if chat.messages.iter().any(|one| !one.pictures.is_empty()));
+            if !self.settings.read_ahead && bytes < model.context / 2 && !has_pictures {
                 self.read = None;
-            } else if self.read.as_ref() != Some(&prompt) {
-                self.read = Some(prompt.clone());
+            } else if self.read.as_ref().is_none_or(|(read, own)| (read, own) != (&prompt, &places)) {
+                self.read = Some((prompt.clone(), places));
                 let command = if self.settings.read_ahead { Command::ReadAhead } else { Command::Foresee };
                 self.effects.push(Effect::Engine(command(prompt)));
             }
@@ -132,17 +143,18 @@ impl App {
 }
 
 /// Many templates refuse anything but turns that alternate, from the user's to the user's. Leaving a message out breaks that.
-fn alternating(said: impl Iterator<Item = (usize, Role, String)>) -> Vec<(Message, Vec<usize>)> {
-    let silence = || (Message { role: Role::User, content: String::new() }, Vec::new());
+fn alternating(said: impl Iterator<Item = (usize, Message)>) -> Vec<(Message, Vec<usize>)> {
+    let silence = || (Message::new(Role::User, String::new()), Vec::new());
     let mut messages: Vec<(Message, Vec<usize>)> = Vec::new();
-    for (place, role, content) in said {
+    for (place, next) in said {
         match messages.last_mut() {
-            Some((last, places)) if last.role == role => {
-                last.content.extend(["\n\n", &content]);
+            Some((last, places)) if last.role == next.role => {
+                last.content.extend(["\n\n", &next.content]);
+                last.pictures.extend(next.pictures);
                 places.push(place);
             }
-            None if role == Role::Assistant => messages.extend([silence(), (Message { role, content }, vec![place])]),
-            _ => messages.push((Message { role, content }, vec![place])),
+            None if next.role == Role::Assistant => messages.extend([silence(), (next, vec![place])]),
+            _ => messages.push((next, vec![place])),
         }
     }
     messages.extend(messages.last().is_none_or(|(last, _)| last.role != Role::User).then(silence));
@@ -150,7 +162,11 @@ fn alternating(said: impl Iterator<Item = (usize, Role, String)>) -> Vec<(Messag
 }
 
 /// The files come first, so that they are in the cache while the question is still being typed.
-fn with_files<'a>(text: &str, files: impl IntoIterator<Item = &'a Attachment>) -> String {
+fn with_files<'a>(text: &str, files: impl Iterator<Item = &'a Attachment>) -> Message {
+    let (texts, pictures): (Vec<_>, Vec<_>) = files.partition(|file| file.pictures.is_empty());
     let quoted = |file: &Attachment| format!("File {}:\n{}\n\n", file.path, fenced(&file.text));
-    files.into_iter().map(quoted).chain([text.into()]).collect()
+    // A picture's name would tell the model what to see in it.
+    let words = mention::without(text, |path| pictures.iter().any(|file| path.starts_with(&file.path)));
+    let content = texts.into_iter().map(quoted).chain([words]).collect();
+    Message { role: Role::User, content, pictures: pictures.iter().flat_map(|file| file.pictures.clone()).collect() }
 }

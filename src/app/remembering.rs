@@ -54,8 +54,8 @@ impl App {
             .unseen
             .last()
             .and_then(|run| self.transcript.messages().take(run.end).filter(|message| message.answer.is_none()).last());
-        if let Some(last) = last.filter(|_| count > before && self.comparison.is_none()) {
-            let (left, words) = (figures::no_longer_fit(count), text::start_in_one_row(last.body(), QUOTED_COLUMNS));
+        if let Some(last) = last.filter(|_| count > before && self.leads_its_columns(answer)) {
+            let (left, words) = (figures::no_longer_fit(count), text::first_words(last.body(), QUOTED_COLUMNS));
             let has_pins = self.transcript.messages().any(|message| message.is_pinned);
             let kept = if has_pins { " Pinned turns stay." } else { "" };
             let (select, pin) = (self.key(Action::Select), self.key(Action::On(Verb::Pin)));
@@ -73,14 +73,21 @@ impl App {
         self.want_encoder();
     }
 
+    /// A comparison says once what has left.
+    fn leads_its_columns(&self, answer: Id) -> bool {
+        self.comparison
+            .as_ref()
+            .and_then(|comparison| comparison.seats.first())
+            .is_none_or(|seat| seat.message == answer)
+    }
+
     pub(super) fn on_foreseen(&mut self, foreseen: Result<Vec<usize>, String>) {
         self.outlook = match foreseen {
             Ok(left_out) if left_out.is_empty() => Outlook::Fits,
             Ok(left_out) => {
                 self.want_encoder();
-                Outlook::LeavesOut(
-                    sight_of(Window { left_out, ..Window::default() }, &self.likely_prompt().1).unseen_count(),
-                )
+                let places = self.read.as_ref().map_or(&[][..], |(_, places)| places);
+                Outlook::LeavesOut(left_out.iter().filter_map(|&index| places.get(index)).map(Vec::len).sum())
             }
             Err(cause) => Outlook::Refused(cause),
         };

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use super::action::Keymap;
 use super::transcript::Transcript;
 use crate::chat::Chat;
-use crate::config::{PerModel, Tuning};
-use crate::engine::protocol::{LoadOptions, Rules};
-use crate::theme::Theme;
+use crate::config::{PerModel, Thumbnails, Tuning};
+use crate::engine::protocol::{Detail, LoadOptions, Rules};
+use crate::theme::{Depth, Theme};
 
 /// What the command line and the config have settled.
 #[derive(Debug)]
@@ -30,6 +30,9 @@ pub struct Settings {
     pub mouse: bool,
     pub read_ahead: bool,
     pub recall: usize,
+    pub detail: Detail,
+    pub depth: Depth,
+    pub thumbnails: Thumbnails,
     pub kv_disk_bytes: u64,
     /// As it was typed.
     pub encoder: String,
@@ -48,6 +51,8 @@ pub struct Start {
     pub continues: bool,
     /// Problems with the config, to show in the transcript.
     pub notices: Vec<String>,
+    /// The paths that the draft starts with.
+    pub pictures: Vec<String>,
 }
 
 impl Settings {

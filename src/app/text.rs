@@ -92,6 +92,15 @@ pub fn start_in_one_row(text: &str, width: usize) -> String {
     text.chars().take(4 * width).map(|c| if c == '\n' { '↵' } else { c }).collect()
 }
 
+/// The first words of `text` that fit in `columns`, in one row, with an ellipsis for the rest.
+pub fn first_words(text: &str, columns: usize) -> String {
+    let row = start_in_one_row(text, 2 * columns).replace('↵', " ").split_whitespace().collect::<Vec<_>>().join(" ");
+    match first_row(&row, columns.saturating_sub(1)).filter(|_| width(&row) > columns) {
+        Some(end) => format!("{}…", row[..end].trim_end()),
+        None => row,
+    }
+}
+
 /// `row`, with an ellipsis for as much of its start as does not fit in `columns`.
 pub fn end(row: &str, columns: usize) -> String {
     let whole = width(row);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use crate::engine::protocol::{Prefill, Route, RunnerUp, StopReason, THINK_END, THINK_START};
+use crate::engine::protocol::{Picture, Prefill, Route, RunnerUp, StopReason, THINK_END, THINK_START};
 
 /// Names a chat or a message. It is random, so that two running copies need not agree on the next one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,12 +40,14 @@ pub struct Message {
     pub answer: Option<Answer>,
 }
 
-/// A text file as it was when its message was sent.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A file as it was when its message was sent.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Attachment {
     /// As it was typed.
     pub path: String,
     pub text: String,
+    /// In the place of a text: one, or a video's frames.
+    pub pictures: Vec<Picture>,
     /// For the model of that time, if one was loaded.
     pub tokens: Option<usize>,
 }
@@ -130,6 +132,10 @@ impl Message {
     pub fn new(parent: Option<Id>, text: String, answer: Option<Answer>) -> Self {
         let (id, attachments) = (Id::random(), Vec::new());
         Self { id, parent, created: now(), text, attachments, is_left_out: false, is_pinned: false, answer }
+    }
+
+    pub fn pictures(&self) -> impl Iterator<Item = &Picture> {
+        self.attachments.iter().flat_map(|file| &file.pictures)
     }
 
     pub fn parts(&self) -> Parts {

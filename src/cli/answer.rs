@@ -10,7 +10,7 @@ use super::routing::Routed;
 use super::runner::{Runner, stopped};
 use crate::app::figures;
 use crate::engine::protocol::{
-    Answer, Command, Drafts, Event, MOST_BLENDED, ModelInfo, Recalled, Request, Route, StopReason, Window,
+    Answer, Command, Drafts, Event, MOST_BLENDED, ModelInfo, Request, Route, StopReason, Window,
 };
 use crate::library::{self, Choice};
 use crate::units;
@@ -49,8 +49,8 @@ pub fn as_json_after(runner: &mut Runner, request: Request, author: &Author, shi
     let mut window = Window::default();
     let last = runner.stream(Command::Generate(request), |event| match event {
         Event::Window(latest) => {
-            window.clone_from(latest);
-            memory::notices(latest, shift).iter().try_for_each(|text| output::json(&Line::Notice { text }))
+            window = memory::as_given(latest, shift);
+            memory::notices(&window).iter().try_for_each(|text| output::json(&Line::Notice { text }))
         }
         Event::Token { id, text, logprob, .. } => output::json(&Line::Token { id: *id, text, logprob: *logprob }),
         Event::Notice(text) => output::json(&Line::Notice { text }),
@@ -59,8 +59,7 @@ pub fn as_json_after(runner: &mut Runner, request: Request, author: &Author, shi
     let Event::Done(answer) = last else { return Err(stopped()) };
     let mut line = done(&answer, runner.model()?, author);
     if let Line::Done { left_out, recalled, .. } = &mut line {
-        left_out.extend(window.left_out.iter().map(|index| index - shift));
-        recalled.extend(window.recalled.into_iter().map(|one| Recalled { message: one.message - shift, ..one }));
+        (*left_out, *recalled) = (window.left_out, window.recalled);
     }
     output::json(&line)?;
     Ok(answer)
@@ -91,6 +90,7 @@ pub fn done<'a>(answer: &'a Answer, model: &'a ModelInfo, author: &'a Author) ->
         decode_tok_s: answer.decode_tok_s.unwrap_or(0.0),
         drafted: answer.drafts.drafted,
         accepted: answer.drafts.accepted,
+        encoded_tiles: answer.encoded_tiles,
         format: &model.format,
         quantised_from: model.quantised_from.as_deref(),
         ran_on: model.into(),

@@ -1,5 +1,8 @@
 //! One line of a batch, checked field by field so that an error can name the field.
 
+use std::path::PathBuf;
+
+use clap::ValueEnum;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -7,11 +10,12 @@ use super::options::{Answering, Stop, stop_text};
 use super::output::shorten;
 use super::setup::{self, Setup};
 use crate::config::Tuning;
-use crate::engine::protocol::{Conversation, MOST_RECALLED, Memory, Message, Prompt, Role};
+use crate::engine::protocol::{Conversation, Detail, MOST_RECALLED, Memory, Message, Prompt, Role};
 use crate::error::{Error, Result, bail};
 
 const QUOTED_CHARS: usize = 40;
 const COUNT: &str = "a whole number, 0 or more";
+const DETAILS: &str = "low, medium or full";
 const MESSAGES: &str = r#"a list of {"role": "system" | "user" | "assistant", "content": text}"#;
 
 /// A line, with the command line's options as its defaults.
@@ -68,9 +72,11 @@ pub fn parse(line: &str, setup: &Setup, command_line: &Tuning) -> Result<Asked> 
         speculate: fields.speculate()?,
         stop: fields.stop()?.unwrap_or_else(|| defaults.stop.clone()),
     };
-    if fields.take::<Vec<Value>>("images", "a list")?.is_some_and(|list| !list.is_empty()) {
-        bail!("images are not supported yet. Leave the field out, or give [].");
-    }
+    let images = fields.paths("images")?.unwrap_or_else(|| setup.options.pictures.files.clone());
+    let detail: Option<String> = fields.take("detail", DETAILS)?;
+    let known =
+        |word: String| Detail::from_str(&word, true).map_err(|_| Error::new(format!("detail must be {DETAILS}.")));
+    let detail = detail.map(known).transpose()?;
     fields.finish()?;
     if let Some(problem) = own.problem() {
         bail!("{problem}");
@@ -92,8 +98,9 @@ pub fn parse(line: &str, setup: &Setup, command_line: &Tuning) -> Result<Asked> 
             setup::conversation(chat)
         }
     };
-    let mut prompt = prompt.map_err(Error::new)?;
-    if let Prompt::Chat(Conversation { memory, .. }) = &mut prompt {
+    let mut prompt = setup.illustrated(prompt.map_err(Error::new)?, &images)?;
+    if let Prompt::Chat(Conversation { memory, detail: own, .. }) = &mut prompt {
+        *own = detail.unwrap_or(*own);
         memory.recall = recall.unwrap_or(setup.settings.recall);
         memory.saved = chat.and_then(|name| setup.settings.saved(&setup.folders.cache, format!("batch {name}")));
     } else if chat.is_some() {
@@ -109,12 +116,25 @@ pub fn conversation(list: Value) -> Result<Conversation> {
         if let Some(Value::String(role)) = map.get_mut("role") {
             *role = role.trim().to_lowercase();
         }
+        // As transformers takes it. Its pictures are given beside it.
+        if let Some(Value::Array(parts)) = map.get("content")
+            && parts.iter().all(|part| {
+                part["text"].is_string()
+                    || part.as_object().is_some_and(|one| one.len() == 1 && part["type"] == "image")
+            })
+        {
+            map["content"] = parts.iter().filter_map(|part| part["text"].as_str()).collect::<String>().into();
+        }
         let mut fields = Fields { map, known: Vec::new() };
         let (role, content) = (fields.take("role", "system, user or assistant")?, fields.take("content", "text")?);
         let is_pinned = fields.take("pinned", "true or false")? == Some(true);
+        let images = fields.paths("images")?.unwrap_or_default();
         fields.finish()?;
         let (Some(role), Some(content)) = (role, content) else { bail!("needs both role and content.") };
-        Ok((Message { role, content }, is_pinned))
+        if role != Role::User && !images.is_empty() {
+            bail!("only a message of the user's can have images.");
+        }
+        Ok((Message { role, content, pictures: setup::pictures(&images)? }, is_pinned))
     };
     let numbered = |(item, number)| message(item).map_err(|cause| Error::new(format!("message {number}: {cause}")));
     let (messages, pins): (Vec<_>, Vec<bool>) =
@@ -151,6 +171,10 @@ impl Fields {
             *one = Value::Array(vec![one.take()]);
         }
         self.take(name, "text or a list of texts")
+    }
+
+    fn paths(&mut self, name: &'static str) -> Result<Option<Vec<PathBuf>>> {
+        Ok(self.texts(name)?.map(|texts| texts.into_iter().map(PathBuf::from).collect()))
     }
 
     /// Takes the command line's "on" and "off" too.

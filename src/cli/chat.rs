@@ -35,7 +35,8 @@ pub fn start(args: &Args, options: Options) -> Outcome {
     config::prepare(&folders);
     let setup = Setup::new(folders, settings, options);
     let (load, given, models) = (setup.load_options(PathBuf::new()), setup.given_tuning()?, setup.per_model());
-    let (encoder, rules) = (setup.encoder().to_owned(), setup.rules());
+    let (encoder, rules, detail) = (setup.encoder().to_owned(), setup.rules(), setup.detail());
+    let pictures = setup.options.pictures.files.iter().map(|file| file.display().to_string()).collect();
     let Setup { folders, settings, options: Options { loading, answering, .. } } = setup;
     let chat = app::Settings {
         load: LoadOptions { needs_template: !answering.raw, ..load },
@@ -53,12 +54,16 @@ pub fn start(args: &Args, options: Options) -> Outcome {
         read_ahead: settings.read_ahead && !loading.no_read_ahead,
         recall: settings.recall,
         kv_disk_bytes: settings.kv_disk_bytes,
+        detail,
+        thumbnails: settings.thumbnails,
+        depth: Depth::of_the_terminal(),
         encoder,
         rules,
         models_folder: folders.models.clone(),
         adapters_folder: folders.adapters.clone(),
     };
     let notices = [mistakes, warnings, key_problems, theme_problems].concat();
-    let start = Start { model: loading.model, adapters: loading.adapters.names, continues: args.continues, notices };
+    let start =
+        Start { model: loading.model, adapters: loading.adapters.names, continues: args.continues, notices, pictures };
     Ok(runtime::run(folders, chat, start)?)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::setup::Setup;
 use super::{locate, output};
 use crate::app::figures;
-use crate::engine::protocol::{Conversation, Window};
+use crate::engine::protocol::{Conversation, Recalled, Window};
 use crate::error::{Error, Result};
 use crate::library::{self, Found};
 
@@ -19,7 +19,7 @@ pub struct Recalling(Option<Option<PathBuf>>);
 impl Recalling {
     /// The encoder is downloaded only for a conversation that needs it.
     pub fn equip(&mut self, chat: &mut Conversation, context: usize, setup: &Setup) -> Result<()> {
-        let bytes: usize = chat.messages.iter().map(|message| message.content.len()).sum();
+        let bytes = chat.bytes(|message| &message.content);
         if self.0.is_none() && chat.memory.recall > 0 && chat.messages.len() > 2 && 2 * bytes > context {
             let found = library::find_encoder(setup.encoder(), &setup.folders).and_then(|found| match found {
                 None => Ok(Some(None)),
@@ -44,16 +44,20 @@ impl Recalling {
     }
 }
 
-/// Messages count from 1, with the system message if the request has its own. `shift` is 1 if one was put before them.
-pub fn notices(window: &Window, shift: usize) -> Vec<String> {
-    let runs = window.left_out.chunk_by(|a, b| a + 1 == *b).map(|run| {
-        match [run[0], run[run.len() - 1]].map(|at| at + 1 - shift) {
+/// `window`, for a request that has `shift` messages before those that the user gave.
+pub fn as_given(window: &Window, shift: usize) -> Window {
+    let recalled = window.recalled.iter().map(|one| Recalled { message: one.message - shift, ..one.clone() });
+    Window { left_out: window.left_out.iter().map(|index| index - shift).collect(), recalled: recalled.collect() }
+}
+
+/// Messages count from 1.
+pub fn notices(window: &Window) -> Vec<String> {
+    let runs =
+        window.left_out.chunk_by(|a, b| a + 1 == *b).map(|run| match [run[0], run[run.len() - 1]].map(|at| at + 1) {
             [first, last] if first == last => first.to_string(),
             [first, last] => format!("{first} to {last}"),
-        }
-    });
+        });
     let left = format!("{} ({}).", figures::no_longer_fit(window.left_out.len()), runs.collect::<Vec<_>>().join(", "));
-    let recalled =
-        window.recalled.iter().map(|one| format!("Recalled from message {}: {}", one.message + 1 - shift, one.text));
+    let recalled = window.recalled.iter().map(|one| format!("Recalled from message {}: {}", one.message + 1, one.text));
     [left].into_iter().chain(recalled).collect()
 }

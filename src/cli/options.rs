@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 
 use crate::config::{MAX_THREADS, Tuning};
-use crate::engine::protocol::{Device, KvType, LEAST_ATTENTION_BUDGET, MOST_BLENDED, Method, Quantize, Sampling};
+use crate::engine::protocol::{
+    Detail, Device, KvType, LEAST_ATTENTION_BUDGET, MOST_BLENDED, Method, Quantize, Sampling,
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -18,6 +20,19 @@ pub struct Options {
     pub answering: Answering,
     #[command(flatten)]
     pub routing: Routing,
+    #[command(flatten)]
+    pub pictures: Pictures,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Pictures")]
+pub struct Pictures {
+    /// A picture or a video to go with the message; can be repeated
+    #[arg(long = "image", global = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// How finely a model looks at a picture; less is faster
+    #[arg(long, global = true, ignore_case = true, value_name = "LEVEL")]
+    pub detail: Option<Detail>,
 }
 
 #[derive(clap::Args)]
@@ -58,7 +73,7 @@ pub struct Loading {
     /// Which keys a token attends to
     #[arg(long, global = true, ignore_case = true, value_name = "KIND")]
     pub attention: Option<Method>,
-    /// How many keys sparse and hnsw attend to [default: 512]
+    /// How many keys sparse and hnsw attend to [default: 384]
     #[arg(long, global = true, value_name = "N", value_parser = count(LEAST_ATTENTION_BUDGET as u64, MAX_TOKENS))]
     pub attention_budget: Option<usize>,
     /// A Jinja chat template to use in place of the model's

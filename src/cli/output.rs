@@ -36,6 +36,7 @@ pub enum Line<'a> {
         decode_tok_s: f64,
         drafted: usize,
         accepted: usize,
+        encoded_tiles: usize,
         format: &'a str,
         quantised_from: Option<&'a str>,
         #[serde(flatten)]

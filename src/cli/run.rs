@@ -19,6 +19,7 @@ const EXAMPLES: &str = "\
 Examples:
   sconce run \"Why is the sky blue?\"
   git diff | sconce run \"Write a commit message for this.\"
+  sconce run -m SmolVLM --image cat.jpg \"What is in the picture?\"
   sconce run -a sql \"How many users are there in each country?\"
   sconce run -a auto \"Which files here are larger than 1 GB?\"
   sconce run --compare base,sql,sql:0.5 \"How many orders came in last week?\"
@@ -65,6 +66,7 @@ pub fn start(args: Args, mut setup: Setup) -> Outcome {
     }
     let prompt = setup::prompt(prompt_text(args.prompt, given.raw)?, given.raw);
     let prompt = prompt.map_err(|cause| Error::new(format!("{cause} Give it as an argument, or pipe it in.")))?;
+    let prompt = setup.illustrated(prompt, &setup.options.pictures.files)?;
     if !args.compare.is_empty() {
         return compare::start(&args.compare, &prompt, &setup);
     }

@@ -9,7 +9,7 @@ use super::options::Adapters;
 use super::runner::{Runner, stopped};
 use super::setup::Setup;
 use super::{input, locate, output};
-use crate::engine::protocol::{Command, Event, KeysRead, Score};
+use crate::engine::protocol::{Command, Event, KeysRead, Prompt, Score};
 use crate::error::Error;
 
 const EXAMPLES: &str = "\
@@ -21,6 +21,9 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
+    /// Read a JSON array of messages, and score its prompt, with any --image
+    #[arg(long)]
+    chat: bool,
     /// Under --attention sparse or hnsw, also measure how many of the best keys the index finds
     #[arg(long)]
     audit: bool,
@@ -56,8 +59,9 @@ impl Retrieved {
 }
 
 pub fn start(args: &Args, setup: &Setup) -> Outcome {
-    let text = input::exact()?;
-    if text.is_empty() {
+    let prompt = if args.chat { super::tokenize::conversation()? } else { Prompt::Raw(input::exact()?) };
+    let prompt = setup.illustrated(prompt, &setup.options.pictures.files)?;
+    if prompt == Prompt::Raw(String::new()) {
         return Err(Error::new("The input is empty. Pipe in the text to score.").into());
     }
     let specialists = locate::chosen_specialists(setup)?;
@@ -66,7 +70,7 @@ pub fn start(args: &Args, setup: &Setup) -> Outcome {
     options.attending.is_audited = args.audit;
     runner.load(options)?;
     runner.adapt(&specialists)?.iter().for_each(|text| output::note(text));
-    let Event::Scored(Score { tokens, logprobs, keys }) = runner.call(Command::Score(text))? else {
+    let Event::Scored(Score { tokens, logprobs, keys }) = runner.call(Command::Score(prompt))? else {
         return Err(stopped());
     };
     if logprobs.is_empty() {

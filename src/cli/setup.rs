@@ -7,7 +7,8 @@ use super::options::{Loading, Options};
 use super::output;
 use crate::config::{Folders, Loaded, ModelLoading, PerModel, Settings, Tuning, expand_home};
 use crate::engine::protocol::{
-    Attending, Conversation, Device, LoadOptions, Message, Prompt, Request, Role, Rules, Sampling, Speculate,
+    Attending, Conversation, Detail, Device, LoadOptions, Message, Picture, Prompt, Request, Role, Rules, Sampling,
+    Speculate,
 };
 use crate::error::{Error, Result};
 use crate::library::{self, Choice};
@@ -68,6 +69,25 @@ impl Setup {
         self.options.routing.encoder.as_ref().unwrap_or(&self.settings.encoder)
     }
 
+    pub fn detail(&self) -> Detail {
+        self.options.pictures.detail.unwrap_or(self.settings.detail)
+    }
+
+    /// Adds the pictures in `files` to the user's last message.
+    pub fn illustrated(&self, mut prompt: Prompt, files: &[PathBuf]) -> Result<Prompt> {
+        let Prompt::Chat(chat) = &mut prompt else {
+            let clash = || Error::new("A picture needs the chat template, which raw turns off.");
+            return if files.is_empty() { Ok(prompt) } else { Err(clash()) };
+        };
+        chat.detail = self.detail();
+        match chat.messages.iter_mut().rfind(|message| message.role == Role::User) {
+            Some(last) => last.pictures.extend(pictures(files)?),
+            None if files.is_empty() => {}
+            None => return Err(Error::new("A picture needs a message of the user's to go with.")),
+        }
+        Ok(prompt)
+    }
+
     pub fn rules(&self) -> Rules {
         Rules { blend: self.options.routing.blend.unwrap_or(self.settings.rules.blend), ..self.settings.rules }
     }
@@ -109,11 +129,16 @@ pub fn tuned(mut prompt: Prompt, tuning: &Tuning) -> Prompt {
         if conversation.messages.iter().all(|message| message.role != Role::System)
             && let Some(content) = tuning.system.clone().filter(|text| !text.is_empty())
         {
-            conversation.messages.insert(0, Message { role: Role::System, content });
+            conversation.messages.insert(0, Message::new(Role::System, content));
             conversation.memory.pinned.iter_mut().for_each(|index| *index += 1);
         }
     }
     prompt
+}
+
+pub fn pictures(files: &[PathBuf]) -> Result<Vec<Picture>> {
+    let read: Result<Vec<_>> = files.iter().map(|file| crate::picture_file::read(&expand_home(file))).collect();
+    Ok(read?.concat())
 }
 
 /// With no path.
@@ -144,7 +169,7 @@ pub fn prompt(text: String, raw: bool) -> Result<Prompt, &'static str> {
     if text.is_empty() || (!raw && text.trim().is_empty()) {
         return Err("The prompt is empty.");
     }
-    Ok(if raw { Prompt::Raw(text) } else { Prompt::Chat(vec![Message { role: Role::User, content: text }].into()) })
+    Ok(if raw { Prompt::Raw(text) } else { Prompt::Chat(vec![Message::new(Role::User, text)].into()) })
 }
 
 pub fn conversation(chat: Conversation) -> Result<Prompt, &'static str> {

@@ -29,6 +29,7 @@ pub struct Args {
 
 pub fn start(args: &Args, setup: &Setup) -> Outcome {
     let prompt = if args.chat { conversation()? } else { Prompt::Raw(input::exact()?) };
+    let prompt = setup.illustrated(prompt, &setup.options.pictures.files)?;
     let specialists = if args.chat { locate::chosen_specialists(setup)? } else { Vec::new() };
     let (model, bare) = (setup.load_options(locate::chosen(setup)?), args.bare);
     let prompt = setup::tuned(prompt, &setup.tuning(&setup.given_tuning()?, &specialists, &model.path));
@@ -49,7 +50,7 @@ pub fn start(args: &Args, setup: &Setup) -> Outcome {
     output::text(&format!("{}\n", ids.join(" ")))
 }
 
-fn conversation() -> Result<Prompt> {
+pub fn conversation() -> Result<Prompt> {
     let list = serde_json::from_str(&input::text()?).map_err(|cause| {
         Error::new(format!("--chat reads a JSON array of messages, and this is not JSON: {cause}."))
     })?;

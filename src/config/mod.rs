@@ -22,7 +22,7 @@ pub use nearest::{did_you_mean, nearest};
 pub use pattern::is_path;
 pub use per_model::{ModelLoading, PerModel};
 pub use save::{replace, save, save_flag};
-pub use settings::{KeySetting, Loaded, MAX_THREADS, Settings};
+pub use settings::{KeySetting, Loaded, MAX_THREADS, Settings, Thumbnails};
 pub use stores::Stores;
 pub use tuning::Tuning;
 

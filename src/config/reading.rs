@@ -79,6 +79,7 @@ impl Reading<'_> {
                 settings.theme_place = document::place(self.path, entry.line);
             }
             "mouse" => settings.mouse = entry.flag()?,
+            "thumbnails" => settings.thumbnails = entry.choice()?,
             "save_chats" => settings.save_chats = entry.flag()?,
             "system" => settings.system = entry.text()?,
             "model_folders" => settings.model_folders = folders(entry, self.path)?,
@@ -97,6 +98,7 @@ impl Reading<'_> {
             "engine.kv_budget_mb" => settings.kv_budget_bytes = bytes_or_auto(entry)?,
             "engine.kv_disk_mb" => settings.kv_disk_bytes = (entry.within(0..=MAX_COUNT, Entry::count)? as u64) << 20,
             "engine.recall" => settings.recall = entry.within(0..=MOST_RECALLED, Entry::count)?,
+            "engine.detail" => settings.detail = entry.choice()?,
             "engine.memory_budget_mb" => settings.memory_budget_bytes = bytes_or_auto(entry)?,
             "engine.read_ahead" => settings.read_ahead = entry.flag()?,
             "engine.speculate" => settings.speculate = Some(tuning::speculate(entry)?),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{DEFAULTS, MAX_FILE_BYTES, PerModel, Tuning, did_you_mean, privacy, reading};
-use crate::engine::protocol::{Attending, Device, KvType, Quantize, Rules, Sampling, Saved};
+use crate::engine::protocol::{Attending, Detail, Device, KvType, Quantize, Rules, Sampling, Saved};
 use crate::error::{Error, Result};
 use crate::text_file;
 
@@ -15,6 +15,7 @@ pub struct Settings {
     /// Where the theme is chosen, as `FILE, line N`.
     pub theme_place: String,
     pub mouse: bool,
+    pub thumbnails: Thumbnails,
     pub save_chats: bool,
     pub system: String,
     pub model_folders: Vec<PathBuf>,
@@ -30,6 +31,7 @@ pub struct Settings {
     pub kv_budget_bytes: Option<u64>,
     pub kv_disk_bytes: u64,
     pub recall: usize,
+    pub detail: Detail,
     pub memory_budget_bytes: Option<u64>,
     pub read_ahead: bool,
     pub speculate: Option<String>,
@@ -41,6 +43,17 @@ pub struct Settings {
     /// The built-in ones first.
     pub presets: Vec<(String, Tuning)>,
     pub models: PerModel,
+}
+
+/// How a picture is drawn in the transcript.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Thumbnails {
+    #[default]
+    Auto,
+    Kitty,
+    Iterm2,
+    Sixel,
+    Blocks,
 }
 
 /// A line of `[keys]`. Only the chat knows the actions and the keys, so neither is checked here.

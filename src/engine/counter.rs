@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
+use super::protocol::{Detail, Picture};
 use super::text::Text;
 use crate::aside::guarded;
 
@@ -14,6 +15,11 @@ impl Counter {
     pub fn tokens(&self, text: &str) -> Option<usize> {
         let current = self.0.lock().ok()?.upgrade()?;
         guarded(|| current.count(text)).ok()
+    }
+
+    /// What a picture adds to a prompt. `None` if there is no model that sees.
+    pub fn picture_tokens(&self, picture: &Picture, detail: Detail) -> Option<usize> {
+        self.0.lock().ok()?.upgrade()?.picture_tokens(picture, detail)
     }
 
     pub(super) fn follow(&self, text: Option<&Arc<Text>>) {

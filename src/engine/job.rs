@@ -77,6 +77,10 @@ pub struct Progress<'a> {
 }
 
 impl Progress<'_> {
+    pub fn cancel(&self) -> Cancel {
+        self.job.cancel.clone()
+    }
+
     /// Counts `amount` as done, reports each new 200th of the total, and fails if the job is cancelled.
     pub fn advance(&mut self, amount: usize) -> Result<()> {
         let step = |done: u64| done * 200 / self.total.max(1);

@@ -13,8 +13,9 @@ use super::job::Job;
 use super::model::{self, Model, Spec, SplitModel, Weights};
 use super::outline::ModelOutline;
 use super::plan::Plan;
-use super::protocol::{Device, LoadOptions, ModelInfo, Offer, Stage};
+use super::protocol::{Device, LoadOptions, ModelInfo, Offer, Quantize, Stage};
 use super::text::Text;
+use super::vision::Eyes;
 use crate::aside::Aside;
 use crate::error::{Error, InFile, Result};
 use crate::os;
@@ -171,8 +172,11 @@ fn carry_out(
         placement,
         sampling: text.sampling,
         thinking: text.thinking(),
+        sees: text.vision.is_some(),
     };
+    let gpu = on_gpu.as_ref().map(|share| share.gpu.clone());
     Ok(Loaded {
+        eyes: text.vision.clone().map(|found| Eyes::new(found, threads, options.quantize != Quantize::None, gpu)),
         adapters: Registry::new(spec.clone(), info.name.clone()),
         info,
         text,

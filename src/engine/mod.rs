@@ -17,6 +17,7 @@ mod load;
 mod model;
 mod models;
 mod outline;
+mod picture;
 mod plan;
 mod preview;
 pub mod protocol;
@@ -28,6 +29,7 @@ mod testing;
 #[cfg(test)]
 mod tests;
 mod text;
+mod vision;
 mod window;
 mod words;
 mod worker;

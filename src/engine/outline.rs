@@ -20,6 +20,8 @@ pub struct ModelOutline {
     pub weight_bytes: u64,
     pub parameters: u64,
     pub trained_context: usize,
+    /// It takes pictures.
+    pub sees: bool,
     pub(super) spec: Spec,
     pub(super) usual: Form,
     /// F16 or BF16 as they are stored, if they are only quantised by default.
@@ -120,6 +122,7 @@ impl ModelOutline {
             weight_bytes: usual.bytes(0)[0],
             parameters: stored.matrices().map(|matrix| (matrix.rows * matrix.cols) as u64).sum(),
             trained_context: spec.trained_context,
+            sees: super::vision::find(&checkpoint.source, &checkpoint.path).is_some(),
             halves: (in_halves && quantize == Quantize::Auto).then(|| Form::of(&spec, stored, None)),
             spec,
             usual,

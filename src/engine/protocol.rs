@@ -12,6 +12,7 @@ pub use super::attending::*;
 pub use super::comparisons::*;
 pub use super::devices::*;
 pub use super::figures::*;
+pub use super::picture::{Detail, Picture};
 pub use super::remembering::*;
 pub use super::routes::*;
 
@@ -42,7 +43,7 @@ pub enum Command {
     /// Ends in `Routed`, and switches to nothing.
     Route(Routing),
     /// Ends in `Scored`.
-    Score(String),
+    Score(Prompt),
     /// Ends in `Measured`.
     Measure(Trial),
     /// Empties the current model's KV cache, and gives its memory back. Ends in `Cleared`.
@@ -156,6 +157,8 @@ pub enum Stage {
     Reading,
     /// Counted in the texts that are new to the router, or to recall.
     Embedding,
+    /// Counted in the vision tower's layers, for all the tiles that are new.
+    Looking,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -225,6 +228,8 @@ pub struct ModelInfo {
     pub sampling: Sampling,
     /// The default of the template's switch for reasoning; `None` if it has none that works.
     pub thinking: Option<bool>,
+    /// It takes pictures.
+    pub sees: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -342,6 +347,16 @@ pub enum Prompt {
     Chat(Conversation),
 }
 
+impl Prompt {
+    /// Of all its text.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Raw(text) => text.len(),
+            Self::Chat(chat) => chat.bytes(|message| &message.content),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Conversation {
     pub messages: Vec<Message>,
@@ -350,6 +365,14 @@ pub struct Conversation {
     /// The start of the answer, which the model goes on from. Its events have only the new text.
     pub begun: String,
     pub memory: Memory,
+    pub detail: Detail,
+}
+
+impl Conversation {
+    /// Of its text, with only that `part` of each message.
+    pub fn bytes(&self, part: fn(&Message) -> &str) -> usize {
+        self.messages.iter().map(|message| part(message).len()).sum::<usize>() + self.begun.len()
+    }
 }
 
 impl From<Vec<Message>> for Conversation {
@@ -362,6 +385,15 @@ impl From<Vec<Message>> for Conversation {
 pub struct Message {
     pub role: Role,
     pub content: String,
+    /// They stand before the content.
+    #[serde(skip)]
+    pub pictures: Vec<Picture>,
+}
+
+impl Message {
+    pub fn new(role: Role, content: String) -> Self {
+        Self { role, content, pictures: Vec::new() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -450,6 +482,8 @@ pub struct Answer {
     /// Over the passes that had no draft, which says more of the model and less of the text.
     pub undrafted_tok_s: Option<f64>,
     pub drafts: Drafts,
+    /// The tiles of pictures that had to be encoded for it.
+    pub encoded_tiles: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -77,7 +77,7 @@ pub fn request(text: &str) -> Request {
 /// Messages that go by turns, the user's first.
 pub fn conversation(texts: &[&str]) -> Conversation {
     let roles = [Role::User, Role::Assistant].into_iter().cycle();
-    texts.iter().zip(roles).map(|(text, role)| Message { role, content: (*text).to_owned() }).collect::<Vec<_>>().into()
+    texts.iter().zip(roles).map(|(text, role)| Message::new(role, (*text).to_owned())).collect::<Vec<_>>().into()
 }
 
 pub fn chat_request(chat: Conversation) -> Request {
@@ -135,7 +135,7 @@ impl Driver {
     }
 
     pub fn score(&self, text: &str) -> Vec<f32> {
-        match self.run(Command::Score(text.to_owned())).pop() {
+        match self.run(Command::Score(Prompt::Raw(text.to_owned()))).pop() {
             Some(Event::Scored(score)) => score.logprobs,
             other => panic!("{other:?}"),
         }

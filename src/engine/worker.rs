@@ -155,7 +155,7 @@ fn carry_out(
             Event::Embedded(Embedder::open(encoder.as_deref(), models)?.read(&texts, usize::MAX, job)?)
         }
         Command::Route(routing) => Event::Routed(router.route(&routing, models, job)?),
-        Command::Score(text) => Event::Scored(models.making_room(job, |model| model.score(&text, job))?),
+        Command::Score(prompt) => Event::Scored(models.making_room(job, |model| model.score(&prompt, job))?),
         Command::Measure(trial) => Event::Measured(models.making_room(job, |model| model.measure(trial, job))?),
         Command::ReadAhead(prompt) => {
             // Whatever is wrong with the prompt is reported if it is really sent.

@@ -5,6 +5,7 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use super::editor::Editor;
+use super::graphics::Graphics;
 use super::jobs::Jobs;
 use super::screen::Screen;
 use super::{Exit, Message, signals, terminal};
@@ -29,6 +30,7 @@ pub struct EventLoop<'a> {
     /// Before the terminal, so that it has given that back by the time it is restored.
     editor: Option<Editor>,
     screen: Screen,
+    graphics: Graphics,
     terminal: terminal::Guard,
     jobs: Jobs,
     keeper: &'a Keeper,
@@ -40,11 +42,19 @@ pub struct EventLoop<'a> {
 }
 
 impl<'a> EventLoop<'a> {
-    pub fn new(app: App, screen: Screen, terminal: terminal::Guard, jobs: Jobs, keeper: &'a Keeper) -> Self {
+    pub fn new(
+        app: App,
+        screen: Screen,
+        graphics: Graphics,
+        terminal: terminal::Guard,
+        jobs: Jobs,
+        keeper: &'a Keeper,
+    ) -> Self {
         Self {
             app,
             editor: None,
             screen,
+            graphics,
             terminal,
             jobs,
             keeper,
@@ -120,6 +130,8 @@ impl<'a> EventLoop<'a> {
         let due = self.drawn_at + wait;
         self.draw_at = Some(self.draw_at.map_or(due, |earlier| earlier.min(due)));
         match message {
+            Message::App(Event::HasSixel) => self.graphics.kind = config::Thumbnails::Sixel,
+            Message::Encoded(key, graphic) => self.graphics.keep(key, graphic),
             Message::App(event) => {
                 if matches!(event, Event::Edited(..)) {
                     (self.editor, self.resuming) = (None, true);
@@ -175,7 +187,8 @@ impl<'a> EventLoop<'a> {
                 Effect::ForgetCache(name) => {
                     self.jobs.record(move |folders| crate::engine::forget_saved(&folders.cache, &name))
                 }
-                Effect::ReadFiles(paths) => self.jobs.read_files(paths),
+                Effect::ReadFiles(paths) => self.jobs.read_files(paths, self.app.settings.detail),
+                Effect::Paste => self.jobs.paste(),
                 Effect::ListFolder(folder) => self.jobs.list_folder(folder),
                 Effect::ListThemes => self.jobs.list_themes(),
                 Effect::SaveTheme(name) => self.jobs.save_setting(move |file| config::save(file, "theme", &name)),
@@ -218,7 +231,8 @@ impl<'a> EventLoop<'a> {
         let frame = ui::draw(&self.app, self.app.theme());
         // A message that shows as sent is in the database, whatever happens to the process next.
         self.keeper.settle(TIME_TO_SAVE);
-        terminal::write(&self.screen.changes(frame))?;
+        let graphics = self.graphics.of(&frame.thumbnails);
+        terminal::write(&self.screen.changes(frame, graphics))?;
         self.jobs.colours.work_on(|| self.app.uncoloured_code());
         Ok(())
     }

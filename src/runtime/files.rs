@@ -7,7 +7,7 @@ use crate::app::{File, Named};
 use crate::chat::{Attachment, is_part_of_database};
 use crate::config::expand_home;
 use crate::error::{InFile, bail};
-use crate::{text_file, units};
+use crate::{picture_file, text_file, units};
 
 /// About a million tokens.
 const LIMIT_BYTES: u64 = 4 << 20;
@@ -15,16 +15,23 @@ const MOST_ENTRIES: usize = 5000;
 const PUNCTUATION: [char; 7] = ['.', ',', ';', ':', '!', '?', ')'];
 
 /// Punctuation at the end of `typed` is the sentence's, unless the file's name has it.
-pub fn read(typed: &str, database: &Path, count_tokens: impl Fn(&str) -> Option<usize>) -> File {
+pub fn read(typed: &str, database: &Path, count_tokens: impl Fn(&Attachment) -> Option<usize>) -> File {
     let shorter = |name: &&str| -> Option<usize> { name.strip_suffix(PUNCTUATION).map(str::len) };
     let mut names = std::iter::successors(Some(typed), |name| Some(&typed[..shorter(name)?]));
     let found = names.find_map(|name| Some((name, expand_home(Path::new(name)).metadata().ok()?)));
     let Some((name, metadata)) = found.filter(|(_, metadata)| !metadata.is_dir()) else { return Ok(None) };
     if !metadata.is_file() {
-        bail!("{name} is a device or a pipe. Only text files can be attached.");
+        bail!("{name} is a device or a pipe. Only text files, pictures and videos can be attached.");
     }
     if is_part_of_database(&expand_home(Path::new(name)), database) {
-        bail!("{name} is the database of chats. Only text files can be attached.");
+        bail!("{name} is the database of chats. Only text files, pictures and videos can be attached.");
+    }
+    let counted = |file: Attachment| Ok(Some(Attachment { tokens: count_tokens(&file), path: name.into(), ..file }));
+    if picture_file::is_one(&expand_home(Path::new(name))) {
+        return counted(Attachment {
+            pictures: picture_file::read(&expand_home(Path::new(name)))?,
+            ..Attachment::default()
+        });
     }
     let mut bytes = Vec::new();
     if metadata.len() <= LIMIT_BYTES {
@@ -42,10 +49,10 @@ pub fn read(typed: &str, database: &Path, count_tokens: impl Fn(&str) -> Option<
     let has_nul = bytes.contains(&0);
     let text = match text_file::decode(bytes) {
         Some(text) if !text.contains('\0') => text.replace("\r\n", "\n"),
-        _ if has_nul => bail!("{name} is a binary file. Only text files can be attached."),
+        _ if has_nul => bail!("{name} is a binary file. Only text files, pictures and videos can be attached."),
         _ => bail!("{name} is not UTF-8 text. Convert it, to attach it."),
     };
-    Ok(Some(Attachment { path: name.into(), tokens: count_tokens(&text), text }))
+    counted(Attachment { text, ..Attachment::default() })
 }
 
 /// By name. A folder that cannot be read is empty.
@@ -71,8 +78,8 @@ mod tests {
     fn attach(name: &str, bytes: &[u8], suffix: &str) -> File {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join(name), bytes).unwrap();
-        read(&format!("{}/{name}{suffix}", folder.path().display()), &folder.path().join("chats.db"), |text| {
-            Some(text.len())
+        read(&format!("{}/{name}{suffix}", folder.path().display()), &folder.path().join("chats.db"), |file| {
+            Some(file.text.len())
         })
     }
 

@@ -13,8 +13,9 @@ use super::inbox::Inbox;
 use super::{Message, Sender, cannot_start, clipboard, export, files, send, watcher};
 use crate::app::dashboard::Record;
 use crate::app::{Event, Lookup, Watch};
+use crate::chat::Attachment;
 use crate::config::Folders;
-use crate::engine::protocol::{AdapterSource, Command, LoadOptions, Quantize};
+use crate::engine::protocol::{AdapterSource, Command, Detail, LoadOptions, Quantize};
 use crate::engine::{self, Engine};
 use crate::error::{Error, Result};
 use crate::library::{self, Fetch, FoundSpecialists, Specialist};
@@ -25,7 +26,7 @@ pub struct Jobs {
     engine: Engine,
     pub inbox: Inbox,
     pub colours: Colours,
-    clipboard: mpsc::Sender<(String, String)>,
+    clipboard: mpsc::Sender<clipboard::Request>,
     folders: Folders,
     sender: Sender,
     cancel_download: Arc<AtomicBool>,
@@ -165,9 +166,13 @@ impl Jobs {
         });
     }
 
-    pub fn read_files(&self, paths: Vec<String>) {
+    pub fn read_files(&self, paths: Vec<String>, detail: Detail) {
         let (asked, counter, database) = (paths.clone(), self.engine.counter(), self.folders.chats.clone());
-        let read = move |path: String| (path.clone(), files::read(&path, &database, |text| counter.tokens(text)));
+        let count = move |file: &Attachment| match file.pictures.is_empty() {
+            true => counter.tokens(&file.text),
+            false => file.pictures.iter().map(|picture| counter.picture_tokens(picture, detail)).sum(),
+        };
+        let read = move |path: String| (path.clone(), files::read(&path, &database, &count));
         let failed =
             move |error: Error| Event::FilesRead(asked.iter().map(|path| (path.clone(), Err(error.clone()))).collect());
         self.run(move |_| Event::FilesRead(paths.into_iter().map(read).collect()), failed);
@@ -188,7 +193,11 @@ impl Jobs {
 
     pub fn copy(&self, text: String, what: String) {
         // The thread ends only after this handle is dropped.
-        let _ = self.clipboard.send((text, what));
+        let _ = self.clipboard.send(clipboard::Request::Copy { text, what });
+    }
+
+    pub fn paste(&self) {
+        let _ = self.clipboard.send(clipboard::Request::Paste);
     }
 
     /// Ends in [`Event::Edited`], also if there is no editor to return.

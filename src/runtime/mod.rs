@@ -9,6 +9,7 @@ mod editor;
 mod event_loop;
 mod export;
 mod files;
+mod graphics;
 mod inbox;
 mod input;
 mod jobs;
@@ -39,6 +40,7 @@ enum Message {
     Engine,
     /// An escape sequence for the terminal.
     Write(String),
+    Encoded(graphics::Key, graphics::Graphic),
     Resized,
     Suspend,
     Resume,
@@ -65,15 +67,16 @@ pub fn run(folders: Folders, settings: Settings, start: Start) -> Result<()> {
     signals::listen(sender.clone()).map_err(cannot_start)?;
     let terminal = terminal::Guard::enter(settings.mouse).map_err(cannot_start)?;
 
-    let quantize = settings.load.quantize;
+    let (quantize, thumbnails) = (settings.load.quantize, settings.thumbnails);
     let (app, effects) = App::new(settings, terminal::size(), start);
     let mut screen = screen::Screen::default();
-    terminal::write(&screen.changes(ui::draw(&app, app.theme()))).map_err(cannot_start)?;
+    terminal::write(&screen.changes(ui::draw(&app, app.theme()), Vec::new())).map_err(cannot_start)?;
 
     input::listen(sender.clone()).map_err(cannot_start)?;
     let keeper = keeping::spawn(&folders, sender.clone())?;
+    let graphics = graphics::Graphics::start(thumbnails, sender.clone()).map_err(cannot_start)?;
     let jobs = jobs::Jobs::start(folders, quantize, sender)?;
-    let exit = EventLoop::new(app, screen, terminal, jobs, &keeper).run(effects, &messages);
+    let exit = EventLoop::new(app, screen, graphics, terminal, jobs, &keeper).run(effects, &messages);
     let kept = keeper.finish();
     signals::pass_on(exit);
     kept

@@ -4,10 +4,13 @@
 //! trusts the terminal to agree on the width of an emoji.
 
 use std::fmt::Write;
+use std::sync::{Arc, Weak};
 
 use ratatui::buffer::{Cell, CellWidth};
+use ratatui::layout::Rect;
 use ratatui::style::{Color, Modifier};
 
+use super::graphics::Graphic;
 use crate::app::text;
 use crate::ui::Frame;
 
@@ -18,34 +21,59 @@ const END: &str = "\x1b[?2026l";
 #[derive(Default)]
 pub struct Screen {
     shown: Frame,
+    /// They lie over the cells of their places.
+    graphics: Vec<(Rect, Arc<Graphic>)>,
+    uploaded: Vec<Weak<Graphic>>,
 }
 
 impl Screen {
     /// Empty if `frame` is already shown.
-    pub fn changes(&mut self, frame: Frame) -> String {
-        if frame == self.shown {
+    pub fn changes(&mut self, frame: Frame, graphics: Vec<(Rect, Arc<Graphic>)>) -> String {
+        if frame == self.shown && graphics == self.graphics {
             return String::new();
         }
         let mut out = String::from(BEGIN);
         if frame.cells.area != self.shown.cells.area {
             out.push_str("\x1b[m\x1b[2J");
             self.shown.cells = ratatui::buffer::Buffer::empty(frame.cells.area);
+            self.graphics.clear();
         }
+        let (staying, gone): (Vec<_>, Vec<_>) = self.graphics.drain(..).partition(|old| graphics.contains(old));
+        // No frame has this style, so their cells are written again, which erases them.
+        gone.iter().for_each(|(place, _)| self.shown.cells.set_style(*place, Modifier::RAPID_BLINK));
+        let covered: Vec<_> = staying.iter().map(|(place, _)| *place).collect();
         let width = usize::from(frame.cells.area.width).max(1);
         for (y, (old, new)) in self.shown.cells.content.chunks(width).zip(frame.cells.content.chunks(width)).enumerate()
         {
-            paint_row(old, new, y, &mut out);
+            paint_row(old, new, y, &covered, &mut out);
+        }
+        for new @ (place, _) in graphics.iter().filter(|new| !staying.contains(new)) {
+            self.place(new, &frame.cells[(place.x.saturating_sub(1), place.y)], &mut out);
         }
         if let Some(cursor) = frame.cursor {
             move_to(cursor.x.into(), cursor.y.into(), &mut out);
             out.push_str("\x1b[?25h");
         }
-        self.shown = frame;
+        (self.shown, self.graphics) = (frame, graphics);
         out + END
+    }
+
+    /// What the picture leaves of its place gets the background of the cell `beside` it.
+    fn place(&mut self, (place, graphic): &(Rect, Arc<Graphic>), beside: &Cell, out: &mut String) {
+        self.uploaded.retain(|known| known.strong_count() > 0);
+        if !self.uploaded.iter().any(|known| known.as_ptr() == Arc::as_ptr(graphic)) {
+            self.uploaded.push(Arc::downgrade(graphic));
+            out.push_str(&graphic.upload);
+        }
+        for (row, y) in graphic.rows.iter().zip(usize::from(place.y)..) {
+            move_to(place.x.into(), y, out);
+            set_style(beside, out);
+            out.extend([row, "\x1b[m"]);
+        }
     }
 }
 
-fn paint_row(old: &[Cell], new: &[Cell], y: usize, out: &mut String) {
+fn paint_row(old: &[Cell], new: &[Cell], y: usize, covered: &[Rect], out: &mut String) {
     let differs = |&x: &usize| old[x] != new[x];
     let (Some(first), Some(last)) = ((0..new.len()).find(differs), (0..new.len()).rfind(differs)) else { return };
     // A cluster that the terminal draws wider than it should spills over its neighbours, old or new.
@@ -53,6 +81,11 @@ fn paint_row(old: &[Cell], new: &[Cell], y: usize, out: &mut String) {
     let mut style = None;
     move_to(x, y, out);
     while x <= last {
+        if let Some(place) = covered.iter().find(|place| place.contains((x as u16, y as u16).into())) {
+            x = place.right().into();
+            move_to(x, y, out);
+            continue;
+        }
         let cell = &new[x];
         if style.replace(cell.style()) != Some(cell.style()) {
             set_style(cell, out);
@@ -126,7 +159,6 @@ mod tests {
     use std::num::NonZeroU16;
 
     use ratatui::buffer::Buffer;
-    use ratatui::layout::Rect;
     use ratatui::style::Style;
 
     use super::*;
@@ -134,21 +166,34 @@ mod tests {
     fn frame(text: &str, style: Style) -> Frame {
         let mut cells = Buffer::empty(Rect::new(0, 0, 12, 1));
         cells.set_string(0, 0, text, style);
-        Frame { cells, cursor: None }
+        Frame { cells, ..Frame::default() }
     }
 
     #[test]
     fn a_frame_that_is_already_shown_writes_nothing() {
         let mut screen = Screen::default();
-        assert!(screen.changes(frame("one two", Style::new())).contains("one two"));
-        assert_eq!(screen.changes(frame("one two", Style::new())), "");
-        assert!(!screen.changes(frame("one three", Style::new())).contains("one"));
+        assert!(screen.changes(frame("one two", Style::new()), Vec::new()).contains("one two"));
+        assert_eq!(screen.changes(frame("one two", Style::new()), Vec::new()), "");
+        assert!(!screen.changes(frame("one three", Style::new()), Vec::new()).contains("one"));
+    }
+
+    #[test]
+    fn a_graphic_is_uploaded_once_left_alone_while_it_stays_and_erased_when_it_goes() {
+        let (mut screen, graphic) =
+            (Screen::default(), Arc::new(Graphic { upload: "UP".into(), rows: vec!["PIC".into()] }));
+        let mut show = |text, x: Option<u16>| {
+            let graphics = x.map(|x| (Rect::new(x, 0, 3, 1), graphic.clone()));
+            let out = screen.changes(frame(text, Style::new()), graphics.into_iter().collect());
+            ["UP", "PIC", "###"].map(|part| out.contains(part))
+        };
+        assert_eq!([show("a###b", Some(1)), show("c###d", Some(1))], [[true; 3], [false; 3]]);
+        assert_eq!([show("cc###", Some(2)), show("cc###", None)], [[false, true, true], [false, false, true]]);
     }
 
     #[test]
     fn named_colours_use_the_codes_that_every_terminal_has() {
         let style = Style::new().fg(Color::Cyan).bg(Color::LightRed).add_modifier(Modifier::BOLD);
-        assert!(Screen::default().changes(frame("x", style)).contains("\x1b[0;1;36;101mx"));
+        assert!(Screen::default().changes(frame("x", style), Vec::new()).contains("\x1b[0;1;36;101mx"));
     }
 
     #[test]
@@ -156,7 +201,7 @@ mod tests {
         let mut terminal = vt100::Parser::new(NonZeroU16::MIN, NonZeroU16::new(12).unwrap(), 0);
         let mut screen = Screen::default();
         for text in ["abcd|", "⚠️ab|", "日本|", "a日b|", "\u{fffd}abc|", "👨‍👩‍👧ab|", "abcd|"] {
-            terminal.process(screen.changes(frame(text, Style::new())).as_bytes());
+            terminal.process(screen.changes(frame(text, Style::new()), Vec::new()).as_bytes());
             assert_eq!(terminal.screen().cell(0, 4).unwrap().contents(), "|", "{text}");
         }
         assert_eq!(terminal.screen().contents().trim_end(), "abcd|");

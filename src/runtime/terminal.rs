@@ -93,3 +93,11 @@ fn write_all(text: &str) -> io::Result<()> {
 pub fn size() -> Size {
     terminal::size().ok().filter(|&(columns, rows)| columns > 0 && rows > 0).map_or(Size::new(80, 24), Size::from)
 }
+
+/// A small guess where the terminal does not say, so that a picture stays within its cells.
+pub fn cell_pixels() -> [u32; 2] {
+    let of = |all: terminal::WindowSize| Some([all.width.checked_div(all.columns)?, all.height.checked_div(all.rows)?]);
+    let known =
+        terminal::window_size().ok().and_then(of).filter(|cell| cell.iter().all(|side| (2..=100).contains(side)));
+    known.unwrap_or([7, 14]).map(u32::from)
+}

@@ -35,7 +35,7 @@ impl Depth {
     }
 
     /// Whether colour alone is too little to tell things apart.
-    pub(super) fn is_poor(self) -> bool {
+    pub fn is_poor(self) -> bool {
         matches!(self, Self::None | Self::Basic)
     }
 
@@ -48,7 +48,7 @@ impl Depth {
         if dimmed { fitted.add_modifier(Modifier::DIM) } else { fitted }
     }
 
-    pub(super) fn nearest(self, colour: Color) -> Option<Color> {
+    pub fn nearest(self, colour: Color) -> Option<Color> {
         match (self, colour) {
             (Self::None, _) => None,
             (_, Color::Indexed(index @ ..16)) => Some(NAMED[usize::from(index)]),

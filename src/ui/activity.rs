@@ -70,6 +70,7 @@ pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) {
             match turn.progress {
                 None => ("Reading the prompt", String::new(), None, Vec::new()),
                 Some((Stage::Reading, read)) => ("Reading the prompt", String::new(), Some(read), vec![tokens(read)]),
+                Some((Stage::Looking, done)) => ("Looking at the picture", String::new(), Some(done), Vec::new()),
                 Some((Stage::Embedding, done)) => ("Indexing older messages", String::new(), Some(done), Vec::new()),
                 // Only a model on a GPU moves, and only one on the CPU has another draft for it.
                 Some((_, loaded)) if !app.runs_on_a_gpu() => {

@@ -58,7 +58,8 @@ fn state(seat: &Seat, theme: &Theme) -> (String, ratatui::style::Style) {
         (_, Some((stage, progress))) => {
             let verb = match stage {
                 Stage::Quantising => "Quantising",
-                Stage::Reading => "Reading",
+                Stage::Reading | Stage::Embedding => "Reading",
+                Stage::Looking => "Looking",
                 _ => "Loading",
             };
             format!("{verb} {}", chart::percent(chart::share(progress.done, progress.total)))

@@ -26,12 +26,15 @@ mod status;
 #[cfg(test)]
 mod tests;
 mod themes;
+mod thumbnails;
 mod transcript;
 mod tuning;
 mod welcome;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
+
+pub use thumbnails::Thumbnail;
 
 use crate::app::App;
 use crate::theme::Theme;
@@ -41,6 +44,7 @@ pub struct Frame {
     pub cells: Buffer,
     /// `None` hides it.
     pub cursor: Option<Position>,
+    pub thumbnails: Vec<Thumbnail>,
 }
 
 pub fn draw(app: &App, theme: &Theme) -> Frame {
@@ -70,5 +74,6 @@ pub fn draw(app: &App, theme: &Theme) -> Frame {
     hints::draw(app, theme, layout.hints, &mut cells);
     completions::draw(app, theme, &layout, &mut cells);
     help::draw(app, theme, &layout, &mut cells);
-    Frame { cells, cursor: cursor.filter(|_| app.help.is_none()) }
+    let thumbnails = thumbnails::in_view(app, layout.transcript, &cells);
+    Frame { cells, cursor: cursor.filter(|_| app.help.is_none()), thumbnails }
 }

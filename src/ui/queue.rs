@@ -40,7 +40,11 @@ pub fn draw_files(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
                     .and(if is_refused { "  ✗ not all can be attached" } else { "" }, theme.error)
             }
             Ok(Some(file)) => {
-                let warning = if file.tokens > Some(context) { " · longer than the context" } else { "" };
+                let warning = match &app.model {
+                    Some(model) if !model.sees && !file.pictures.is_empty() => " · this model cannot see",
+                    _ if file.tokens > Some(context) => " · longer than the context",
+                    _ => "",
+                };
                 named(&file.path, theme.user)
                     .and(format!("  {}", figures::of_file(file).join(" · ")), theme.muted)
                     .and(warning, theme.warning)

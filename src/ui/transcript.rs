@@ -56,6 +56,7 @@ pub fn draw_message(painter: &Painter, shown: &Shown, area: Rect, cells: &mut Bu
             painter.body(row).draw_beside(&Line::new(COPY, theme.border), area, cells);
         }
         Row::Body(row) => painter.body(row).draw(area, cells),
+        Row::Pictures(row) => super::thumbnails::draw(message, *row, app.settings.depth, area, cells),
         Row::Footer(text) => Line::new(text, theme.muted).draw(area, cells),
     }
     if app.selected() == Some(message.id) && area.x > 0 {

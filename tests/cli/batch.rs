@@ -40,7 +40,7 @@ fn each_bad_line_is_one_error_that_names_it_and_the_batch_goes_on() {
         (br#"{"prompt": "a", "top_p": 2}"#, "top_p must be from 0 to 1"),
         (br#"{"prompt": "a", "stop": [""]}"#, "cannot be empty"),
         (br#"{"prompt": "a", "adapters": ["lamp"]}"#, "No specialist matches"),
-        (br#"{"prompt": "a", "images": ["a.png"]}"#, "images are not supported"),
+        (br#"{"prompt": "a", "images": ["a.png"]}"#, "a.png: No such file"),
         (br#"{"prompt": "a", "model": "./none.gguf"}"#, "none.gguf: no such file"),
         (br#"{"prompt": "a", "raw": true, "system": "b"}"#, "chat template"),
         (br#"{"messages": [{"role": "user", "content": "a"}], "raw": true}"#, "chat template"),

@@ -20,6 +20,8 @@ pub enum Action {
     Model,
     Adapter,
     Blend,
+    Detail,
+    Paste,
     Similar,
     Compare,
     /// By its place, from 0.

@@ -110,6 +110,8 @@ pub const GROUPS: &[Group] = &[
     Group { title: "Reading", scope: Scope::Chat, bindings: &[
         bind(Action::Find, "find", &[ctrl(Char('s'))], "find in this chat").or("/find [TEXT]"),
         bind(On(Verb::Pin), "pin", &[alt(Char('m'))], "keep your last message in the context").or("/pin"),
+        bind(Action::Paste, "paste", &[ctrl(Char('v'))], "paste the clipboard's picture").or("/paste"),
+        bind(Action::Detail, "detail", &[], "set how finely pictures are seen").or("/detail LEVEL"),
         bind(On(Verb::Copy), "copy", &[alt(Char('w'))], "copy the last answer").or("/copy"),
         bind(On(Verb::CopyCode), "copy_code", &[alt(Char('y'))], "copy its code; again for the next block").or("/code [N]"),
         bind(On(Verb::Fold), "reasoning", &[alt(Char('r'))], "show or fold the reasoning").or("/reasoning"),

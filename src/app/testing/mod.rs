@@ -71,6 +71,7 @@ pub fn model() -> ModelInfo {
         weight_bytes: 369 << 20,
         sampling: Sampling::default(),
         thinking: None,
+        sees: false,
     }
 }
 
@@ -85,6 +86,7 @@ pub fn answer(text: &str, stop: StopReason) -> Answer {
         decode_tok_s: Some(61.4),
         undrafted_tok_s: Some(61.4),
         drafts: Default::default(),
+        encoded_tiles: 0,
     }
 }
 
@@ -161,6 +163,9 @@ impl Chat {
             read_ahead: true,
             encoder: "ada/encoder".into(),
             recall: 3,
+            detail: Default::default(),
+            depth: crate::theme::Depth::Full,
+            thumbnails: Default::default(),
             kv_disk_bytes: 1 << 30,
             rules: Rules { threshold: 0.2, blend: 1 },
             models_folder: "/home/ada/sconce/models".into(),

@@ -12,7 +12,12 @@ fn read<'a>(chat: &'a mut Chat, contents: Option<&str>) -> &'a mut Chat {
         .find_map(|effect| if let Effect::ReadFiles(paths) = effect { Some(paths.clone()) } else { None });
     let file = |path: &str| -> File {
         match path {
-            "a.txt" => Ok(contents.map(|text| Attachment { path: path.into(), text: text.into(), tokens: Some(1204) })),
+            "a.txt" => Ok(contents.map(|text| Attachment {
+                pictures: Vec::new(),
+                path: path.into(),
+                text: text.into(),
+                tokens: Some(1204),
+            })),
             "b.png" => Err(Error::new("b.png is a binary file.")),
             _ => Ok(None),
         }

@@ -25,6 +25,8 @@ pub struct Entry {
     pub is_unfolded: bool,
     /// It was out of the window for the latest answer.
     pub is_unseen: bool,
+    /// Of the thumbnails below the body, which stand side by side.
+    pub picture_rows: usize,
     /// The attachments or figures below the body, in groups that each start a row.
     pub footer: Vec<Vec<String>>,
 }
@@ -37,6 +39,7 @@ pub enum Row {
     Fold,
     Reasoning(markdown::Row),
     Body(markdown::Row),
+    Pictures(usize),
     Footer(String),
 }
 
@@ -52,7 +55,7 @@ impl Entry {
     pub fn new(kind: Kind, text: &str) -> Self {
         let mut body = Body::plain();
         body.show(text, 0..text.len());
-        Self { kind, body, reasoning: None, is_unfolded: false, is_unseen: false, footer: Vec::new() }
+        Self { kind, body, reasoning: None, is_unfolded: false, is_unseen: false, picture_rows: 0, footer: Vec::new() }
     }
 
     /// `as_tokens` shows an answer as the model wrote it, with its tags and markup.
@@ -66,6 +69,8 @@ impl Entry {
     /// Catches up with a message that has grown.
     pub fn follow(&mut self, message: &Message) {
         self.footer = figures::under(message);
+        self.picture_rows =
+            message.pictures().map(|one| one.thumbnail_size()[1].div_ceil(2) as usize).max().unwrap_or(0);
         if !self.body.is_markdown() {
             return self.body.show(&message.text, 0..message.text.len());
         }
@@ -82,7 +87,7 @@ impl Entry {
     }
 
     pub fn height(&self, width: usize) -> usize {
-        self.body_rows(width).end + self.footer_rows(width).len()
+        self.body_rows(width).end + self.picture_rows + self.footer_rows(width).len()
     }
 
     pub fn row(&self, row: usize, width: usize) -> Row {
@@ -93,7 +98,12 @@ impl Entry {
             _ if row < above => Row::Fold,
             (_, Some(reasoning)) if row < body.start => Row::Reasoning(reasoning.row(row - above, inner(width))),
             _ if row < body.end => Row::Body(self.body.row(row - body.start, self.body_width(width))),
-            _ => self.footer_rows(width).into_iter().nth(row - body.end).map_or(Row::Gap, Row::Footer),
+            _ if row < body.end + self.picture_rows => Row::Pictures(row - body.end),
+            _ => self
+                .footer_rows(width)
+                .into_iter()
+                .nth(row - body.end - self.picture_rows)
+                .map_or(Row::Gap, Row::Footer),
         }
     }
 

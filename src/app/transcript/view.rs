@@ -28,7 +28,7 @@ impl Transcript {
     pub fn tail(&self, area: Rect) -> Vec<Shown<'_>> {
         let more = Rect { height: 2 * area.height + 4, ..area };
         let mut rows = self.rows_from(self.last_page(more), more);
-        rows.retain(|shown| !matches!(shown.row, Row::Gap | Row::Footer(_)));
+        rows.retain(|shown| !matches!(shown.row, Row::Gap | Row::Pictures(_) | Row::Footer(_)));
         rows.split_off(rows.len().saturating_sub(area.height.into()))
     }
 

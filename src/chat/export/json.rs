@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +61,29 @@ struct Attachment {
     path: String,
     text: String,
     tokens: Option<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pictures: Vec<Picture>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Picture {
+    base64: String,
+    #[serde(default)]
+    is_frame: bool,
+}
+
+impl Picture {
+    fn of(picture: protocol::Picture) -> Self {
+        Self { base64: STANDARD.encode(&picture.bytes), is_frame: picture.is_frame }
+    }
+
+    fn checked(self) -> Result<protocol::Picture> {
+        let bytes = STANDARD.decode(self.base64).map_err(|_| Error::new("a picture is not in base64."))?;
+        let mut picture = protocol::Picture::new(bytes).map_err(|cause| Error::new(format!("a picture {cause}")))?;
+        picture.is_frame = self.is_frame;
+        Ok(picture)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -127,7 +152,12 @@ impl Document {
 impl Message {
     fn of(message: chat::Message) -> Self {
         let chat::Message { id, parent, created, text, attachments, is_left_out, is_pinned, answer } = message;
-        let attachment = |chat::Attachment { path, text, tokens }| Attachment { path, text, tokens };
+        let attachment = |chat::Attachment { path, text, tokens, pictures }| Attachment {
+            path,
+            text,
+            tokens,
+            pictures: pictures.into_iter().map(Picture::of).collect(),
+        };
         let (attachments, answer) = (attachments.into_iter().map(attachment).collect(), answer.map(Answer::of));
         Self {
             id: id.0,
@@ -143,8 +173,9 @@ impl Message {
 
     fn checked(self, mut renew: impl FnMut(i64) -> Id) -> Result<chat::Message> {
         let Self { id, parent, created, text, attachments, is_left_out, is_pinned, answer } = self;
-        let attachment = |Attachment { path, text, tokens }| {
-            Ok(chat::Attachment { path, text, tokens: tokens.map(record::count).transpose()? })
+        let attachment = |Attachment { path, text, tokens, pictures }| {
+            let pictures = pictures.into_iter().map(Picture::checked).collect::<Result<_>>()?;
+            Ok(chat::Attachment { path, text, pictures, tokens: tokens.map(record::count).transpose()? })
         };
         let attachments = attachments.into_iter().map(attachment).collect::<Result<_>>()?;
         let answer = answer.map(|answer| answer.checked(&text)).transpose()?;

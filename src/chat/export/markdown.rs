@@ -33,7 +33,8 @@ fn message(message: &Message) -> Vec<String> {
     }
     blocks.push(contained(message.body()));
     for attachment in &message.attachments {
-        blocks.extend([format!("Attached: {}", plain(&attachment.path)), fenced(&attachment.text)]);
+        blocks.push(format!("Attached: {}", plain(&attachment.path)));
+        blocks.extend(attachment.pictures.is_empty().then(|| fenced(&attachment.text)));
     }
     blocks
 }

@@ -9,6 +9,7 @@ use super::trouble::{Attempt, Trouble};
 use super::{odds, schema};
 use crate::chat::message::misplaced;
 use crate::chat::{Answer, Attachment, Author, Chat, Head, Id, Message, record};
+use crate::engine::protocol::Picture;
 
 /// The number of a chat, or of the one last used.
 pub fn find(db: &Connection, id: Option<Id>) -> Attempt<Option<i64>> {
@@ -25,8 +26,13 @@ pub fn chat(db: &Connection, chat: i64) -> Attempt<Chat> {
         if message.parent.is_some_and(|parent| !seen.contains(&parent)) {
             message.parent = messages.last().map(|last| last.id);
         }
-        let attachments = "SELECT path, text, tokens FROM attachments WHERE message = ? ORDER BY number";
-        message.attachments = db.all(attachments, [number], attachment)?;
+        let attachments = "SELECT path, text, tokens, number FROM attachments WHERE message = ? ORDER BY number";
+        for (file, owner) in db.all(attachments, [number], |row| Ok((attachment(row)?, row.get::<_, i64>(3)?)))? {
+            let sql =
+                "SELECT file, width, height, thumbnail, is_frame FROM pictures WHERE attachment = ? ORDER BY number";
+            let pictures = if schema::version(db)? < 3 { Vec::new() } else { db.all(sql, [owner], picture)? };
+            message.attachments.push(Attachment { pictures, ..file });
+        }
         if let Some(answer) = &mut message.answer {
             let unpack = |row: &Row| sql::bytes(row, 0).map(odds::unpack);
             let tokens = db.first("SELECT odds FROM messages WHERE number = ?", [number], unpack)?.flatten();
@@ -100,7 +106,14 @@ pub fn searched(db: &Connection, number: i64, message: &Message) -> Attempt<Stri
 
 fn attachment(row: &Row) -> Result<Attachment> {
     let tokens = row.get::<_, Option<u32>>(2).unwrap_or_default().map(|tokens| tokens as usize);
-    Ok(Attachment { path: sql::text(row, 0)?, text: sql::text(row, 1)?, tokens })
+    Ok(Attachment { pictures: Vec::new(), path: sql::text(row, 0)?, text: sql::text(row, 1)?, tokens })
+}
+
+fn picture(row: &Row) -> Result<Picture> {
+    let size = [1, 2].map(|column| row.get(column).unwrap_or(1));
+    let mut picture = Picture::stored(sql::bytes(row, 0)?.into(), size, sql::bytes(row, 3)?.into());
+    picture.is_frame = row.get(4)?;
+    Ok(picture)
 }
 
 fn lost() -> Trouble {

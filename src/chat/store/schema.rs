@@ -7,7 +7,7 @@ use super::trouble::{Attempt, Trouble};
 /// "scnc".
 const APPLICATION_ID: i64 = 0x7363_6e63;
 /// Each makes the next version from the one before it. One that has been released never changes.
-const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
+const MIGRATIONS: [&str; 3] = [include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql")];
 const VERSION: usize = MIGRATIONS.len();
 
 /// 0 for a database that has nothing in it yet.

@@ -20,8 +20,8 @@ fn assert_refused(disk: &Disk, says: &[&str]) {
 #[test]
 fn a_newer_database_and_another_programs_are_left_alone() {
     let (newer, foreign) = (filled(), Disk::new());
-    newer.connect().execute_batch("PRAGMA user_version = 3").unwrap();
-    assert_refused(&newer, &["version 3", "Update sconce"]);
+    newer.connect().execute_batch("PRAGMA user_version = 4").unwrap();
+    assert_refused(&newer, &["version 4", "Update sconce"]);
     foreign.connect().execute_batch("CREATE TABLE chats (x)").unwrap();
     assert_refused(&foreign, &["another program's", "Move it"]);
     assert_eq!((newer.files().len(), foreign.files().len()), (1, 1));
@@ -69,7 +69,7 @@ fn a_newer_sconce_that_starts_later_stops_this_one_writing() {
     let disk = filled();
     let mut store = disk.store();
     store.add_to_history(Id(1), "line").unwrap();
-    disk.connect().execute_batch("PRAGMA user_version = 3").unwrap();
+    disk.connect().execute_batch("PRAGMA user_version = 4").unwrap();
     assert_says(store.add_to_history(Id(1), "another"), &["newer"]);
 }
 

@@ -7,7 +7,8 @@ use crate::testing::seeded;
 #[test]
 fn markdown_is_the_branch_in_use_with_who_wrote_what() {
     let mut chat = chat("A <b>*title*\n#", &["abandoned"]);
-    let attachments = vec![Attachment { path: "a_b.md".into(), text: "````\ncode\n".into(), tokens: None }];
+    let attachments =
+        vec![Attachment { pictures: Vec::new(), path: "a_b.md".into(), text: "````\ncode\n".into(), tokens: None }];
     let question = chat.add(Message { attachments, ..Message::new(None, "Is <i>`<b>`\x1b bold?".into(), None) });
     chat.leave_out(question, true);
     answer(&mut chat, "<think>\n</details> hm\n</think>\n\n~~~~rust\nVec<u8>");

@@ -93,7 +93,11 @@ fn take(chat: &mut Chat, (kind, n, text): Step) {
     let id = some.unwrap_or(Id(0));
     match kind {
         0 => {
-            let attachments = vec![Attachment { path: text.clone(), text: text.repeat(2), tokens: Some(n) }; n % 3];
+            let mut picture = crate::testing::picture("plain.png");
+            picture.is_frame = n % 5 == 0;
+            let pictures = vec![picture; n % 4 / 2 * (1 + n % 2)];
+            let attachments =
+                vec![Attachment { pictures, path: text.clone(), text: text.repeat(2), tokens: Some(n) }; n % 3];
             chat.add(Message { attachments, ..Message::new(some, text, None) });
         }
         1 | 2 => {

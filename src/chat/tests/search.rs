@@ -44,7 +44,8 @@ fn words_may_lie_in_the_title_any_branch_and_the_names_of_attachments() {
     let disk = Disk::new();
     let (mut store, mut chat) = (disk.store(), chat("beacon", &["question", "<think>musing</think>abandoned reply"]));
     let abandoned = chat.head().leaf;
-    let attachments = vec![Attachment { path: "src/lamp.rs".into(), text: "contents".into(), tokens: None }];
+    let attachments =
+        vec![Attachment { pictures: Vec::new(), path: "src/lamp.rs".into(), text: "contents".into(), tokens: None }];
     chat.add(Message { attachments, ..Message::new(None, "reply again".into(), None) });
     store.save(&chat).unwrap();
     let found = store.search("beacon abandoned reply musing lamp", 9).unwrap().chats.remove(0);

@@ -80,7 +80,12 @@ fn delete_and_look(turns: usize) {
     store.save(&secret).unwrap();
     store.save(&kept).unwrap();
     store.add_to_history(secret.head().id, "zebratyped").unwrap();
-    let attachments = vec![Attachment { path: "zebra.txt".into(), text: "zebrafile ".repeat(2000), tokens: None }];
+    let attachments = vec![Attachment {
+        pictures: Vec::new(),
+        path: "zebra.txt".into(),
+        text: "zebrafile ".repeat(2000),
+        tokens: None,
+    }];
     secret.add(Message { attachments, ..Message::new(None, String::new(), None) });
     for turn in 0..turns {
         for (chat, word) in [(&mut secret, "zebra"), (&mut kept, "horse")] {

@@ -20,16 +20,24 @@ use super::model::patch::Projection;
 use super::protocol::{KeysRead, Scratch};
 use crate::error::Result;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Row {
     pub token: u32,
     pub position: usize,
     /// An index into [`Batch::sequences`].
     pub sequence: usize,
     pub wants_logits: bool,
+    /// For the rows of a picture that see one another, the position after the last of them. Otherwise 0.
+    pub together: usize,
 }
 
-/// A row attends to its own sequence up to its own position, whether computed earlier or in this batch.
+impl Row {
+    pub fn last_seen(&self) -> usize {
+        self.position.max(self.together.saturating_sub(1))
+    }
+}
+
+/// A row attends to its own sequence up to [`Row::last_seen`], whether computed earlier or in this batch.
 pub struct Batch<'a> {
     pub rows: &'a [Row],
     /// The pages of each sequence, with room for the rows.
@@ -113,6 +121,9 @@ pub trait Backend: Sized {
 
     /// Starts a pass: the residual stream becomes the rows' embeddings, scaled as the spec says.
     fn embed(&mut self, batch: &Batch, table: &LinearOf<Self>) -> Result<()>;
+
+    /// Puts `rows` in the place of the embeddings from row `first` on.
+    fn overwrite(&mut self, batch: &Batch, first: usize, rows: &[f32]) -> Result<()>;
 
     /// Keeps for the pass each row's input for each layer: `(norm(projection(stream) / √width) + table[token] * √size)
     /// / √2`, where the norm goes over each layer's `size` values.

@@ -21,6 +21,7 @@ impl Loaded {
         if answer.is_empty() || prompt.answer_at == 0 {
             bail!("The answer is empty.");
         }
+        self.look(&prompt.pictures, 0, job)?;
         let (before, mut progress) = (self.adapters.save(), job.progress(Stage::Reading, 2 * answer.len()));
         let mut under = |adapters| self.adapt(adapters, job).and_then(|()| self.odds(&prompt, &mut progress, job));
         let both = guarded(|| Ok([under(adapters)?, under(&[])?]));

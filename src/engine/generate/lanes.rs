@@ -73,7 +73,13 @@ impl Runner {
             let sequence = lane.state.unwrap_or(row);
             sequences.resize(sequences.len().max(sequence + 1), &[][..]);
             sequences[sequence] = lane.sequence.pages();
-            rows.push(Row { token: *token, position: lane.sequence.tokens().len(), sequence, wants_logits: true });
+            rows.push(Row {
+                token: *token,
+                position: lane.sequence.tokens().len(),
+                sequence,
+                wants_logits: true,
+                together: 0,
+            });
         }
         let (cancel, timed, vocab) = (&job.cancel, job.times_layers(), self.vocab());
         let batch = Batch { rows: &rows, sequences: &sequences, cancel, draw: None, timed, long_rope, selects: true };

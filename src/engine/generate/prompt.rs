@@ -7,6 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Loaded;
 use crate::aside::Aside;
 use crate::engine::job::Job;
+use crate::engine::kv::is_picture;
 use crate::engine::protocol::{Conversation, Message, Prompt, Role, Window};
 use crate::engine::text::{Encoded, Text};
 use crate::engine::window::{self, Recaller, Room, Turn, without_reasoning};
@@ -34,11 +35,18 @@ impl Loaded {
 
     /// The same, with room if it can be made for the `sampled` tokens of an answer that is under way.
     pub(super) fn read_before(&mut self, prompt: &Prompt, sampled: usize, job: &Job) -> Result<Encoded> {
+        let last = if let Prompt::Chat(chat) = prompt { chat.messages.last() } else { None };
+        if !self.info.sees && last.is_some_and(|last| !last.pictures.is_empty()) {
+            bail!(
+                "{} cannot see pictures. Choose a model that can, such as HuggingFaceTB/SmolVLM-256M-Instruct.",
+                self.info.name
+            );
+        }
         let encoded = match prompt {
             Prompt::Chat(chat) if window::turns(&chat.messages).len() > 1 => self.slide(chat, sampled, job)?,
             _ => self.encode(prompt, job)?.map_err(|size| self.too_long(&size, false))?,
         };
-        if let Some(id) = encoded.tokens.iter().find(|&&id| id as usize >= self.runner.vocab()) {
+        if let Some(id) = encoded.tokens.iter().find(|&&id| id as usize >= self.runner.vocab() && !is_picture(id)) {
             let (name, vocab) = (&self.info.name, self.runner.vocab());
             bail!("{name}: its tokenizer gives token {id}, but its weights have only {vocab}.");
         }
@@ -73,12 +81,17 @@ impl Loaded {
             };
             let shown = |index: usize| {
                 let preface = window::preface(if index == asking { &recalled } else { &[] }, &chat.messages);
-                Message { role: chat.messages[index].role, content: preface + &chat.messages[index].content }
+                Message { content: preface + &chat.messages[index].content, ..chat.messages[index].clone() }
             };
             let messages =
                 (0..chat.messages.len()).filter(|index| left_out.binary_search(index).is_err()).map(shown).collect();
-            let within =
-                Conversation { messages, thinking: chat.thinking, begun: chat.begun.clone(), ..Default::default() };
+            let within = Conversation {
+                messages,
+                thinking: chat.thinking,
+                begun: chat.begun.clone(),
+                detail: chat.detail,
+                ..Default::default()
+            };
             // The count was an estimate, since a template may write anything.
             let is_the_least = cut == last && recalled.is_empty();
             match self.encode(&Prompt::Chat(within), job)? {
@@ -115,12 +128,16 @@ impl Loaded {
             self.reader.counts.insert(key, tokens);
             counts.push(tokens);
         }
+        for (tokens, message) in counts.iter_mut().zip(&chat.messages) {
+            *tokens +=
+                message.pictures.iter().filter_map(|one| self.text.picture_tokens(one, chat.detail)).sum::<usize>();
+        }
         let of_role = |messages: std::ops::Range<usize>, role| -> usize {
             messages.filter(|&index| chat.messages[index].role == role).map(|index| counts[index]).sum()
         };
         let frame = |roles: &[Role]| {
             let system = chat.messages.first().map(|first| first.role).filter(|&role| role == Role::System);
-            let messages = system.iter().chain(roles).map(|&role| Message { role, content: "a".into() }).collect();
+            let messages = system.iter().chain(roles).map(|&role| Message::new(role, "a".into())).collect();
             let bare = Prompt::Chat(Conversation { messages, thinking: chat.thinking, ..Default::default() });
             self.text.encode(&bare, false, &[]).map_or(0, |encoded| encoded.tokens.len().saturating_sub(roles.len()))
         };
@@ -140,11 +157,12 @@ impl Loaded {
 
     /// The inner error is its size, if that is more than the context.
     fn encode(&self, prompt: &Prompt, job: &Job) -> Result<Result<Encoded, String>> {
-        let fewest = self.text.fewest_tokens(bytes(prompt, without_reasoning));
+        let kept = if let Prompt::Chat(chat) = prompt { chat.bytes(without_reasoning) } else { prompt.bytes() };
+        let fewest = self.text.fewest_tokens(kept);
         if fewest > self.info.context {
             return Ok(Err(format!("at least {}", count(fewest))));
         }
-        let (size, given) = (bytes(prompt, |message| &message.content), (prompt.clone(), self.latest_answer.clone()));
+        let (size, given) = (prompt.bytes(), (prompt.clone(), self.latest_answer.clone()));
         let encoded =
             self.with_text(size, given, job, |text, (prompt, latest)| text.encode(&prompt, false, &latest))?;
         Ok(if encoded.tokens.len() > self.info.context { Err(count(encoded.tokens.len())) } else { Ok(encoded) })
@@ -165,13 +183,5 @@ impl Loaded {
         let done = Aside::start(move || work(&text, given))?.wait(|| job.cancel.is_set())?;
         crate::os::trim_heap();
         Ok(done)
-    }
-}
-
-/// The length of `prompt`, with only that `part` of each message.
-fn bytes(prompt: &Prompt, part: fn(&Message) -> &str) -> usize {
-    match prompt {
-        Prompt::Raw(text) => text.len(),
-        Prompt::Chat(chat) => chat.messages.iter().map(|message| part(message).len()).sum::<usize>() + chat.begun.len(),
     }
 }

@@ -11,7 +11,7 @@ use crate::engine::backend::{Batch, Draw, PageLayout, Row, page_bytes};
 use crate::engine::budget::Budget;
 use crate::engine::format::Arena;
 use crate::engine::job::{Cancel, Job};
-use crate::engine::kv::{Checkpoints, PageTable, Prefix, Sequence};
+use crate::engine::kv::{Checkpoints, PageTable, Prefix, Sequence, in_passes};
 use crate::engine::model::patch::{Applied, Change};
 use crate::engine::model::{Attached, Model, Spec};
 use crate::engine::protocol::KvType;
@@ -118,6 +118,11 @@ impl Runner {
         with_rope(self.partition, self.long_rope)
     }
 
+    /// About how many of `tokens` the next sequence would start with.
+    pub(super) fn reach(&self, tokens: &[u32]) -> usize {
+        self.checkpoints.reach(&self.table, self.guess.as_ref(), self.partition(), tokens)
+    }
+
     pub fn vocab(&self) -> usize {
         self.vocab
     }
@@ -193,10 +198,10 @@ impl Runner {
     }
 
     /// `tokens` in the fewest passes, of about equal size.
-    pub fn passes<'a>(&self, tokens: &'a [u32], logits: Logits) -> std::slice::Chunks<'a, u32> {
+    pub fn passes<'a>(&self, tokens: &'a [u32], logits: Logits) -> impl Iterator<Item = &'a [u32]> + use<'a> {
         let most = if logits == Logits::All { self.most_logits() } else { self.model.max_rows() };
         let even = tokens.len().div_ceil(tokens.len().div_ceil(most).max(1));
-        tokens.chunks(even.next_multiple_of(4).clamp(1, most))
+        in_passes(tokens, even.next_multiple_of(4).clamp(1, most))
     }
 
     /// One forward pass, which appends `tokens` to the sequence unless it fails or is cancelled.
@@ -217,7 +222,7 @@ impl Runner {
         let start = sequence.tokens().len();
         self.table.reserve(sequence, tokens.len())?;
         self.checkpoints.start_passes(sequence, |copy| self.model.copy_state(copy))?;
-        let row = |(position, &token)| Row { token, position, sequence: 0, wants_logits: true };
+        let row = |(position, &token)| Row { token, position, sequence: 0, wants_logits: true, together: 0 };
         let (rows, sequences) = (&(start..).zip(tokens).map(row).collect::<Vec<_>>(), &[sequence.pages()]);
         let batch =
             Batch { rows, sequences, cancel, draw: None, timed: false, long_rope: self.long_rope, selects: false };
@@ -241,7 +246,13 @@ impl Runner {
         let (start, rows) = (sequence.tokens().len(), tokens.len() + draft.len());
         self.table.reserve(sequence, rows)?;
         self.checkpoints.start_passes(sequence, |copy| self.model.copy_state(copy))?;
-        let row = |(i, &token)| Row { token, position: start + i, sequence: 0, wants_logits: i + asking >= rows };
+        let row = |(i, &token)| Row {
+            token,
+            position: start + i,
+            sequence: 0,
+            wants_logits: i + asking >= rows,
+            together: 0,
+        };
         self.rows.clear();
         self.rows.extend(tokens.iter().chain(draft).enumerate().map(row));
         let out = &mut bytemuck::cast_slice_mut(&mut self.logits)[..asking * self.vocab];
@@ -300,7 +311,7 @@ impl Runner {
         self.checkpoints.start_passes(sequence, |copy| self.model.copy_state(copy))?;
         let (sequences, timed) = (&[sequence.pages()], draws.len() == 1 && job.times_layers());
         for (position, &draw) in (sequence.tokens().len()..).zip(draws) {
-            let rows = &[Row { token, position, sequence: 0, wants_logits: true }];
+            let rows = &[Row { token, position, sequence: 0, wants_logits: true, together: 0 }];
             self.passes += 1;
             self.model.forward(
                 &Batch {

@@ -108,7 +108,7 @@ impl Sampler {
         if penalty == 1.0 {
             return;
         }
-        self.unpenalised.extend(history.iter().map(|&token| (token, logits[token as usize])));
+        self.unpenalised.extend(history.iter().filter_map(|&token| Some((token, *logits.get(token as usize)?))));
         for &(token, logit) in &self.unpenalised {
             let penalised = if logit > 0.0 { logit / penalty } else { logit * penalty };
             logits[token as usize] = penalised.clamp(f32::MIN, f32::MAX);

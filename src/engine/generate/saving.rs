@@ -35,8 +35,7 @@ impl Loaded {
     /// Puts into the cache what the disk has of `tokens`, if that is more.
     pub(super) fn restore(&mut self, saved: Option<&Saved>, tokens: &[u32], job: &Job) -> Result<()> {
         let Some(saved) = saved else { return Ok(()) };
-        let runner = &self.runner;
-        let in_memory = runner.checkpoints.reach(&runner.table, runner.guess.as_ref(), runner.partition(), tokens);
+        let in_memory = self.runner.reach(tokens);
         let worth_it = |len: usize| len >= in_memory + PAGE_TOKENS;
         let Some(Ok(Some((mut disk, _)))) = worth_it(tokens.len()).then(|| self.disk(saved, false)) else {
             return Ok(());

@@ -6,6 +6,7 @@
 mod checkpoints;
 mod disk;
 mod folder;
+mod pictures;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use std::collections::HashMap;
 pub use checkpoints::{Checkpoints, LEAST_STATES, StateCopy, StateId};
 pub use disk::{Disk, STATES};
 pub use folder::forget_saved;
+pub use pictures::{in_passes, is_picture, joins_the_next, picture_token};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::protocol::PageState;

@@ -4,13 +4,14 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::attach::attach;
-use super::pass::Pass;
+use super::pass::{Embedded, Pass};
 use super::patch::{Applied, Change, Stack};
 use super::{Part, Slot, Spec, Weights};
-use crate::engine::backend::{Backend, Batch, Ring};
+use crate::engine::backend::{Backend, Batch, Ring, Row};
 use crate::engine::job::Job;
-use crate::engine::kv::{Held, PageCopy, StateCopy};
+use crate::engine::kv::{Held, PageCopy, StateCopy, is_picture, joins_the_next};
 use crate::engine::protocol::{ExpertUse, Profile, Scratch, Traffic};
+use crate::engine::vision::Shown;
 use crate::error::{Error, Result};
 
 /// An adapter on one model's back end. Its memory goes with the last copy.
@@ -34,6 +35,8 @@ impl Attached {
 pub trait Model {
     /// Stores each row's keys and values in its sequence's pages, and fills `logits` (`[rows that ask, vocab]`).
     fn forward(&mut self, batch: &Batch, logits: &mut [f32]) -> Result<()>;
+    /// Gives later passes the rows that their picture tokens stand for.
+    fn show(&mut self, shown: Shown);
     /// What the head would take as its input (`[rows, width]`), after a pass in which every row asked for logits and
     /// there was no room for any.
     fn final_states(&mut self, batch: &Batch) -> Result<Vec<f32>>;
@@ -66,6 +69,7 @@ pub struct Decoder<B: Backend> {
     last_pass: Profile,
     /// What a pass of one row reads of the weights.
     row_bytes: u64,
+    shown: Shown,
 }
 
 impl<B: Backend> Decoder<B> {
@@ -73,8 +77,15 @@ impl<B: Backend> Decoder<B> {
         let per_layer = spec.experts().map_or(0, |experts| experts.count);
         let experts = ExpertUse { per_layer, picks: vec![0; per_layer * spec.layers.len()] };
         let last_pass = Profile { layers: Vec::with_capacity(weights.layers.len()), experts, ..Profile::default() };
-        let mut decoder =
-            Self { backend, spec: spec.clone(), weights, stack: Stack(Vec::new()), last_pass, row_bytes: 0 };
+        let mut decoder = Self {
+            backend,
+            spec: spec.clone(),
+            weights,
+            stack: Stack(Vec::new()),
+            last_pass,
+            row_bytes: 0,
+            shown: Shown::new(),
+        };
         decoder.count_traffic();
         decoder
     }
@@ -89,6 +100,27 @@ impl<B: Backend> Decoder<B> {
             read.adapter_bytes += linear.terms().map(|added| bytes(&added.term.a) + bytes(&added.term.b)).sum::<u64>();
         }
         (self.last_pass.read, self.row_bytes) = (read, read.weight_bytes);
+    }
+
+    /// `rows` with a plain token for each of a picture, and the embeddings of those runs with their first rows. Nothing
+    /// if there are none.
+    fn without_pictures(&self, rows: &[Row]) -> Result<(Vec<Row>, Vec<Embedded>)> {
+        let (mut plain, mut runs, width) = (Vec::new(), Vec::<Embedded>::new(), self.spec.width);
+        for (index, row) in rows.iter().enumerate().filter(|(_, row)| is_picture(row.token)) {
+            let (tile, own) =
+                self.shown.get(&row.token).ok_or_else(|| Error::new("A picture has not been encoded."))?;
+            if runs.last().is_none_or(|(first, values)| first + values.len() / width != index) {
+                runs.push((index, Vec::new()));
+            }
+            runs.last_mut().into_iter().for_each(|(_, values)| values.extend(&tile[own * width..][..width]));
+            if plain.is_empty() {
+                plain.extend(rows);
+            }
+            let later = rows[index..].iter().take_while(|row| joins_the_next(row.token)).count();
+            let is_joined = later > 0 || index > 0 && joins_the_next(rows[index - 1].token);
+            plain[index] = Row { token: 0, together: if is_joined { row.position + later + 1 } else { 0 }, ..*row };
+        }
+        Ok((plain, runs))
     }
 
     /// Several rows read every expert that one of them has chosen.
@@ -107,10 +139,16 @@ impl<B: Backend> Decoder<B> {
 
 impl<B: Backend> Model for Decoder<B> {
     fn forward(&mut self, batch: &Batch, logits: &mut [f32]) -> Result<()> {
+        let (rows, pictures) = self.without_pictures(batch.rows)?;
+        let batch = &Batch { rows: if pictures.is_empty() { batch.rows } else { &rows }, ..*batch };
         let Self { backend, spec, weights, stack, last_pass, .. } = self;
-        let passed = Pass { spec, weights, stack, batch }.run(backend, logits, last_pass);
+        let passed = Pass { spec, weights, stack, batch }.run(backend, &pictures, logits, last_pass);
         last_pass.keys = backend.take_keys_read();
         passed.map(|()| self.count_experts())
+    }
+
+    fn show(&mut self, shown: Shown) {
+        self.shown = shown;
     }
 
     fn final_states(&mut self, batch: &Batch) -> Result<Vec<f32>> {

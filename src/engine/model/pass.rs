@@ -16,6 +16,9 @@ pub struct Pass<'a, B: Backend> {
     pub batch: &'a Batch<'a>,
 }
 
+/// Rows that come with their embeddings: the first, and the values of all.
+pub type Embedded = (usize, Vec<f32>);
+
 /// Deals out a pass's time to its parts.
 struct Laps {
     /// `None` if the pass is not timed.
@@ -42,13 +45,13 @@ fn need<T>(weights: Option<T>) -> Result<T> {
 }
 
 impl<'a, B: Backend> Pass<'a, B> {
-    pub fn run(&self, backend: &mut B, logits: &mut [f32], profile: &mut Profile) -> Result<()> {
+    pub fn run(&self, backend: &mut B, pictures: &[Embedded], logits: &mut [f32], profile: &mut Profile) -> Result<()> {
         let batch = self.batch;
         let mut laps = Laps { last: (batch.timed || !B::ON_GPU).then(Instant::now), adapter: Duration::ZERO };
         let (mut split, asks) = (Split::default(), batch.rows.iter().any(|row| row.wants_logits));
         profile.layers.clear();
         profile.experts.picks.fill(0);
-        self.embed(backend)?;
+        self.embed(backend, pictures)?;
         laps.end(backend, &mut split.head)?;
         let mut ending = Batch { ..*batch };
         for layer in self.weights.layers.clone() {
@@ -104,9 +107,10 @@ impl<'a, B: Backend> Pass<'a, B> {
         backend.read_stream(self.batch, need(self.norm(Slot::FinalNorm))?)
     }
 
-    fn embed(&self, backend: &mut B) -> Result<()> {
+    fn embed(&self, backend: &mut B, pictures: &[Embedded]) -> Result<()> {
         if let Some(table) = self.linear(Slot::Embedding) {
             backend.embed(self.batch, &table)?;
+            pictures.iter().try_for_each(|(first, rows)| backend.overwrite(self.batch, *first, rows))?;
         }
         if let Some(table) = self.linear(Slot::PerLayerEmbedding) {
             let (projection, norm) = (self.linear(Slot::PerLayerProjection), self.norm(Slot::PerLayerNorm));

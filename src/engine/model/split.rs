@@ -11,6 +11,7 @@ use crate::engine::backend::{Batch, Ring};
 use crate::engine::job::Job;
 use crate::engine::kv::{Held, PageCopy, StateCopy};
 use crate::engine::protocol::{Profile, Scratch, Split};
+use crate::engine::vision::Shown;
 use crate::error::Result;
 
 pub struct SplitModel<S: Simd> {
@@ -40,6 +41,11 @@ impl<S: Simd> Model for SplitModel<S> {
             self.last_pass.split = Split::default();
         }
         Ok(())
+    }
+
+    fn show(&mut self, shown: Shown) {
+        self.front.show(shown.clone());
+        self.back.show(shown);
     }
 
     fn final_states(&mut self, batch: &Batch) -> Result<Vec<f32>> {

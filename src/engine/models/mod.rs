@@ -30,10 +30,11 @@ impl Entry {
     }
 
     fn describe(&self) -> Resident {
-        let Loaded { info, runner, adapters, on_gpu, .. } = &self.loaded;
+        let Loaded { info, runner, adapters, on_gpu, eyes, .. } = &self.loaded;
+        let weight_bytes = info.weight_bytes + eyes.as_ref().map_or(0, |eyes| eyes.bytes());
         let (adapter_bytes, kv_bytes, (scratch, scratch_bytes)) =
             (adapters.bytes(), runner.usage(None).committed_bytes, runner.scratch());
-        let bytes = info.weight_bytes + adapter_bytes + kv_bytes + scratch.bytes;
+        let bytes = weight_bytes + adapter_bytes + kv_bytes + scratch.bytes;
         let vram = on_gpu.as_ref().map(|share| Vram {
             gpu: share.gpu.id.clone(),
             weight_bytes: share.weight_bytes,
@@ -45,7 +46,7 @@ impl Entry {
             path: self.options.path.clone(),
             name: info.name.clone(),
             bytes,
-            weight_bytes: info.weight_bytes,
+            weight_bytes,
             adapter_bytes,
             kv_bytes,
             scratch: Some(scratch),
@@ -163,7 +164,8 @@ fn real(path: &Path) -> PathBuf {
 }
 
 fn stamp_of(options: &LoadOptions) -> Stamp {
-    Stamp::of(&super::SplitName::paths(&options.path).iter().chain(&options.template).collect::<Vec<_>>())
+    let (parts, projectors) = (super::SplitName::paths(&options.path), super::vision::projectors_beside(&options.path));
+    Stamp::of(&parts.iter().chain(&projectors).chain(&options.template).collect::<Vec<_>>())
 }
 
 fn release(entry: Entry) -> Unloaded {

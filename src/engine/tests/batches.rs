@@ -27,6 +27,7 @@ fn back_ends(name: &str) -> [Box<dyn Model>; 3] {
 /// Rows are given as `(sequence, position)`, and all ask for logits.
 fn forward(model: &mut dyn Model, rows: &[(usize, usize)], cancel: &Cancel) -> Result<Vec<f32>, Error> {
     let row = |&(sequence, position)| Row {
+        together: 0,
         token: (7 + 100 * sequence + 3 * position) as u32,
         position,
         sequence,
@@ -74,6 +75,7 @@ fn rows_that_ask_for_no_logits_change_none() {
         let vocab = Checkpoint::open(&fixture(name), model::describe).unwrap().1.vocab;
         let mut last_two = |asking: usize| {
             let row = |position| Row {
+                together: 0,
                 token: 9 + position as u32,
                 position,
                 sequence: 0,

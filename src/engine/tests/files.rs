@@ -174,10 +174,7 @@ fn a_folder_saved_on_windows_gives_the_same_answer() {
         let text = fs::read_to_string(folder.join(name)).unwrap();
         fs::write(folder.join(name), format!("\u{feff}{}\r\n", text.trim_end().replace('\n', "\r\n"))).unwrap();
     }
-    let chat = Request {
-        prompt: Prompt::Chat(vec![Message { role: Role::User, content: "Hello".into() }].into()),
-        ..request("")
-    };
+    let chat = Request { prompt: Prompt::Chat(vec![Message::new(Role::User, "Hello".into())].into()), ..request("") };
     let answer = |path| Driver::loaded(LoadOptions { path, ..options("") }).answer(chat.clone()).1;
     assert_eq!(answer(folder), answer(fixture("models/llama-new")));
 }

@@ -16,7 +16,7 @@ fn chat(turns: usize, question: &str) -> Conversation {
     };
     let texts: Vec<_> = (0..turns).flat_map(turn).chain([question.into()]).collect();
     let mut chat = conversation(&texts.iter().map(String::as_str).collect::<Vec<_>>());
-    chat.messages.insert(0, Message { role: Role::System, content: "Be brief.".into() });
+    chat.messages.insert(0, Message::new(Role::System, "Be brief.".into()));
     chat
 }
 

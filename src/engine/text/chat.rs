@@ -23,19 +23,25 @@ impl Text {
         };
         let marked = self.vocabulary.mark(&prompt);
         // The two are encoded apart, since no sampled token can have joined them.
-        let mut tokens = self.vocabulary.encode(&marked, false)?;
+        let (mut tokens, pictures) = self.encode_with_pictures(&marked, chat)?;
         let answer_at = tokens.len();
         tokens.extend(begun_tokens);
         let opens_reasoning = chat.begun.is_empty() && opening(&prompt).is_some();
         let text = restore(&(marked + &self.vocabulary.mark(&self.vocabulary.defuse_answer(begun))));
-        Ok(Encoded { text, tokens, answer_at, opens_reasoning, window: Default::default() })
+        Ok(Encoded { text, tokens, answer_at, opens_reasoning, window: Default::default(), pictures })
     }
 
     fn render(&self, messages: &[Message], thinking: Option<bool>) -> Result<String> {
         let thinking = self.habits.thinking.and(thinking);
-        let turn = |Message { role, content }: &Message| match role {
+        let turn = |Message { role, content, pictures }: &Message| match role {
             Role::Assistant => self.habits.turn(self.vocabulary.defuse_answer(content), thinking),
-            _ => Turn::new(*role, self.vocabulary.defuse(content)),
+            _ => match self.framing() {
+                Some(framing) => {
+                    Turn::new(*role, self.vocabulary.defuse(content)).after(pictures.len(), framing.placeholder())
+                }
+                // They are from before a change of model.
+                None => Turn::new(*role, "[a picture]\n".repeat(pictures.len()) + &self.vocabulary.defuse(content)),
+            },
         };
         self.template
             .render(&messages.iter().map(turn).collect::<Vec<_>>(), Asking::next(thinking))

@@ -7,6 +7,7 @@ mod folder;
 mod gguf;
 mod loose;
 mod marks;
+mod pictures;
 mod reasoning;
 mod template;
 #[cfg(test)]
@@ -28,6 +29,7 @@ use vocabulary::Vocabulary;
 
 use super::format::{Source, model_name};
 use super::protocol::{Prompt, Sampling, Tokenized, Window};
+use super::vision::{self, Found, Placed};
 use crate::error::{Result, bail};
 use crate::text_file;
 
@@ -57,6 +59,7 @@ pub struct Encoded {
     /// The answer starts inside reasoning that the template has opened.
     pub opens_reasoning: bool,
     pub window: Window,
+    pub pictures: Vec<Placed>,
 }
 
 pub struct Text {
@@ -71,6 +74,7 @@ pub struct Text {
     end_tokens: Vec<u32>,
     /// The defaults in the model's own files.
     pub sampling: Sampling,
+    pub vision: Option<Found>,
 }
 
 /// Whether a tokenizer is there and of a known kind, without building it.
@@ -92,6 +96,8 @@ impl Text {
             Source::Gguf(metadata) => gguf::parts(metadata, path)?,
             Source::Folder(folder) => folder::parts(folder)?,
         };
+        let vision =
+            vision::find(source, path).filter(|found| vocabulary.added_id(found.framing.placeholder()).is_some());
         let source = match template_file.map(|file| text_file::read(file, template::MAX_SOURCE_BYTES)) {
             Some(Ok(source)) => Some(source),
             Some(Err(error)) => bail!("Cannot read the chat template. {error}"),
@@ -109,6 +115,7 @@ impl Text {
         let marks = vocabulary.find_marks(&source);
         let template = Template::new(&source, named_tokens.into_iter().collect(), marks);
         Ok(Self {
+            vision,
             vocabulary,
             habits: Habits::of(&template),
             template,
@@ -123,6 +130,7 @@ impl Text {
     /// `bare` leaves the default special tokens off a raw prompt. A template writes its own.
     pub fn tokenize(&self, prompt: &Prompt, bare: bool) -> Result<Tokenized> {
         let Encoded { text, tokens, .. } = self.encode(prompt, bare, &[])?;
+        let tokens = self.as_transformers_has(&tokens);
         Ok(Tokenized { text, tokens, notice: matches!(prompt, Prompt::Chat(_)).then(|| self.announce()).flatten() })
     }
 
@@ -137,6 +145,7 @@ impl Text {
                     tokens,
                     opens_reasoning: false,
                     window: Window::default(),
+                    pictures: Vec::new(),
                 })
             }
             Prompt::Chat(chat) => self.encode_chat(chat, latest_answer),

@@ -33,16 +33,29 @@ pub struct Turn<Content = String> {
     reasoning_content: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     thinking: Option<String>,
+    /// How many stand before the content, and what a template that knows none is to write for each.
+    #[serde(skip)]
+    pictures: (usize, &'static str),
 }
 
 impl Turn {
     pub fn new(role: Role, content: String) -> Self {
-        Self { role, content, reasoning_content: None, thinking: None }
+        Self { role, content, reasoning_content: None, thinking: None, pictures: (0, "") }
     }
 
     pub fn reasoned(thought: &str, body: &str) -> Self {
         let thinking = Some(thought.to_owned());
-        Self { role: Role::Assistant, content: body.to_owned(), reasoning_content: thinking.clone(), thinking }
+        Self {
+            role: Role::Assistant,
+            content: body.to_owned(),
+            reasoning_content: thinking.clone(),
+            thinking,
+            pictures: (0, ""),
+        }
+    }
+
+    pub fn after(self, pictures: usize, placeholder: &'static str) -> Self {
+        Self { pictures: (pictures, placeholder), ..self }
     }
 
     fn bytes(&self) -> usize {
@@ -71,17 +84,23 @@ pub struct Template {
     marks: Option<Marks>,
     /// It reads a message's content only as a list of parts, as some multimodal ones do.
     wants_parts: bool,
+    /// It writes something for a part that is a picture, and goes on to the text.
+    takes_pictures: bool,
 }
 
 impl Template {
     pub fn new(source: &str, named_tokens: Vec<(&'static str, String)>, marks: Option<Marks>) -> Self {
         // Python's Jinja reads every kind of line ending as a line feed.
         let source = without_generation_tags(&source.replace("\r\n", "\n"));
-        let mut template = Self { source, named_tokens, marks, wants_parts: false };
+        let mut template = Self { source, named_tokens, marks, wants_parts: false, takes_pictures: true };
         if !template.shows_a_question() {
             template.wants_parts = true;
             template.wants_parts = template.shows_a_question();
         }
+        let [with, without] =
+            [1, 0].map(|pictures| guarded(|| template.attempt(&[question().after(pictures, "")], Asking::next(None))));
+        template.takes_pictures =
+            with != without && with.is_ok_and(|prompt| prompt.contains(QUESTION) && !prompt.contains("type"));
         template
     }
 
@@ -90,17 +109,24 @@ impl Template {
     }
 
     fn shown(&self, turn: &Turn) -> Turn<Json> {
-        let Turn { role, content, reasoning_content, thinking } = turn.clone();
+        let Turn { role, content, reasoning_content, thinking, pictures } = turn.clone();
         let text = self.marks.map(|marks| marks.mark(&content)).unwrap_or(content);
-        let content = if self.wants_parts { json!([{"type": "text", "text": text}]) } else { text.into() };
-        Turn { role, content, reasoning_content, thinking }
+        let parts = if self.takes_pictures { pictures.0 } else { 0 };
+        let text = pictures.1.repeat(pictures.0 - parts) + &text;
+        let content = match self.wants_parts || parts > 0 {
+            true => std::iter::repeat_n(json!({"type": "image"}), parts)
+                .chain([json!({"type": "text", "text": text})])
+                .collect(),
+            false => text.into(),
+        };
+        Turn { role, content, reasoning_content, thinking, pictures }
     }
 
     pub fn render(&self, messages: &[Turn], asking: Asking) -> Result<String> {
         self.attempt(messages, asking).or_else(|error| match messages {
             // Some templates refuse a system role. Their models take its text at the top of the first message.
             [system, first, rest @ ..] if system.role == Role::System && first.role == Role::User => {
-                let joined = Turn::new(Role::User, format!("{}\n\n{}", system.content, first.content));
+                let joined = Turn { content: format!("{}\n\n{}", system.content, first.content), ..first.clone() };
                 self.attempt(&[&[joined], rest].concat(), asking).map_err(|_| error)
             }
             _ => Err(error),

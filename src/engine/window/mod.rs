@@ -34,7 +34,7 @@ impl Room {
 }
 
 /// What every template keeps of a message.
-pub fn without_reasoning(Message { role, content }: &Message) -> &str {
+pub fn without_reasoning(Message { role, content, .. }: &Message) -> &str {
     match content.rsplit_once(THINK_END) {
         _ if *role != Role::Assistant => content,
         Some((_, body)) => body,

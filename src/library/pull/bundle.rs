@@ -9,13 +9,14 @@ use crate::library::quantisation::{self, DYNAMIC, Quantisation};
 use crate::library::{cache, specialist};
 
 pub const CONFIG: &str = "config.json";
-const SETTINGS: [&str; 10] = [
+const SETTINGS: [&str; 11] = [
     "added_tokens.json",
     "chat_template.jinja",
     "chat_template.json",
     "config_sentence_transformers.json",
     "generation_config.json",
     "modules.json",
+    "preprocessor_config.json",
     "processor_config.json",
     "sentence_bert_config.json",
     "special_tokens_map.json",
@@ -127,10 +128,23 @@ fn gguf(listing: &Listing, quantisation: Quantisation) -> Bundle {
     let lack = || format!("lacks some of the parts of {}.", quantisation.stem);
     Bundle {
         name: quantisation.name.clone(),
-        files: pick(listing, quantisation.files.iter().map(String::as_str)),
+        files: pick(listing, quantisation.files.iter().map(String::as_str).chain(projector(listing, &quantisation))),
         obstacle: quantisation.lacks_parts.then(lack).or(refusal.map(|refusal| refusal.to_string())),
         layout: Layout::Gguf(quantisation),
     }
+}
+
+/// The smallest, for a family whose pictures sconce takes.
+fn projector<'a>(listing: &'a Listing, quantisation: &Quantisation) -> Option<&'a str> {
+    let sees = ["gemma-3-", "smolvlm"].iter().any(|family| quantisation.stem.to_lowercase().contains(family));
+    let is_one = |file: &&Entry| file.path.to_lowercase().contains("mmproj") && file.path.ends_with(".gguf");
+    listing
+        .files
+        .values()
+        .filter(is_one)
+        .min_by_key(|file| file.bytes())
+        .filter(|_| sees)
+        .map(|file| file.path.as_str())
 }
 
 fn pick<'a>(listing: &Listing, paths: impl IntoIterator<Item = &'a str>) -> Vec<Entry> {

@@ -118,6 +118,10 @@ fn sequence(parameters: &str, last: u8) -> Option<Event> {
     if parameters.starts_with('<') {
         return mouse(number(0, 0)?, number(1, 0)?, number(2, 0)?).filter(|_| last == b'M');
     }
+    if last == b'c' {
+        return (parameters.starts_with('?') && parameters.split(';').skip(1).any(|one| one == "4"))
+            .then_some(Event::HasSixel);
+    }
     let held = number(1, 0).unwrap_or(1).saturating_sub(1);
     let bits = [(1, KeyModifiers::SHIFT), (2, KeyModifiers::ALT), (4, KeyModifiers::CONTROL), (8, KeyModifiers::SUPER)];
     let modifiers = bits.into_iter().filter(|(bit, _)| held & bit != 0).map(|(_, modifier)| modifier).collect();
@@ -219,8 +223,9 @@ mod tests {
 
     #[test]
     fn the_wheel_scrolls_a_press_clicks_and_other_reports_are_dropped() {
-        let events = decode(&[b"\x1b[<64;3;4M\x1b[<0;3;4M\x1b[<0;3;4m\x1b[Ma!!\x1b[?62;4c\x1b[I\xff"]);
+        let events = decode(&[b"\x1b[<64;3;4M\x1b[<0;3;4M\x1b[<0;3;4m\x1b[Ma!!\x1b[?4;22c\x1b[I\xff"]);
         assert_eq!(events, [Event::Wheel(-3), Event::Click(Position::new(2, 3)), Event::Wheel(3)]);
+        assert_eq!(decode(&[b"\x1b[?62;4c"]), [Event::HasSixel]);
     }
 
     #[test]

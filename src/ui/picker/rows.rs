@@ -81,7 +81,11 @@ impl Row {
             Some(entry @ ModelEntry { outline: Ok(outline), .. }) => {
                 let facts = [units::bytes(entry.bytes), outline.format.into(), short(entry.source).into()];
                 let expected = || app.expected_tok_s(entry).map(|tok_s| format!("~{}", figures::speed(tok_s)));
-                facts.into_iter().chain(app.measured_tok_s(entry).map(figures::speed).or_else(expected)).collect()
+                let sees = outline.sees.then(|| "sees".into());
+                sees.into_iter()
+                    .chain(facts)
+                    .chain(app.measured_tok_s(entry).map(figures::speed).or_else(expected))
+                    .collect()
             }
         };
         let estimate = entry.filter(|_| mark == "○" && fits.is_some()).and_then(|entry| app.estimate(entry)?.ok());

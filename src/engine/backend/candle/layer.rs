@@ -35,12 +35,14 @@ impl Candle {
         let linears: Vec<_> = [query].into_iter().chain(key).chain(value).collect();
         let x = self.normed(batch.rows.len(), norm, &linears)?;
         let (qkv, attended) = (self.project(&x, &linears, None, batch)?, self.room(batch.rows.len(), shape.width())?);
-        for (first, run) in batch.runs() {
+        let parts = batch.runs().flat_map(|(_, run)| run.chunk_by(|a, b| a.together == b.together));
+        for (first, run) in parts.scan(0, |next, run| Some((std::mem::replace(next, *next + run.len()), run))) {
             let rows = first..first + run.len();
             let paged = Paged {
                 queries: qkv[0].rows(rows.clone()),
                 keys_values: (qkv.len() > 1).then(|| [1, qkv.len() - 1].map(|part| qkv[part].rows(rows.clone()))),
                 position: run[0].position,
+                are_together: run[0].together > 0,
                 start: self.layout.starts[layer],
                 table: self.pages.table_of(batch, run[0].sequence),
                 head_norms,

@@ -227,6 +227,14 @@ impl Backend for Candle {
         self.embeddings(batch, table, stream, self.spec.embedding_scale)
     }
 
+    fn overwrite(&mut self, _: &Batch, first: usize, rows: &[f32]) -> Result<()> {
+        let sent = candle_core::Tensor::from_slice(rows, (1, ()), &self.gpu.device)?;
+        self.gpu.transfer(
+            &Rows::of_result(&self.gpu, &sent)?,
+            &self.stream.rows(first..first + rows.len() / self.spec.width),
+        )
+    }
+
     fn embed_per_layer(&mut self, batch: &Batch, table: &Linear, projection: &Linear, norm: Norm) -> Result<()> {
         self.per_layer_inputs(batch, [table, projection], norm)
     }

@@ -12,7 +12,7 @@ use super::pool::{Disjoint, Pool};
 use super::retrieve::{self, Retrieval};
 use super::simd::{Simd, vectorised};
 use crate::engine::backend::layout::padded_dims;
-use crate::engine::backend::{Batch, PageLayout, Paging};
+use crate::engine::backend::{Batch, PageLayout, Paging, Row};
 use crate::engine::format::Arena;
 use crate::engine::kv::{PAGE_TOKENS, PageCopy, PageId, take_bytes};
 use crate::engine::model::{self, Rope, Spec};
@@ -130,8 +130,11 @@ impl<S: Simd> Attention<S> {
         }
         if let Some(retrieval) = &mut self.retrieval {
             retrieval.begin(batch);
-            let room = |rows: &Range<usize>| retrieval.first_far(batch).saturating_sub(batch.rows[rows.start].position);
-            let near = self.spans.iter().map(|rows| rows.start..rows.start + rows.len().min(room(rows)));
+            let is_near = |row: &Row| row.last_seen() < retrieval.first_far(batch);
+            let near = self
+                .spans
+                .iter()
+                .map(|rows| rows.start..rows.start + batch.rows[rows.clone()].partition_point(is_near));
             self.near_spans.clear();
             self.near_spans.extend(near.filter(|rows| !rows.is_empty()));
         }
@@ -227,7 +230,8 @@ impl<S: Simd> Attention<S> {
         let step = Step { shape, batch, queries, pages, page_bytes: layout.bytes(), places };
         let (group, partial, dim) = (step.group(), partial_len(shape.head_dim), shape.head_dim);
         let segments = |rows: &Range<usize>| {
-            shape.first_seen(batch.rows[rows.start].position) / SEGMENT..batch.rows[rows.end - 1].position / SEGMENT + 1
+            shape.first_seen(batch.rows[rows.start].position) / SEGMENT
+                ..batch.rows[rows.end - 1].last_seen() / SEGMENT + 1
         };
         let longest = spans.iter().map(|rows| segments(rows).len()).max().unwrap_or(1);
         let split: &mut [f32] = bytemuck::cast_slice_mut(&mut self.split);
@@ -346,15 +350,19 @@ impl Step<'_> {
         let origin = if places.keys_in_rows { segment * SEGMENT } else { 0 };
         let query = |query: usize| {
             let values = &self.queries[self.place(rows, kv_head, query) * stride..][..shape.head_dim];
-            let position = batch.rows[rows.start + query / self.group()].position;
-            Query { values, first: shape.first_seen(position), visible: (position + 1).saturating_sub(origin) }
+            let row = &batch.rows[rows.start + query / self.group()];
+            Query {
+                values,
+                first: shape.first_seen(row.position),
+                visible: (row.last_seen() + 1).saturating_sub(origin),
+            }
         };
         let queries = (rows.len() * self.group(), query);
         if !places.keys_in_rows {
             return attention::partials(s, &heads, parts, queries, scratch, found);
         }
         let keys = Keys { storage: &self.pages[kv_head * places.end..], page_bytes, pages: heads.pages, places };
-        let positions = origin..(batch.rows[rows.end - 1].position + 1).min(origin + SEGMENT);
+        let positions = origin..(batch.rows[rows.end - 1].last_seen() + 1).min(origin + SEGMENT);
         gathered.partials(s, (&keys, shape.score_cap), positions, queries, scratch, found);
     }
 }

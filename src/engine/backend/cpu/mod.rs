@@ -16,6 +16,7 @@ mod recur;
 mod retrieve;
 pub mod simd;
 mod terms;
+mod tower;
 
 use std::ops::Range;
 use std::time::Duration;
@@ -30,6 +31,7 @@ use pool::{Disjoint, Pool};
 use project::{Linear, Norm, Projector, Rows, Write, each_row};
 use recur::Recurrent;
 use simd::{Simd, vectorised, with_best};
+pub use tower::load_tower;
 
 use super::{Attend, Backend, Batch, FeedForward, Footprint, Mixture, Paging, Recur, Sink};
 use crate::engine::format::{Arena, Tensor};
@@ -177,6 +179,11 @@ impl<S: Simd> Backend for Cpu<S> {
             terms::add_to_embedding(self.projector.simd, table, (index, row.token), scratch, out);
             kernels::rows::scale(out, self.spec.embedding_scale);
         }
+        Ok(())
+    }
+
+    fn overwrite(&mut self, batch: &Batch, first: usize, rows: &[f32]) -> Result<()> {
+        self.stream.of(batch)[first * self.spec.width..][..rows.len()].copy_from_slice(rows);
         Ok(())
     }
 

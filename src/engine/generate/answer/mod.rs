@@ -12,9 +12,10 @@ use super::steps::{Extra, Steps};
 use super::stream::Stream;
 use super::{Keep, Loaded, Runner};
 use crate::engine::job::Job;
-use crate::engine::kv::Sequence;
+use crate::engine::kv::{Sequence, is_picture};
 use crate::engine::protocol::{Answer, Drafts, Event, Prefill, Prompt, Request, Speculate, Stage, StopReason, Window};
 use crate::engine::text::Text;
+use crate::engine::vision::Placed;
 use crate::error::{Error, Result, bail};
 pub use abreast::Standing;
 
@@ -44,6 +45,8 @@ pub struct Answering<'a> {
     answer_at: usize,
     opens_reasoning: bool,
     window: Window,
+    pictures: Vec<Placed>,
+    encoded_tiles: usize,
     prefill: Prefill,
     steps: Steps,
 }
@@ -65,6 +68,8 @@ impl<'a> Answering<'a> {
             answer_at: 0,
             opens_reasoning: false,
             window: Window::default(),
+            pictures: Vec::new(),
+            encoded_tiles: 0,
             prefill: Prefill::default(),
             steps: Steps::default(),
         })
@@ -76,7 +81,8 @@ impl<'a> Answering<'a> {
         self.slide(model)?;
         let Some(Room { limit, under_one_rope }) = self.room(model)? else { return Ok(StopReason::Length) };
         let reusable = self.reusable();
-        let speculates = self.request.speculate != Speculate::Off && model.can_check_drafts();
+        let speculates =
+            self.request.speculate != Speculate::Off && model.can_check_drafts() && self.pictures.is_empty();
         let stop = model.runner.with_sequence(&reusable, Keep::All, |runner, sequence| {
             self.prefill(runner, sequence).and_then(|()| {
                 Drafter::with(drafter.as_deref_mut(), &self.tokens.clone(), self.job, |drafter| {
@@ -117,6 +123,7 @@ impl<'a> Answering<'a> {
         if has_room {
             self.tokens.splice(..self.answer_at, prompt.tokens[..prompt.answer_at].iter().copied());
             self.answer_at = prompt.answer_at;
+            self.pictures = prompt.pictures;
             self.look_through(prompt.window);
         }
         Ok(has_room)
@@ -139,6 +146,7 @@ impl<'a> Answering<'a> {
             self.stream.decoder = self.text.decoder(continues);
             (self.tokens, self.answer_at, self.opens_reasoning) =
                 (prompt.tokens, prompt.answer_at, prompt.opens_reasoning);
+            self.pictures = prompt.pictures;
             self.look_through(prompt.window);
         }
         let Some(read) = self.tokens.len().checked_sub(1) else { bail!("The prompt is empty.") };
@@ -146,6 +154,7 @@ impl<'a> Answering<'a> {
         let limit = self.request.max_tokens.map_or(room, |most| room.min(most - self.stream.tokens));
         let under_one_rope = model.runner.fit_rope(self.tokens.len()).saturating_add(1);
         model.restore(saved(&self.request.prompt), &self.tokens[..read], self.job)?;
+        self.encoded_tiles += model.look_past_the_cache(&self.pictures, &self.tokens[..read], self.job)?;
         Ok(Some(Room { limit, under_one_rope }))
     }
 
@@ -166,6 +175,7 @@ impl<'a> Answering<'a> {
             decode_tok_s: rate(self.steps.all.count, self.steps.all.time),
             undrafted_tok_s: rate(self.steps.undrafted.count, self.steps.undrafted.time),
             drafts: self.steps.drafts,
+            encoded_tiles: self.encoded_tiles,
         })
     }
 
@@ -227,7 +237,7 @@ impl<'a> Answering<'a> {
         // A device gives back only the token that it drew.
         let slots = runner.model.ring().filter(|_| self.request.runners_up == 0).map_or(0, |ring| ring.slots(&rule));
         if let Some(ring) = runner.model.ring().filter(|_| slots > 0 && rule.repeat_penalty != 1.0) {
-            ring.remember(&self.tokens)?;
+            ring.remember(&Vec::from_iter(self.tokens.iter().copied().filter(|&token| !is_picture(token))))?;
         }
         while stop.is_none() && self.tokens.len() < end {
             runner.report(runner.usage(Some(sequence)), self.job);

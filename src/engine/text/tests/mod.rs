@@ -20,7 +20,7 @@ fn load(path: &Path) -> Text {
 }
 
 fn message(role: Role, content: &str) -> Message {
-    Message { role, content: content.to_owned() }
+    Message::new(role, content.to_owned())
 }
 
 fn render(source: &str, messages: &[Message]) -> Result<String> {

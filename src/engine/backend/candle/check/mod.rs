@@ -72,7 +72,7 @@ fn check_draw(model: &mut dyn Model, position: usize, logits: &[f32], job: &Job)
 }
 
 fn row(position: usize, wants_logits: bool) -> Row {
-    Row { token: (position * 7 % 251) as u32, position, sequence: 0, wants_logits }
+    Row { token: (position * 7 % 251) as u32, position, sequence: 0, wants_logits, together: 0 }
 }
 
 fn pass(model: &mut dyn Model, rows: &[Row], draw: Option<Draw>, job: &Job) -> Result<Vec<f32>> {

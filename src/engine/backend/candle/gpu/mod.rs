@@ -63,7 +63,7 @@ pub trait Driver: Send + Sync {
 
 pub struct Gpu {
     pub id: GpuId,
-    pub(super) device: candle_core::Device,
+    pub device: candle_core::Device,
     pub(super) driver: Box<dyn Driver>,
     /// By all models, in buffers that last.
     held: AtomicU64,

@@ -27,7 +27,7 @@ struct Attention {
     u32 window, pairs, norms_values, gated;
     float eps, amplitude, scale;
     Curve cap;
-    u32 unused;
+    u32 together;
 };
 
 // `head` counts the key heads and then the value heads.
@@ -114,8 +114,9 @@ INLINE void attend_tile(GIVEN Attention &p, LOCAL Tile<QUERIES, SPANS> &tile, ui
     }
     block_barrier();
 
+    u32 end = ends[QUERIES - 1] > p.together ? ends[QUERIES - 1] : p.together;
     u32 earliest = (ends[0] - lesser(ends[0], p.window)) / PAGE_TOKENS;
-    for (u32 page = earliest + split * WARPS + warp; page * PAGE_TOKENS < ends[QUERIES - 1]; page += p.splits * WARPS) {
+    for (u32 page = earliest + split * WARPS + warp; page * PAGE_TOKENS < end; page += p.splits * WARPS) {
         GLOBAL const uint4 *keys = (GLOBAL const uint4 *)head_in(p, page, kv_head) + lane;
         GLOBAL const uint2 *values = (GLOBAL const uint2 *)head_in(p, page, p.kv_heads + kv_head);
         float scores[QUERIES];
@@ -133,7 +134,7 @@ INLINE void attend_tile(GIVEN Attention &p, LOCAL Tile<QUERIES, SPANS> &tile, ui
 #pragma unroll
         for (u32 q = 0; q < QUERIES; q++) {
             u32 position = page * PAGE_TOKENS + lane;
-            bool seen = position < ends[q] && ends[q] - position <= p.window;
+            bool seen = position < ends[q] ? ends[q] - position <= p.window : position < p.together;
             float score = seen ? bent(p.cap, scores[q] * p.scale) : LOWEST, top = fmaxf(tops[q], warp_max(score));
             float weight = seen ? expf(score - top) : 0.0f, fade = expf(tops[q] - top);
             tops[q] = top, totals[q] = totals[q] * fade + weight;
@@ -143,7 +144,7 @@ INLINE void attend_tile(GIVEN Attention &p, LOCAL Tile<QUERIES, SPANS> &tile, ui
         }
         warp_barrier();
         // Later slots of the page hold anything, and even a weight of 0 would let a NaN through.
-        u32 tokens = lesser(PAGE_TOKENS, ends[QUERIES - 1] - page * PAGE_TOKENS), fours = p.head_dim / 4;
+        u32 tokens = lesser(PAGE_TOKENS, end - page * PAGE_TOKENS), fours = p.head_dim / 4;
 #pragma unroll 8
         for (u32 token = 0; token < tokens; token++) {
 #pragma unroll

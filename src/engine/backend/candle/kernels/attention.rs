@@ -24,6 +24,8 @@ pub struct Paged<'a> {
     /// `None` if the pages have them already.
     pub keys_values: Option<[Rows; 2]>,
     pub position: usize,
+    /// Each sees the later ones too.
+    pub are_together: bool,
     /// Of the layer's part of a page, in halves.
     pub start: usize,
     /// The addresses of the sequence's pages.
@@ -62,7 +64,8 @@ struct Attention {
     amplitude: f32,
     scale: f32,
     cap: Curve,
-    unused: u32,
+    /// Every row sees the positions from its own to before this one.
+    together: u32,
 }
 
 impl Attention {
@@ -167,7 +170,8 @@ impl Operation for Attention {
                 let (keys, values, group) = (stored(1, kv_head), stored(2, kv_head), heads / kv_heads);
                 for (row, head) in (0..rows).flat_map(|row| (0..group).map(move |at| (row, kv_head * group + at))) {
                     let out = self.out.write((row * heads + head) * dim, dim);
-                    let seen = (first + row + 1).saturating_sub(window) * dim..(first + row + 1) * dim;
+                    let seen = (first + row + 1).saturating_sub(window) * dim
+                        ..(first + row + 1).max(self.together as usize) * dim;
                     self.attend(&self.prepared(0, head, row), &keys[seen.clone()], &values[seen], out);
                     let gates = &self.projected(0, head, row)[dim..];
                     out.iter_mut().zip(gates).for_each(|(out, &gate)| *out *= Curve::SIGMOID.at(gate));
@@ -214,7 +218,7 @@ impl Gpu {
             amplitude: paged.amplitude,
             scale: shape.scale(),
             cap: Curve::cap(shape.score_cap),
-            unused: 0,
+            together: if paged.are_together { (position + rows) as u32 } else { 0 },
         };
         let (room, seen) = (
             ENOUGH_BLOCKS / (attention.tiling().1 * shape.kv_heads),

@@ -201,7 +201,7 @@ fn attend<S: Simd>(s: S, (spec, kv): (&Spec, KvType), qkv: &[Vec<f32>; 3], step:
         Attention::new(spec, 0..2, (20, crate::engine::backend::Paging { kv, ..Default::default() }), threads).unwrap(),
     );
     for first in (0..tokens).step_by(step) {
-        let row = |position| Row { token: 0, position, sequence: 0, wants_logits: false };
+        let row = |position| Row { token: 0, position, sequence: 0, wants_logits: false, together: 0 };
         let rows: Vec<_> = (first..tokens.min(first + step)).map(row).collect();
         let batch = Batch {
             rows: &rows,

@@ -20,7 +20,7 @@ use super::kernels::keys::Keys;
 use super::kernels::scattered::{self, Scratch};
 use super::pool::{Disjoint, Pool};
 use super::simd::{LANES, Simd, vectorised};
-use crate::engine::backend::Batch;
+use crate::engine::backend::{Batch, Row};
 use crate::engine::kv::{PAGE_TOKENS, PageId};
 use crate::engine::model::{Attention, Spec};
 use crate::engine::protocol::{Attending, KeysRead, LEAST_ATTENTION_BUDGET, Method};
@@ -174,7 +174,7 @@ impl<S: Simd> Retrieval<S> {
 
     /// Counts the rows of any layer, and what those read that need no search.
     pub fn count(&mut self, batch: &Batch, shape: &Attention, is_indexed: bool) {
-        for position in batch.rows.iter().map(|row| row.position) {
+        for position in batch.rows.iter().map(Row::last_seen) {
             let held = ((position + 1 - shape.first_seen(position)) * shape.kv_heads) as u64;
             self.read.held += held;
             self.read.read += if is_indexed && position >= self.first_far(batch) { 0 } else { held };
@@ -199,12 +199,12 @@ impl<S: Simd> Retrieval<S> {
         }
         let (group, stride) = (shape.heads / shape.kv_heads, shape.query_width() / shape.heads);
         let first_far = self.first_far(batch);
-        let far = || (0..batch.rows.len()).filter(|&row| batch.rows[row].position >= first_far);
+        let far = || (0..batch.rows.len()).filter(|&row| batch.rows[row].last_seen() >= first_far);
         // One head after another, so that its index stays in the cache.
         let units: Vec<_> = (0..shape.kv_heads).flat_map(|kv_head| far().map(move |row| (row, kv_head))).collect();
         for units in units.chunks(ROUND).take_while(|_| !batch.cancel.is_set()) {
             let search = |&(row, kv_head): &(usize, usize)| {
-                let (position, sequence) = (batch.rows[row].position, batch.rows[row].sequence);
+                let (position, sequence) = (batch.rows[row].last_seen(), batch.rows[row].sequence);
                 let among = FIRST..(position + 1 - recent) / PAGE_TOKENS * PAGE_TOKENS;
                 let (keys, count) =
                     (layer.keys(kv_head, batch.sequences[sequence]), budget + among.len() - position - 1);

@@ -38,7 +38,7 @@ impl Case {
         let (layer, pages) = ((2, &self.spec.layers[2].attention.unwrap()), Vec::from_iter((0..30).rev()));
         let ([mut q, mut k, mut v], mut out) = (self.qkv.clone(), vec![0.0; self.qkv[0].len()]);
         for first in (first..TOKENS).step_by(step) {
-            let row = |position| Row { token: 0, position, sequence: 0, wants_logits: false };
+            let row = |position| Row { token: 0, position, sequence: 0, wants_logits: false, together: 0 };
             let (rows, cancel) = (&Vec::from_iter((first..TOKENS.min(first + step)).map(row)), &Cancel::default());
             let batch =
                 Batch { rows, sequences: &[&pages], cancel, draw: None, timed: false, long_rope: false, selects: true };
