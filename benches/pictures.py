@@ -2,8 +2,9 @@
 
     python3 benches/pictures.py --sconce target/release/sconce PATH/TO/SmolVLM-256M-Instruct
 
-Both have their weights loaded, and start from a picture's file that neither has seen. transformers runs in F32, its fastest on
-a CPU without BF16 arithmetic. Needs `pip install torch transformers pillow`. Run nothing else meanwhile.
+Both have their weights loaded, and start from a picture's file that neither has seen. transformers runs in F32, its
+fastest on a CPU without BF16 arithmetic.
+Needs `pip install torch transformers pillow`. Run nothing else meanwhile.
 """
 
 import argparse
@@ -35,7 +36,10 @@ def main() -> None:
     parts = [{"type": "image"}, {"type": "text", "text": QUESTION}]
     text = processor.apply_chat_template([{"role": "user", "content": parts}], add_generation_prompt=True)
 
-    with tempfile.TemporaryDirectory() as folder, Engine(args.sconce, "-m", args.model, "--threads", str(args.threads)) as engine:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Engine(args.sconce, "-m", args.model, "--threads", str(args.threads)) as engine,
+    ):
         file = Path(folder) / "photo.png"
         first = {"role": "user", "content": QUESTION, "images": [str(file)]}
 
@@ -45,10 +49,16 @@ def main() -> None:
                 engine.ask(messages=[first], detail=detail, max_tokens=1)
             else:
                 size = {"longest_edge": LONGEST[detail]}
-                model.generate(**processor(text=text, images=[Image.open(file)], size=size, return_tensors="pt"), max_new_tokens=1)
+                model.generate(
+                    **processor(text=text, images=[Image.open(file)], size=size, return_tensors="pt"), max_new_tokens=1
+                )
             return time.perf_counter() - started
 
-        print("| detail | tokens | sconce, s | transformers, s | ratio | a follow-up's first token |\n" + "| --- " * 6 + "|")
+        print(
+            "| detail | tokens | sconce, s | transformers, s | ratio | a follow-up's first token |\n"
+            + "| --- " * 6
+            + "|"
+        )
         picture = Image.open(PHOTO)
         picture.save(file)
         for is_ours in (True, False):
@@ -60,11 +70,21 @@ def main() -> None:
                 picture.save(file)
                 for is_ours in sorted(times, reverse=bool(pair % 2)):
                     times[is_ours].append(seconds(is_ours, detail))
-            later = [{"role": "assistant", "content": "A sunny field."}, {"role": "user", "content": "What colour is the sky?"}]
+            later = [
+                {"role": "assistant", "content": "A sunny field."},
+                {"role": "user", "content": "What colour is the sky?"},
+            ]
             done = engine.ask(messages=[first, *later], detail=detail, max_tokens=1)
             ratios = [theirs / ours for theirs, ours in zip(times[False], times[True], strict=True)]
             follow_up = f"{done['first_token_ms']:.0f} ms, {done['encoded_tiles']} tiles encoded"
-            cells = [detail, str(done["cached_tokens"]), spread(times[True], 1), spread(times[False], 1), spread(ratios, 2, "x"), follow_up]
+            cells = [
+                detail,
+                str(done["cached_tokens"]),
+                spread(times[True], 1),
+                spread(times[False], 1),
+                spread(ratios, 2, "x"),
+                follow_up,
+            ]
             print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -10,12 +10,14 @@ mod config;
 mod engine;
 mod error;
 mod highlight;
+mod http;
 mod library;
 mod monitor;
 mod new_file;
 mod os;
 mod picture_file;
 mod printable;
+mod remote;
 mod runtime;
 mod stamp;
 #[cfg(test)]

@@ -22,7 +22,12 @@ FOLDER = Path(__file__).resolve().parent.parent / "tests" / "fixtures" / "vision
 REAL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 QUESTION = "Describe the picture."
 # A name, a size, sconce's detail, and the longest side that it stands for.
-SCENES = [("banner", (900, 210), "full", 2048), ("tower", (130, 560), "full", 2048), ("tile", (300, 300), "medium", 1024), ("photo", (640, 480), "low", 512)]
+SCENES = [
+    ("banner", (900, 210), "full", 2048),
+    ("tower", (130, 560), "full", 2048),
+    ("tile", (300, 300), "medium", 1024),
+    ("photo", (640, 480), "low", 512),
+]
 
 
 def write_projector(family: str) -> None:
@@ -64,9 +69,24 @@ def write_projector(family: str) -> None:
 def confirm(peer: str) -> None:
     """Only Gemma's: for SmolVLM llama.cpp needs a token for a blank line, which the tiny vocabulary lacks."""
     case = json.loads((FOLDER / "gemma3" / "expected.json").read_text())["cases"][0]
-    files = ["-m", FOLDER / "gemma3.gguf", "--mmproj", FOLDER / "mmproj-gemma3-f16.gguf", "--image", FOLDER / case["image"]]
+    files = [
+        "-m",
+        FOLDER / "gemma3.gguf",
+        "--mmproj",
+        FOLDER / "mmproj-gemma3-f16.gguf",
+        "--image",
+        FOLDER / case["image"],
+    ]
     # llama.cpp leaves out the blank lines that Gemma's processor puts around a picture.
-    asked = ["-p", "\n\n<__media__>\n\n" + case["messages"][0]["content"][1]["text"], "--jinja", "--temp", "0", "-n", "16"]
+    asked = [
+        "-p",
+        "\n\n<__media__>\n\n" + case["messages"][0]["content"][1]["text"],
+        "--jinja",
+        "--temp",
+        "0",
+        "-n",
+        "16",
+    ]
     found = subprocess.run([peer, *map(str, files), *asked], capture_output=True, check=True).stdout.strip()
     pieces = AutoTokenizer.from_pretrained(FOLDER / "gemma3").convert_ids_to_tokens(case["greedy"])
     wanted = b"".join(bytes.fromhex(one[3:5]) if one[:3] == "<0x" else one.replace("▁", " ").encode() for one in pieces)
@@ -118,11 +138,22 @@ def write_real_answers() -> None:
     for name, size, detail, longest in SCENES:
         scene(size).save(FOLDER / f"{name}.png", optimize=True)
         inputs = processor(text=text, images=[scene(size)], size={"longest_edge": longest}, return_tensors="pt")
-        out = model.generate(**inputs, max_new_tokens=24, do_sample=False, output_logits=True, return_dict_in_generate=True)
+        out = model.generate(
+            **inputs, max_new_tokens=24, do_sample=False, output_logits=True, return_dict_in_generate=True
+        )
         tokens, best = inputs["input_ids"][0].tolist(), torch.cat(out.logits).topk(2).values
         margins = [round(margin, 4) for margin in (best[:, 0] - best[:, 1]).tolist()]
         greedy = out.sequences[0, len(tokens) :].tolist()
-        cases.append({"image": f"{name}.png", "detail": detail, "messages": messages, "tokens": tokens, "greedy": greedy, "greedy_margin": margins})
+        cases.append(
+            {
+                "image": f"{name}.png",
+                "detail": detail,
+                "messages": messages,
+                "tokens": tokens,
+                "greedy": greedy,
+                "greedy_margin": margins,
+            }
+        )
         print(name, processor.decode(greedy), min(margins))
     (FOLDER / "smolvlm-256m.json").write_text(json.dumps({"cases": cases}) + "\n")
 

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::action::{Action, Keep};
+use super::action::{Action, Keep, Verb};
 use super::job::Turn;
 use super::sending::Outgoing;
 use super::{App, Effect, Flash, Job, Kind, Progress, figures};
@@ -167,7 +167,7 @@ impl App {
         }
     }
 
-    fn add_token(&mut self, text: &str, logprob: f32, runners_up: Vec<RunnerUp>) {
+    fn add_token(&mut self, text: &str, logprob: Option<f32>, runners_up: Vec<RunnerUp>) {
         let (Some(id), Some(Job::Answering(turn))) = (self.being_written(), &mut self.job) else { return };
         (turn.progress, turn.tokens) = (None, turn.tokens + 1);
         if let Some(begun) = turn.continues.take() {
@@ -187,10 +187,11 @@ impl App {
             Event::Done(answer) if answer.stop != StopReason::Cancelled || !answer.text.is_empty() => {
                 self.finish(id, &answer, &turn);
             }
-            Event::Failed(cause) if turn.question.is_none() && turn.tokens > 0 => {
+            Event::Failed(cause) if turn.tokens > 0 => {
                 self.give_up_waiting();
                 self.transcript.write(id, |chat| chat.finish(id, None));
-                self.fail(cause, None);
+                let retry = self.key(Action::On(Verb::Retry));
+                self.fail(format!("{cause}\nThe answer is kept as far as it came. {retry} asks again."), None);
             }
             Event::Failed(cause) => {
                 let returned = if turn.question.is_some() { "\nYour message is back in the input." } else { "" };
@@ -227,9 +228,12 @@ impl App {
         self.transcript.mark_unseen();
         if figures.context_is_full {
             let (size, key) = (figures::tokens(context), self.key(Action::Keep(Keep::New)));
-            let remedy =
-                if self.settings.is_raw { format!("{key} starts a new chat.") } else { "The chat can go on.".into() };
-            self.note(Kind::Notice, format!("The context is full at {size}. {remedy}"));
+            let text = match self.host() {
+                Some(host) => format!("{} ended the answer at its context's end, or at its own limit.", host.name),
+                None if self.settings.is_raw => format!("The context is full at {size}. {key} starts a new chat."),
+                None => format!("The context is full at {size}. The chat can go on."),
+            };
+            self.note(Kind::Notice, text);
         }
     }
 

@@ -7,6 +7,7 @@ use super::transcript::Transcript;
 use super::{App, Effect, Flash, Kind, Lookup, command};
 use crate::chat::protocol::{Request, Subject};
 use crate::chat::{Author, Change, Chat, Id};
+use crate::engine::protocol::Served;
 use crate::error::Result;
 use crate::library::{AUTO, Found};
 
@@ -111,10 +112,11 @@ impl App {
             Err(error) => self.announce(Kind::Error, error.to_string()),
         }
         if let Some(gone) = author.take_if(|_| !has_model || names_model).filter(|_| !names_model) {
-            self.note(
-                Kind::Notice,
-                format!("This chat was with {}, which is no longer at {}.", gone.model, gone.path.display()),
-            );
+            let text = match Served::of(&gone.path) {
+                Some(served) => format!("This chat was with a server. /model {served} sends it there again."),
+                None => format!("This chat was with {}, which is no longer at {}.", gone.model, gone.path.display()),
+            };
+            self.note(Kind::Notice, text);
         }
         match (&author, at_start) {
             (Some(author), Some(_)) => self.on_found(Ok(Found::Local(author.path.clone()))),

@@ -6,8 +6,10 @@ use crate::engine::protocol::Command;
 
 impl App {
     pub(super) fn clear_cache(&mut self) {
-        self.pending.clear_cache = self.model.is_some();
-        if self.model.is_none() {
+        self.pending.clear_cache = self.model.is_some() && self.host().is_none();
+        if let Some(host) = self.host() {
+            self.flash = Some(Flash::Mistake(format!("The KV cache is on {}, which manages it itself.", host.name)));
+        } else if self.model.is_none() {
             self.flash = Some(Flash::Mistake("No model is loaded, so there is no KV cache to clear.".into()));
         } else if self.is_answering() {
             self.flash = Some(Flash::News("The KV cache will be cleared after this answer.".into()));

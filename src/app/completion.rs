@@ -64,7 +64,7 @@ impl App {
         };
         let word = |word: &str| Candidate { name: word.into(), note: String::new(), text: word.into() };
         let candidates = match action {
-            Action::Model => self.model_candidates(),
+            Action::Model => self.model_candidates().into_iter().chain(self.served_candidates()).collect(),
             Action::Unload => self.resident_candidates(),
             Action::Adapter => self.specialist_candidates(),
             Action::Compare if !argument.contains(" -- ") => self.column_candidates(),
@@ -169,6 +169,11 @@ impl App {
         candidates.collect()
     }
 
+    fn served_candidates(&self) -> impl Iterator<Item = Candidate> {
+        let names = self.shelf.servers.iter().flat_map(|server| &server.models).map(|path| path.display().to_string());
+        names.map(|name| Candidate { text: name.clone(), name, note: "remote".into() })
+    }
+
     fn resident_candidates(&self) -> Vec<Candidate> {
         let candidates = self.resident.iter().map(|model| {
             let name = self.shelf.name_of(&model.path);
@@ -182,7 +187,11 @@ impl App {
 
     fn specialist_candidates(&self) -> Vec<Candidate> {
         let candidate = |name: &str, note| Candidate { name: name.into(), note, text: command::quoted(name) };
-        let (mut fitting, mut others) = (Vec::new(), Vec::new());
+        let served = self
+            .served_specialists()
+            .iter()
+            .map(|one| candidate(&one.name, one.description.clone().unwrap_or_default()));
+        let (mut fitting, mut others) = (Vec::from_iter(served), Vec::new());
         for entry in &self.shelf.catalog.specialists {
             let (name, description) = (&entry.specialist.name, &entry.specialist.description);
             match self.shelf.obstacle(entry, self.next_model()) {
@@ -197,8 +206,11 @@ impl App {
     fn column_candidates(&self) -> Vec<Candidate> {
         let base = Candidate { name: "base".into(), note: BASE.into(), text: "base".into() };
         let specialists = self.specialist_candidates().into_iter().take_while(|candidate| candidate.name != "none");
-        let models =
-            self.model_candidates().into_iter().map(|one| Candidate { text: command::quoted(&one.text), ..one });
+        let models = self
+            .model_candidates()
+            .into_iter()
+            .chain(self.served_candidates())
+            .map(|one| Candidate { text: command::quoted(&one.text), ..one });
         [base].into_iter().chain(specialists).chain(models).collect()
     }
 }

@@ -17,6 +17,7 @@ use crate::library::{
     SpecialistEntry,
 };
 use crate::monitor::{Gpus, Sample};
+use crate::remote::Listing;
 use crate::theme::Listed;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,6 +48,7 @@ pub enum Event {
         /// What each name of [`Watch::follow`] finds now, if anything.
         followed: Vec<Choice>,
     },
+    Listed(String, Result<Listing>),
     Downloading {
         done: u64,
         total: u64,
@@ -98,8 +100,10 @@ pub enum Effect {
     FindSpecialists(Lookup),
     /// Ends in [`Event::EncoderFound`].
     FindEncoder(String),
-    /// Ends in [`Event::ColumnsFound`].
-    FindColumns(Vec<String>),
+    /// With the model that they are for. Ends in [`Event::ColumnsFound`].
+    FindColumns(Vec<String>, Option<PathBuf>),
+    /// By its name. Ends in [`Event::Listed`].
+    AskServer(String),
     /// Ends in [`Event::Strength`].
     MeasureStrength(protocol::AdapterSource),
     /// For a specialist, or else the base model. Ends in [`Event::Notice`].

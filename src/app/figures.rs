@@ -1,7 +1,7 @@
 //! Measurements in words.
 
 use crate::chat::{Answer, Attachment, Author, Figures, Message, Sight};
-use crate::engine::protocol::{Placement, Prefill, Reason, Route, StopReason, label};
+use crate::engine::protocol::{Placement, Prefill, Reason, Route, Served, StopReason, label};
 use crate::monitor::Sample;
 use crate::units;
 
@@ -102,7 +102,9 @@ pub fn under(message: &Message) -> Vec<Vec<String>> {
         }
         Some(answer) => {
             let figures = match answer {
-                Answer { figures: Some(figures), .. } => Some(of_answer(figures)),
+                Answer { figures: Some(figures), .. } => {
+                    Some(of_answer(figures, Served::of(&answer.author.path).is_some()))
+                }
                 Answer { is_edited: true, .. } => None,
                 _ => Some(vec![INTERRUPTED.into()]),
             };
@@ -161,7 +163,8 @@ pub fn of_file(file: &Attachment) -> Vec<String> {
     file.tokens.map(tokens).into_iter().chain([size]).collect()
 }
 
-fn of_answer(answer: &Figures) -> Vec<String> {
+/// A server's 0 may only mean that it does not say.
+fn of_answer(answer: &Figures, is_remote: bool) -> Vec<String> {
     let Figures { prefill, context_is_full, .. } = *answer;
     let reason = match answer.stop {
         StopReason::End => "finished",
@@ -177,6 +180,10 @@ fn of_answer(answer: &Figures) -> Vec<String> {
         format!("first token {}", or_unavailable(prefill.first_token_ms.map(duration))),
     ];
     figures.extend(prefill_tok_s(prefill).map(|tok_s| format!("read {}", speed(tok_s))));
-    figures.extend([format!("{cached} of {prompt} prompt tokens cached"), reason.into()]);
+    figures.extend(match is_remote && prefill.cached_tokens == 0 {
+        true => (prefill.prompt_tokens > 0).then(|| format!("{prompt} prompt tokens")),
+        false => Some(format!("{cached} of {prompt} prompt tokens cached")),
+    });
+    figures.push(reason.into());
     figures
 }

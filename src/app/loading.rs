@@ -7,7 +7,7 @@ use super::Kind;
 use super::job::Download;
 use super::switching::Wanted;
 use super::{App, Effect, Job, Lookup, Offer, Progress};
-use crate::engine::protocol::{Command, Event, LoadOptions, ModelInfo, Stage};
+use crate::engine::protocol::{Command, Event, LoadOptions, ModelInfo, Served, Stage};
 use crate::error::{Error, Result};
 use crate::library::{DefaultModel, Found, STARTER};
 
@@ -121,7 +121,7 @@ impl App {
     }
 
     fn load(&mut self, path: PathBuf) {
-        if !self.shelf.tried.contains(&path) {
+        if !self.shelf.tried.contains(&path) && Served::of(&path).is_none() {
             self.shelf.tried.push(path.clone());
         }
         let options = self.load_options(&path);
@@ -167,6 +167,9 @@ impl App {
             let what =
                 format!("Quantised {} from {original} to {} on load, for speed and memory.", model.name, model.format);
             self.note(Kind::Notice, format!("{what} Start with --quantize none to run the weights as they are."));
+        }
+        if model.host.is_some() {
+            (self.meters.cache, self.meters.pages) = (None, None);
         }
         self.carry_specialists();
         (self.offer, self.typed_model) = (None, None);

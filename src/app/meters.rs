@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::dashboard::{Bandwidth, Decoding, History};
-use crate::engine::protocol::{Answer, CacheUsage, PageMap, Prefill, Resident};
+use crate::engine::protocol::{Answer, CacheUsage, PageMap, Prefill, Resident, ServerFigures};
 use crate::monitor::Sample;
 
 /// A point of the graph covers at least this long, which evens out the jitter between single tokens.
@@ -22,6 +22,7 @@ pub struct Meters {
     pub cache: Option<CacheUsage>,
     pub pages: Option<PageMap>,
     pub machine: Sample,
+    pub server: ServerFigures,
     pub bandwidth: Bandwidth,
     pub history: History,
     answer: Option<Stretch>,

@@ -40,6 +40,7 @@ mod remembering;
 mod room;
 mod routing;
 mod sending;
+mod servers;
 mod settings;
 mod shelf;
 mod specialists;
@@ -185,13 +186,13 @@ impl App {
         let Start { model, adapters, continues, notices, pictures } = start;
         let mut app = Self {
             transcript: settings.blank_chat(),
+            shelf: Shelf::with_servers(&settings.servers),
             settings,
             size,
             model: None,
             model_path: None,
             specialists: Specialists::default(),
             resident: Vec::new(),
-            shelf: Shelf::default(),
             offer: None,
             job: Some(Job::Finding),
             stopping: false,
@@ -227,7 +228,7 @@ impl App {
             vram_check: None,
             read: None,
             outlook: Outlook::Fits,
-            typed_model: None,
+            typed_model: model.clone().filter(|name| protocol::Served::of(name).is_some()),
             last_chat: None,
             explained_quantising: false,
             effects: Vec::new(),
@@ -281,6 +282,7 @@ impl App {
             Event::RosterScanned(roster) => self.on_roster_scanned(roster),
             Event::ModelsScanned { models, available_bytes } => self.on_models_scanned(models, available_bytes),
             Event::SpecialistsScanned { entries, followed } => self.on_specialists_scanned(entries, followed),
+            Event::Listed(server, listing) => self.on_listed(&server, listing),
             Event::Downloading { done, total, at } => self.on_downloading(Progress { done, total }, at),
             Event::Downloaded(folder) => self.on_downloaded(folder),
             Event::Offered(typed, offering) => self.on_offered(&typed, offering),
@@ -297,6 +299,7 @@ impl App {
             Event::Notice(text) | Event::Engine(protocol::Event::Notice(text), _) => self.note(Kind::Notice, text),
             Event::Engine(protocol::Event::Foreseen(foreseen), _) => self.on_foreseen(foreseen),
             Event::Engine(protocol::Event::Cache(usage), _) => self.meters.cache = Some(usage),
+            Event::Engine(protocol::Event::Server(figures), _) => self.meters.server = figures,
             Event::Engine(protocol::Event::Pages(pages), _) => self.meters.pages = Some(pages),
             Event::Engine(protocol::Event::Resident(models), _) => self.on_resident(models),
             Event::Engine(protocol::Event::Moved(model), _) => self.on_moved(model),

@@ -37,6 +37,7 @@ impl App {
     pub(super) fn explain_placement(&mut self) {
         let Some(placement) = self.model.as_ref().map(|model| &model.placement) else { return };
         let is_news = match self.settings.load.device {
+            _ if self.host().is_some() => true,
             Device::Auto => true,
             Device::Cpu => false,
             _ => placement.gpu.is_none() || placement.is_split(),
@@ -57,7 +58,8 @@ impl App {
 
     fn take_advice(&mut self) -> Option<String> {
         let load = &self.settings.load;
-        let wants_a_gpu = load.device == Device::Auto && load.gpu_layers != Some(0) && !self.runs_on_a_gpu();
+        let wants_a_gpu =
+            load.device == Device::Auto && load.gpu_layers != Some(0) && !self.runs_on_a_gpu() && self.host().is_none();
         if !wants_a_gpu || self.placing.has_advised || self.placing.said.is_empty() {
             return None;
         }

@@ -8,7 +8,7 @@ use super::remembering::{Outlook, Places};
 use super::{App, Effect, mention};
 use crate::chat::{Attachment, Id, fenced};
 use crate::config::Tuning;
-use crate::engine::protocol::{Command, Conversation, Message, Prompt, Request, Role};
+use crate::engine::protocol::{Command, Conversation, Message, Prompt, Request, Role, Served};
 use crate::library::{self, Choice};
 
 pub const RUNNERS_UP: usize = 4;
@@ -59,8 +59,9 @@ impl App {
 
     pub(super) fn request_for(&self, cast: Cast, prompt: Prompt) -> Request {
         let Tuning { sampling, max_tokens, seed, .. } = self.tuning_for(cast);
-        // They cost a GPU its sampling on the device, and the CPU next to nothing.
-        let runners_up = if self.runs_on_a_gpu() && !self.transcript.shows_odds() { 0 } else { RUNNERS_UP };
+        // They cost a GPU its sampling on the device, a server more, and the CPU next to nothing.
+        let is_costly = self.runs_on_a_gpu() || cast.model.and_then(Served::of).is_some();
+        let runners_up = if is_costly && !self.transcript.shows_odds() { 0 } else { RUNNERS_UP };
         let (fallback, stop) = (self.settings.defaults.sampling, self.settings.stop.clone());
         Request { prompt, sampling, fallback, max_tokens, seed, stop, runners_up, speculate: self.speculate() }
     }
@@ -122,6 +123,7 @@ impl App {
             // A job takes the place of the reading, and may change what reads.
             (self.read, self.outlook) = (None, Outlook::Fits);
         } else if let Some(model) = &self.model
+            && model.host.is_none()
             && !self.is_switching()
             && self.mode.is_none()
             && !self.edits_an_answer()

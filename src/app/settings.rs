@@ -17,6 +17,8 @@ pub struct Settings {
     /// The command line's, which a new chat starts with.
     pub given: Tuning,
     pub models: PerModel,
+    /// Their names.
+    pub servers: Vec<String>,
     /// The config's.
     pub defaults: Tuning,
     pub presets: Vec<(String, Tuning)>,

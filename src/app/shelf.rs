@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use super::Kind;
 use super::action::Action;
 use super::modes::Mode;
+use super::servers::{self, Server};
 use super::{App, Effect, Job};
 use crate::engine::model_name;
+use crate::engine::protocol::Served;
 use crate::library::{Catalog, Choice, ModelEntry, SpecialistEntry};
 
 #[derive(Debug, Default)]
@@ -15,6 +17,8 @@ pub struct Shelf {
     /// The machine's memory that was free at the last scan of the models.
     pub available_bytes: Option<u64>,
     pub has_models: bool,
+    pub servers: Vec<Server>,
+    are_in_view: bool,
     has_specialists: bool,
     /// Each model that has been loaded or tried, since some lie outside the folders that are scanned.
     pub(super) tried: Vec<PathBuf>,
@@ -38,6 +42,10 @@ pub fn short_name(entry: &ModelEntry) -> String {
 }
 
 impl Shelf {
+    pub(super) fn with_servers(names: &[String]) -> Self {
+        Self { servers: names.iter().map(|name| Server::new(name)).collect(), ..Self::default() }
+    }
+
     pub fn model(&self, path: &Path) -> Option<&ModelEntry> {
         self.catalog.models.iter().find(|entry| entry.is_at(path))
     }
@@ -61,7 +69,7 @@ impl Shelf {
             Some(model) => outline.fits(model),
             None => Ok(()),
         });
-        fit.err().map(|error| error.to_string())
+        servers::apart(&specialist.specialist, path).or(fit.err().map(|error| error.to_string()))
     }
 }
 
@@ -107,9 +115,13 @@ impl App {
         let is_loading = matches!(self.job, Some(Job::Finding | Job::Loading { .. }));
         let are_in_view =
             self.picker.is_some() || self.completes_a_name() || matches!(self.mode, Some(Mode::Getting(_)));
+        if !std::mem::replace(&mut self.shelf.are_in_view, are_in_view) && are_in_view {
+            self.ask_servers();
+        }
+        let typed = self.named_specialists().into_iter().map(|choice| choice.typed);
         let watch = Watch {
             models: (are_in_view || !self.shelf.has_models && !is_loading).then(|| self.shelf.tried.clone()),
-            follow: self.named_specialists().into_iter().map(|choice| choice.typed).collect(),
+            follow: typed.filter(|typed| Served::of(typed).is_none()).collect(),
             routes: self.is_routing(),
         };
         if watch != self.shelf.watch {

@@ -1,10 +1,11 @@
 //! From names to active specialists: looking them up, switching, and keeping them across models and versions.
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 
 use super::Kind;
 use super::{App, Effect, Job, command};
-use crate::engine::protocol::{Command, Event};
+use crate::engine::protocol::{Command, Event, Served};
 use crate::error::Result;
 use crate::library::{self, Choice, FoundSpecialists};
 
@@ -33,6 +34,8 @@ pub struct Lookup {
     pub downloaded: Vec<String>,
     /// The names are a saved chat's, for which nothing is downloaded.
     pub is_local: bool,
+    /// The model that they are for, if that is a server's.
+    pub model: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +63,8 @@ impl App {
         self.look_up(Lookup { names, line: Some(line.into()), ..Lookup::default() });
     }
 
-    pub(super) fn look_up(&mut self, lookup: Lookup) {
+    pub(super) fn look_up(&mut self, mut lookup: Lookup) {
+        lookup.model = self.wanted_model().filter(|path| Served::of(path).is_some()).map(Into::into);
         self.drop_lookup();
         self.pending.lookup = Some(lookup.clone());
         self.effects.push(Effect::FindSpecialists(lookup));

@@ -15,6 +15,9 @@ impl App {
 
     /// The loaded model that `name` means, or the current one for no name.
     pub(super) fn resident_named(&self, name: &str) -> Result<PathBuf, String> {
+        if let Some(host) = self.host().filter(|_| name.is_empty()) {
+            return Err(format!("This model is on {}, and takes no memory here. /model chooses another.", host.name));
+        }
         if name.is_empty() {
             return self.model_path.clone().ok_or_else(|| "No model is in use.".into());
         }

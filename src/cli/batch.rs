@@ -12,8 +12,8 @@ use super::output::{self, Line};
 use super::routing::Router;
 use super::runner::Runner;
 use super::setup::{self, Setup};
-use super::{answer, batch_request, interrupt, lines, locate};
-use crate::engine::protocol::{Prompt, Request, Speculate};
+use super::{answer, batch_request, interrupt, lines, locate, serving};
+use crate::engine::protocol::{Prompt, Request, Served, Speculate};
 use crate::error::{Error, InFile};
 use crate::{aside, library};
 
@@ -26,11 +26,17 @@ pub fn start(file: &Path, setup: &Setup) -> Outcome {
     }
     let lines = lines::read_aside((!from_stdin).then(|| file.to_owned()), 0)?;
     let (paths, drafters, router, recalling) = Default::default();
-    let mut batch = Batch { setup, runner: Runner::start()?, paths, drafters, router, recalling };
+    let mut batch = Batch { setup, runner: Runner::start(setup)?, paths, drafters, router, recalling };
     let (named, _) = library::without_auto(&setup.options.loading.adapters.names);
     locate::checked_specialists(&named, setup)?;
     // With no -m, every request may name its own model, and the default one may never be needed.
-    if setup.options.loading.model.is_some() {
+    if setup
+        .options
+        .loading
+        .model
+        .as_ref()
+        .is_some_and(|name| Served::of(name).is_none_or(|served| !served.name.is_empty()))
+    {
         batch.switch_to(None, &named, None)?;
     }
     for number in 1_u64.. {
@@ -69,7 +75,9 @@ impl Batch<'_> {
         // Taken out, so that a name whose model no longer drafts is looked up again.
         let mut find = |name: &str| self.drafters.remove(name).map_or_else(|| locate::drafter(name, self.setup), Ok);
         let speculate = tuning.drafts().or_else(|name| find(name).map(Speculate::Model))?;
-        if let Prompt::Chat(chat) = &mut prompt {
+        if let Prompt::Chat(chat) = &mut prompt
+            && self.runner.model()?.host.is_none()
+        {
             self.recalling.equip(chat, self.runner.model()?.context, self.setup)?;
         }
         let count = |prompt: &Prompt| if let Prompt::Chat(chat) = prompt { chat.messages.len() } else { 0 };
@@ -92,7 +100,9 @@ impl Batch<'_> {
         routed: Option<&Prompt>,
     ) -> Outcome<(Author, PathBuf)> {
         let start = Instant::now();
-        let specialists = locate::specialists(adapters, self.setup)?;
+        let name = name.and_then(|name| serving::model(self.setup.server.as_deref(), Some(&name)));
+        let model = name.as_deref().or(self.setup.options.loading.model.as_deref());
+        let specialists = locate::specialists(adapters, model, self.setup)?;
         // Taken out, so that a name whose model no longer loads is looked up again.
         let known = self.paths.remove(&name);
         let is_first_default = name.is_none() && known.is_none();

@@ -56,7 +56,7 @@ pub fn start(args: &Args, mut setup: Setup) -> Outcome {
         return Err(Failure::usage(format!("this benchmark needs a context of {needed} tokens, not {context}.")));
     }
     let specialists = locate::chosen_specialists(&setup)?;
-    let mut runner = Runner::start()?;
+    let mut runner = Runner::start(&setup)?;
     runner.load(setup.load_options(locate::chosen(&setup)?))?;
     runner.adapt(&specialists)?.iter().for_each(|text| output::note(text));
     let model = runner.model()?;

@@ -33,15 +33,16 @@ pub fn start(args: &Args, options: Options) -> Outcome {
     let (keymap, key_problems) = Keymap::new(&settings.keys);
     runtime::guard_files();
     config::prepare(&folders);
-    let setup = Setup::new(folders, settings, options);
+    let setup = Setup::new(folders, settings, options)?;
     let (load, given, models) = (setup.load_options(PathBuf::new()), setup.given_tuning()?, setup.per_model());
     let (encoder, rules, detail) = (setup.encoder().to_owned(), setup.rules(), setup.detail());
     let pictures = setup.options.pictures.files.iter().map(|file| file.display().to_string()).collect();
-    let Setup { folders, settings, options: Options { loading, answering, .. } } = setup;
+    let Setup { folders, settings, options: Options { loading, answering, .. }, .. } = setup;
     let chat = app::Settings {
         load: LoadOptions { needs_template: !answering.raw, ..load },
         given,
         models,
+        servers: folders.servers.iter().map(|server| server.name.clone()).collect(),
         defaults: settings.tuning(),
         presets: settings.presets,
         stop: answering.stop.texts,

@@ -49,7 +49,7 @@ pub fn start(typed: &[String], prompt: &Prompt, setup: &Setup) -> Outcome {
         }
     };
     let command = Command::Compare(choices.iter().map(column).collect());
-    let mut runner = Runner::start()?;
+    let mut runner = Runner::start(setup)?;
     runner.load(setup.load_options(path.clone()))?;
     if choices.iter().any(|choice| choice.model.is_none()) {
         library::remember(&setup.folders, &path);

@@ -38,7 +38,7 @@ pub fn start(setup: &Setup) -> Outcome {
     if !setup.options.loading.adapters.names.is_empty() {
         return Err(Failure::usage("an embedding is made with no specialist. Leave out -a."));
     }
-    let mut runner = Runner::start()?;
+    let mut runner = Runner::start(setup)?;
     let encoder = prepare(&mut runner, setup)?;
     if io::stdin().is_terminal() {
         output::note("Reading from the keyboard. Ctrl+D ends the text.");

@@ -1,6 +1,6 @@
 //! Finds the model and the specialists for a subcommand, downloading without asking where that is needed.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::progress::Progress;
 use super::setup::Setup;
@@ -53,12 +53,14 @@ pub fn chosen_specialists(setup: &Setup) -> Result<Vec<Choice>> {
 
 /// With a warning for each key of their cards that means nothing.
 pub fn checked_specialists(names: &[String], setup: &Setup) -> Result<Vec<Choice>> {
-    let choices = specialists(names, setup)?;
+    let choices = specialists(names, setup.options.loading.model.as_deref(), setup)?;
     choices.iter().flat_map(|choice| library::ignored_keys(&choice.specialist)).for_each(|note| output::note(&note));
     Ok(choices)
 }
 
-pub fn specialists(names: &[String], setup: &Setup) -> Result<Vec<Choice>> {
+/// For the `model` of that name.
+pub fn specialists(names: &[String], model: Option<&str>, setup: &Setup) -> Result<Vec<Choice>> {
+    let names = &Vec::from_iter(names.iter().map(|name| library::served::beside(model.map(Path::new), name)));
     downloading(library::download_specialist, setup, || {
         Ok(match library::find_specialists(names, &setup.folders)? {
             FoundSpecialists::Local(choices) => Ok(choices),
@@ -69,7 +71,7 @@ pub fn specialists(names: &[String], setup: &Setup) -> Result<Vec<Choice>> {
 
 pub fn columns(typed: &[String], setup: &Setup) -> Result<Vec<ColumnChoice>> {
     downloading(library::download_either, setup, || {
-        Ok(match library::find_columns(typed, &setup.folders)? {
+        Ok(match library::find_columns(typed, setup.options.loading.model.as_deref().map(Path::new), &setup.folders)? {
             FoundColumns::Local(columns) => Ok(columns),
             FoundColumns::Remote(repo) => Err(repo),
         })

@@ -24,6 +24,7 @@ mod routing;
 mod run;
 mod runner;
 mod score;
+mod serving;
 mod setup;
 mod table;
 mod tokenize;
@@ -43,6 +44,7 @@ Examples:
   sconce -m ~/models/llama.gguf          chat with a file
   sconce -a sql                          chat with a specialist
   sconce -a auto                         let the right specialist answer each message
+  sconce --server http://lab:8000/v1     chat with a model on vLLM, llama-server or Ollama
   sconce list                            show the models and specialists
   sconce pull OWNER/REPO                 download one from Hugging Face
   sconce run \"Why is the sky blue?\"      print one answer
@@ -108,6 +110,13 @@ fn dispatch(Cli { command, chat, mut options }: Cli) -> Outcome {
     let Some(command) = command else { return chat::start(&chat, options) };
     if chat.continues {
         return Err(Failure::usage("--continue reopens the chat, and goes with no subcommand."));
+    }
+    let is_local = matches!(command, Command::Score(_) | Command::Tokenize(_) | Command::Embed(_) | Command::Bench(_));
+    let names_a_server = options.loading.model.as_deref().and_then(crate::library::served::named).is_some();
+    if is_local && (options.serving.server.is_some() || names_a_server) {
+        return Err(Failure::usage(
+            "this subcommand needs a model on this machine. A server's models work in run and the chat.",
+        ));
     }
     options.loading.adapters.names.extend_from_slice(command.adapters());
     match command {

@@ -22,6 +22,22 @@ pub struct Options {
     pub routing: Routing,
     #[command(flatten)]
     pub pictures: Pictures,
+    #[command(flatten)]
+    pub serving: Serving,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "A server")]
+pub struct Serving {
+    /// Answer with a server's model: its OpenAI-style base, such as http://127.0.0.1:8080/v1, or its name in the config
+    #[arg(long, global = true, value_name = "URL")]
+    pub server: Option<String>,
+    /// The environment variable that holds its API key [default: SCONCE_API_KEY]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub api_key_env: Option<String>,
+    /// For how long a server may be silent [default: 120]
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = count(1, u32::MAX.into()))]
+    pub server_timeout: Option<usize>,
 }
 
 #[derive(clap::Args)]

@@ -15,9 +15,11 @@ use crate::printable;
 #[allow(clippy::large_enum_variant, reason = "a line is printed as soon as it is made")]
 pub enum Line<'a> {
     Token {
-        id: u32,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<u32>,
         text: &'a str,
-        logprob: f32,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        logprob: Option<f32>,
     },
     Notice {
         text: &'a str,

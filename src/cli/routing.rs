@@ -33,6 +33,11 @@ pub struct Router {
 impl Router {
     /// For the runner's current model.
     pub fn route(&mut self, prompt: &Prompt, runner: &mut Runner, setup: &Setup) -> Outcome<Routed> {
+        if runner.model()?.host.is_some() {
+            return Err(
+                Error::new("auto chooses among the specialists on this machine, which a server cannot use.").into()
+            );
+        }
         let encoder = self.encoder.take().map_or_else(|| encoder(setup), Ok)?;
         self.encoder = Some(encoder.clone());
         let (started, is_first, scanner) = (Instant::now(), self.roster.is_none(), &mut self.scanner);

@@ -78,7 +78,7 @@ pub fn start(args: Args, mut setup: Setup) -> Outcome {
     let (path, given) = (locate::chosen(&setup)?, setup.given_tuning()?);
     let tuning = setup.tuning(&given, &named, &path);
     let speculate = tuning.drafts().or_else(|name| locate::drafter(name, &setup).map(Speculate::Model))?;
-    let mut runner = Runner::start()?;
+    let mut runner = Runner::start(&setup)?;
     runner.load(setup.load_options(path.clone()))?;
     library::remember(&setup.folders, &path);
     let routed = is_routed.then(|| Router::default().route(&prompt, &mut runner, &setup)).transpose()?;

@@ -7,12 +7,14 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 
 use super::failure::{Failure, Outcome};
 use super::progress::Progress;
+use super::setup::Setup;
 use super::{interrupt, output};
 use crate::aside::POLL;
 use crate::engine::protocol::{Command, Device, Event, LoadOptions, ModelInfo, Stage};
 use crate::engine::{Engine, GPU_FEATURES};
 use crate::error::{Error, Result};
 use crate::library::Choice;
+use crate::remote;
 
 /// Dropping it stops the engine, which is how a closed pipe ends an answer.
 pub struct Runner {
@@ -26,10 +28,10 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn start() -> Result<Self> {
+    pub fn start(setup: &Setup) -> Result<Self> {
         let (sender, events) = mpsc::channel();
         Ok(Self {
-            engine: Engine::spawn(move |event| drop(sender.send(event)))?,
+            engine: remote::engine(setup.folders.servers.clone(), false, move |event| drop(sender.send(event)))?,
             events,
             noted: HashSet::new(),
             placed: HashSet::new(),

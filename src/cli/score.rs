@@ -65,7 +65,7 @@ pub fn start(args: &Args, setup: &Setup) -> Outcome {
         return Err(Error::new("The input is empty. Pipe in the text to score.").into());
     }
     let specialists = locate::chosen_specialists(setup)?;
-    let mut runner = Runner::start()?;
+    let mut runner = Runner::start(setup)?;
     let mut options = setup.load_options(locate::chosen(setup)?);
     options.attending.is_audited = args.audit;
     runner.load(options)?;

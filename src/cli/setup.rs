@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::failure::{Failure, Outcome};
 use super::options::{Loading, Options};
-use super::output;
+use super::{output, serving};
 use crate::config::{Folders, Loaded, ModelLoading, PerModel, Settings, Tuning, expand_home};
 use crate::engine::protocol::{
     Attending, Conversation, Detail, Device, LoadOptions, Message, Picture, Prompt, Request, Role, Rules, Sampling,
@@ -17,6 +17,8 @@ pub struct Setup {
     pub folders: Folders,
     pub settings: Settings,
     pub options: Options,
+    /// The name of the one that `--server` gives.
+    pub server: Option<String>,
 }
 
 impl Setup {
@@ -28,19 +30,22 @@ impl Setup {
         if !mistakes.is_empty() {
             return Err(Error::new(mistakes.join("\n")).into());
         }
-        let setup = Self::new(folders, settings, options);
+        let setup = Self::new(folders, settings, options)?;
         setup.given_tuning()?;
         Ok(setup)
     }
 
     /// Comes before any thread is started.
-    pub fn new(folders: Folders, settings: Settings, options: Options) -> Self {
-        let setup = Self { folders: folders.with(&settings), settings, options };
+    pub fn new(folders: Folders, settings: Settings, mut options: Options) -> Outcome<Self> {
+        let mut folders = folders.with(&settings);
+        let server = serving::add(&options.serving, &mut folders.servers)?;
+        options.loading.model = serving::model(server.as_deref(), options.loading.model.as_deref());
+        let setup = Self { folders, settings, options, server };
         let LoadOptions { device, threads, .. } = setup.load_options(PathBuf::new());
         let threads = threads.unwrap_or_else(crate::os::cores);
         // Between an encoder's small operations, a second pool would only spin.
         crate::os::set_candle_threads([threads, if device == Device::CandleCpu { threads } else { 1 }]);
-        setup
+        Ok(setup)
     }
 
     /// An empty path gives the options that no model's section has changed.

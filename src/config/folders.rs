@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
-use super::{Settings, Stores};
+use super::{Server, Settings, Stores};
 use crate::error::{Error, Result};
 
 /// Where sconce keeps things.
@@ -27,6 +27,8 @@ pub struct Folders {
     pub more_models: Vec<PathBuf>,
     pub more_adapters: Vec<PathBuf>,
     pub stores: Stores,
+    /// Those that the config names, and that of `--server`.
+    pub servers: Vec<Server>,
 }
 
 impl Folders {
@@ -55,12 +57,18 @@ impl Folders {
             hub,
             more_models: Vec::new(),
             more_adapters: Vec::new(),
+            servers: Vec::new(),
             stores: Stores::new(etcetera::home_dir().ok().as_deref(), folder),
         })
     }
 
     pub fn with(self, settings: &Settings) -> Self {
-        Self { more_models: settings.model_folders.clone(), more_adapters: settings.adapter_folders.clone(), ..self }
+        Self {
+            more_models: settings.model_folders.clone(),
+            more_adapters: settings.adapter_folders.clone(),
+            servers: settings.servers.clone(),
+            ..self
+        }
     }
 }
 

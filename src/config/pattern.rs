@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::expand_home;
+use crate::engine::protocol::Served;
 use crate::engine::{Manifest, model_name};
 
 /// In lower case. A `*` stands for any text.
@@ -27,6 +28,9 @@ impl Pattern {
 
     pub fn matches(&self, model: &Path) -> bool {
         let is_named = |name: &str| fits(&self.text, &name.to_lowercase());
+        if let Some(served) = Served::of(model) {
+            return is_named(served.name) || is_named(&served.to_string());
+        }
         match (&self.path, model.file_name()) {
             (_, None) => false,
             (Some(path), _) => {

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::document::{self, Document, Entry, Problem, plain_name};
 use super::per_model::Section;
-use super::{KeySetting, Loaded, MAX_COUNT, MAX_THREADS, SECTIONS, Settings, Tuning, expand_home, tuning, unknown};
+use super::{
+    KeySetting, Loaded, MAX_COUNT, MAX_THREADS, SECTIONS, Server, Settings, Tuning, expand_home, tuning, unknown,
+};
 use crate::engine::protocol::{LEAST_ATTENTION_BUDGET, MOST_BLENDED, MOST_RECALLED};
 
 const VERSION: usize = 1;
@@ -61,7 +63,8 @@ impl Reading<'_> {
         let label = entry.label.trim_end_matches(".sampling").trim_end_matches(".engine").trim();
         match (entry.section.as_str(), label) {
             ("keys", "") => self.bind(entry),
-            ("presets" | "models", "") => Ok(false),
+            ("presets" | "models" | "servers", "") => Ok(false),
+            ("servers", name) => self.server(name).set(entry),
             ("presets", name) => self.preset(name).set(entry),
             ("models", pattern) => self.set_for_model(pattern, entry),
             ("sampling", "") if entry.name != "max_tokens" => tuning::set_sampling(&mut self.settings.sampling, entry),
@@ -116,6 +119,13 @@ impl Reading<'_> {
         let (action, place) = (entry.name.replace(' ', "_"), document::place(self.path, entry.line));
         self.settings.keys.push(KeySetting { action, keys, place });
         Ok(true)
+    }
+
+    fn server(&mut self, name: &str) -> &mut Server {
+        let servers = &mut self.settings.servers;
+        let at = servers.iter().position(|server| server.name.eq_ignore_ascii_case(name)).unwrap_or(servers.len());
+        servers.extend((at == servers.len()).then(|| Server::named(name)));
+        &mut servers[at]
     }
 
     fn declare_preset(&mut self, name: &str) -> usize {

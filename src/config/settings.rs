@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{DEFAULTS, MAX_FILE_BYTES, PerModel, Tuning, did_you_mean, privacy, reading};
+use super::{DEFAULTS, MAX_FILE_BYTES, PerModel, Server, Tuning, did_you_mean, privacy, reading};
 use crate::engine::protocol::{Attending, Detail, Device, KvType, Quantize, Rules, Sampling, Saved};
 use crate::error::{Error, Result};
 use crate::text_file;
@@ -43,6 +43,7 @@ pub struct Settings {
     /// The built-in ones first.
     pub presets: Vec<(String, Tuning)>,
     pub models: PerModel,
+    pub servers: Vec<Server>,
 }
 
 /// How a picture is drawn in the transcript.

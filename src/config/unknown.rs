@@ -2,7 +2,7 @@
 
 use super::document::{self, Entry, Header, Problem, plain_name};
 use super::per_model::Section;
-use super::{DEFAULTS, ModelLoading, SECTIONS, Tuning, nearest};
+use super::{DEFAULTS, ModelLoading, SECTIONS, Server, Tuning, nearest};
 
 /// Takes out the entries under unknown headers, with one warning for each header.
 pub fn drop_sections(headers: &[Header], entries: &mut Vec<Entry>) -> Vec<Problem> {
@@ -31,6 +31,8 @@ fn hint(entry: &Entry) -> String {
     let here: Vec<&str> = match (entry.section.as_str(), entry.label.as_str()) {
         ("presets", "") => return " A preset's settings go under [presets.NAME].".to_owned(),
         ("models", "") => return " A model's settings go under [models.\"NAME\"].".to_owned(),
+        ("servers", "") => return " A server's settings go under [servers.NAME].".to_owned(),
+        ("servers", _) => Server::NAMES.to_vec(),
         ("presets", _) => Tuning::NAMES.to_vec(),
         ("models", _) => for_models().collect(),
         (section, "") => known.iter().filter(|known| known.section == section).map(|known| &*known.name).collect(),

@@ -173,6 +173,7 @@ fn carry_out(
         sampling: text.sampling,
         thinking: text.thinking(),
         sees: text.vision.is_some(),
+        host: None,
     };
     let gpu = on_gpu.as_ref().map(|share| share.gpu.clone());
     Ok(Loaded {

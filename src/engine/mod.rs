@@ -10,6 +10,7 @@ mod devices;
 mod embed;
 mod figures;
 mod format;
+mod front;
 mod generate;
 mod job;
 mod kv;
@@ -24,6 +25,7 @@ pub mod protocol;
 mod remembering;
 mod route;
 mod routes;
+mod serving;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]
@@ -44,11 +46,14 @@ pub use format::gguf::{Shortcuts, SplitName};
 pub use format::model_name;
 pub use format::ollama::{Manifest, gguf_of};
 pub use format::safetensors::is_whole_safetensors;
+pub use front::{Front, Local};
+pub use job::Job;
 pub use kv::forget_saved;
 pub use outline::{ModelOutline, inspect, inspect_with};
 pub use preview::{Preview, Purpose, check_type_name};
 use protocol::{Prompt, Tokenized};
 pub use route::is_short;
+pub use window::without_reasoning;
 pub use worker::Engine;
 
 use crate::error::{Error, Result};

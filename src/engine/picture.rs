@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use image::codecs::{jpeg::JpegEncoder, png::PngEncoder};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbaImage};
 
 use crate::aside::guarded;
@@ -92,6 +93,20 @@ impl Picture {
     /// As large as fits in so many pixels.
     pub fn within(&self, room: [u32; 2]) -> Result<RgbaImage> {
         resized(&self.pixels()?, self.size_within(room), FilterType::CatmullRom)
+    }
+
+    /// The media type and bytes of a file that has only its pixels, at most `longest` on a side.
+    pub fn written_anew(&self, longest: u32) -> Result<(&'static str, Vec<u8>)> {
+        let is_small = self.size.iter().all(|&side| side <= longest);
+        let image = DynamicImage::from(if is_small { self.pixels()? } else { self.within([longest; 2])? }).into_rgb8();
+        let (mut bytes, is_a_photo) =
+            (Vec::new(), image::guess_format(&self.bytes).is_ok_and(|own| own == ImageFormat::Jpeg));
+        match is_a_photo {
+            true => image.write_with_encoder(JpegEncoder::new_with_quality(&mut bytes, 92)),
+            false => image.write_with_encoder(PngEncoder::new(&mut bytes)),
+        }
+        .map_err(|cause| Error::new(format!("A picture could not be written: {cause}.")))?;
+        Ok((if is_a_photo { "image/jpeg" } else { "image/png" }, bytes))
     }
 
     pub(super) fn pixels(&self) -> Result<RgbaImage> {

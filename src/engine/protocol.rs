@@ -15,6 +15,7 @@ pub use super::figures::*;
 pub use super::picture::{Detail, Picture};
 pub use super::remembering::*;
 pub use super::routes::*;
+pub use super::serving::*;
 
 /// A model's reasoning stands between these, at the start of its answer.
 pub const THINK_START: &str = "<think>";
@@ -68,9 +69,10 @@ pub enum Event {
     },
     /// One sampled token. The `text`s of an answer add up to [`Answer::text`].
     Token {
-        id: u32,
+        /// A server may leave out this and the log-probability, and may send several tokens as one.
+        id: Option<u32>,
         text: String,
-        logprob: f32,
+        logprob: Option<f32>,
         /// Likeliest first, without the sampled token and without those under 0.1%.
         runners_up: Vec<RunnerUp>,
     },
@@ -96,6 +98,8 @@ pub enum Event {
     Profile(Profile),
     /// The models in memory have changed. The most recently used is first.
     Resident(Vec<Resident>),
+    /// From the current model's server, every few seconds and between any other events.
+    Server(ServerFigures),
     Notice(String),
     /// VRAM ran out, and the current model now has fewer layers on the GPU and an empty cache. The command goes on.
     /// If the model could not be loaded again, the command fails instead, and `Resident` no longer lists it.
@@ -163,7 +167,7 @@ pub enum Stage {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LoadOptions {
-    /// A GGUF file or a Hugging Face folder.
+    /// A GGUF file, a Hugging Face folder, or a [`Served`] model.
     pub path: PathBuf,
     pub device: Device,
     /// The most layers to put on the GPU. `None` is as many as fit.
@@ -230,6 +234,8 @@ pub struct ModelInfo {
     pub thinking: Option<bool>,
     /// It takes pictures.
     pub sees: bool,
+    /// `None` on this machine.
+    pub host: Option<Box<Host>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -97,7 +97,7 @@ pub struct Driver {
 impl Driver {
     pub fn new() -> Self {
         let (sender, events) = mpsc::sync_channel(0);
-        Self { engine: Engine::spawn(move |event| drop(sender.send(event))).unwrap(), events }
+        Self { engine: Engine::spawn((), move |event| drop(sender.send(event))).unwrap(), events }
     }
 
     pub fn loaded(options: LoadOptions) -> Self {
@@ -153,7 +153,7 @@ pub fn finished(mut events: Vec<Event>) -> (Answer, Vec<(u32, f32)>) {
     };
     let (mut streamed, mut tokens) = (String::new(), Vec::new());
     for event in events {
-        if let Event::Token { id, text, logprob, .. } = event {
+        if let Event::Token { id: Some(id), text, logprob: Some(logprob), .. } = event {
             streamed += &text;
             tokens.push((id, logprob));
         }

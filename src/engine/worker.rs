@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::counter::Counter;
 use super::embed::Embedder;
+use super::front::Front;
 use super::generate::Answering;
 use super::job::{Cancel, Canceller, Job};
 use super::models::Models;
@@ -39,8 +40,8 @@ struct Order {
 }
 
 impl Engine {
-    /// Starts the thread, which calls `emit` with each event.
-    pub fn spawn(emit: impl Fn(Event) + Send + 'static) -> Result<Self> {
+    /// Starts the thread, which gives each command to `front` first, and calls `emit` with each event.
+    pub fn spawn(mut front: impl Front, emit: impl Fn(Event) + Send + 'static) -> Result<Self> {
         let (commands, queue) = mpsc::channel();
         let (busy, time_layers) = (Arc::new(Mutex::new(())), Arc::<AtomicBool>::default());
         let counter = Counter::default();
@@ -51,8 +52,9 @@ impl Engine {
                 let job = Job { cancel, emit: &emit, time_layers: timing.clone() };
                 let outcome = {
                     let _busy = working.lock();
-                    let outcome = guarded(|| carry_out(command, &mut models, &mut router, &outdated, &job));
-                    counting.follow(models.current().ok().map(|model| &model.text));
+                    let mut local = |command, job: &Job| carry_out(command, &mut models, &mut router, &outdated, job);
+                    let outcome = guarded(|| front.carry_out(command, &job, &mut local));
+                    counting.follow(models.current().ok().filter(|_| front.is_local()).map(|model| &model.text));
                     // What has stopped a read-ahead is waiting, and settles in its turn.
                     if outcome != Ok(None) || !job.cancel.is_set() {
                         models.settle(&job);
@@ -142,7 +144,7 @@ fn carry_out(
         }
         Command::Compare(columns) => {
             let compared = models.compare(&columns, job);
-            models.current()?.runner.report_latest(job);
+            models.current().iter().for_each(|model| model.runner.report_latest(job));
             compared.map(|()| Event::Compared)?
         }
         Command::Contrast(chat, adapters) => {

@@ -1,11 +1,11 @@
 //! Turns what the user typed for the columns of a comparison into models and specialists.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::specialist::{AUTO, NONE, family};
-use super::{Choice, Found, FoundSpecialists, find, find_specialists};
+use super::{Choice, Found, FoundSpecialists, find, find_specialists, served};
 use crate::config::Folders;
-use crate::engine::protocol::{COLUMNS, Quantize};
+use crate::engine::protocol::{COLUMNS, Quantize, Served};
 use crate::engine::{self, model_name};
 use crate::error::{Result, bail};
 
@@ -23,7 +23,10 @@ pub struct ColumnChoice {
 impl ColumnChoice {
     /// Such as `base`, `sql:0.5` or `Qwen3-4B+sql`.
     pub fn label(&self) -> String {
-        let model = self.model.as_deref().map(model_name);
+        let model = self
+            .model
+            .as_deref()
+            .map(|path| Served::of(path).map_or_else(|| model_name(path), |served| served.to_string()));
         let parts: Vec<_> = model.into_iter().chain(self.specialists.iter().map(Choice::label)).collect();
         if parts.is_empty() { BASE.into() } else { parts.join("+") }
     }
@@ -42,17 +45,24 @@ enum Part {
     Remote(String),
 }
 
-/// Each is `base`, a model or a specialist, with more specialists after a `+`. Makes no request.
-pub fn find_columns(typed: &[String], folders: &Folders) -> Result<FoundColumns> {
+/// Each is `base`, a model or a specialist, with more specialists after a `+`. Only a server that one names, or that
+/// has the `current` model, is asked.
+pub fn find_columns(typed: &[String], current: Option<&Path>, folders: &Folders) -> Result<FoundColumns> {
     if !COLUMNS.contains(&typed.len()) {
         bail!("A comparison has {} to {} columns, not {}.", COLUMNS.start(), COLUMNS.end(), typed.len());
     }
     let mut columns = Vec::new();
     for typed in typed.iter().map(|typed| typed.trim()) {
         // A plus may be part of a name.
-        let parts = match part(typed, folders) {
+        let parts = match part(typed, current, folders) {
             Err(_) if typed.contains('+') => {
-                typed.split('+').map(|name| part(name.trim(), folders)).collect::<Result<_>>()?
+                let mut parts = Vec::new();
+                for name in typed.split('+') {
+                    let own =
+                        parts.iter().find_map(|part| if let Part::Model(path) = part { Some(&**path) } else { None });
+                    parts.push(part(name.trim(), own.or(current), folders)?);
+                }
+                parts
             }
             whole => vec![whole?],
         };
@@ -71,8 +81,8 @@ pub fn find_columns(typed: &[String], folders: &Folders) -> Result<FoundColumns>
 }
 
 /// A specialist, unless the name fits a model better.
-fn part(name: &str, folders: &Folders) -> Result<Part> {
-    let model = |name| {
+fn part(name: &str, current: Option<&Path>, folders: &Folders) -> Result<Part> {
+    let model = |name: &str| {
         find(name, folders).map(|found| match found {
             Found::Local(path) => Part::Model(path),
             Found::Remote(repo) => Part::Remote(repo),
@@ -83,6 +93,14 @@ fn part(name: &str, folders: &Folders) -> Result<Part> {
     }
     if let Some(name) = name.strip_prefix(MODEL) {
         return model(name);
+    }
+    if let Some(served) = served::named(name) {
+        return model(name)
+            .or_else(|cause| Ok(Part::Specialists(vec![served::specialist(served, folders).map_err(|_| cause)?])));
+    }
+    if let Some(served) = current.and_then(Served::of).map(|served| Served { name, ..served }) {
+        let specialist = served::specialist(served, folders).map(|choice| Part::Specialists(vec![choice]));
+        return specialist.or_else(|cause| model(name).or_else(|_| model(&served.to_string())).map_err(|_| cause));
     }
     let found = find_specialists(&[name.to_owned()], folders);
     let choice = if let Ok(FoundSpecialists::Local(choices)) = &found { choices.first() } else { None };

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::address::{Address, without_site};
 use super::cache::{self, Repo};
 use super::scan::{self, Candidate, has_extension};
-use super::{names, ollama, quantisation, repository, stores, twins};
+use super::{names, ollama, quantisation, repository, served, stores, twins};
 use crate::config::{Folders, did_you_mean, expand_home};
 use crate::engine::protocol::{Quantize, Speculate};
 use crate::engine::{self, SplitName};
@@ -13,15 +13,19 @@ use crate::error::{Error, InFile, Result, bail};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Found {
+    /// Ready to be loaded, from the disk or a server.
     Local(PathBuf),
     /// A repository, with or without a `:QUANT`, that has to be downloaded first.
     Remote(String),
 }
 
-/// Resolves a path, a repository id, or a whole or partial name. Makes no request.
+/// Resolves a path, a repository id, or a whole or partial name. Makes no request, but to a server that it names.
 pub fn find(name: &str, folders: &Folders) -> Result<Found> {
     if name.trim().is_empty() {
         bail!("The model's name is empty. Give a file, a folder, a name or a Hugging Face repository.");
+    }
+    if let Some(served) = served::named(name) {
+        return served::model(served, folders).map(Found::Local);
     }
     let path = expand_home(Path::new(name));
     if path.symlink_metadata().is_ok() {
@@ -61,6 +65,9 @@ pub fn find(name: &str, folders: &Folders) -> Result<Found> {
 /// The same for the model that `speculate` names, whose errors must not be taken for the main model's.
 pub fn find_drafter(name: &str, folders: &Folders) -> Result<Found> {
     let [auto, off, ngram] = Speculate::WORDS;
+    if served::named(name).is_some() {
+        bail!("A model that drafts must be on this machine.");
+    }
     let hint = did_you_mean(name, Speculate::WORDS);
     find(name, folders).map_err(|cause| {
         Error::new(format!("speculate takes {auto}, {off}, {ngram} or a smaller model.{hint} {cause}"))

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Folders;
+use crate::engine::protocol::Served;
 use crate::text_file;
 
 const FILE: &str = "last-model.json";
@@ -18,6 +19,10 @@ struct Record {
 
 /// Records `path` as the last model used. Best effort.
 pub fn remember(folders: &Folders, path: &Path) {
+    // A start with no options never sends anything to a server.
+    if Served::of(path).is_some() {
+        return;
+    }
     // Links are not followed: in the hub cache they lead to files named by a hash.
     let Ok(path) = std::path::absolute(path) else { return };
     if recall(folders).as_ref() != Some(&path)

@@ -16,6 +16,7 @@ mod quantisation;
 mod relevance;
 mod scan;
 mod scanner;
+pub mod served;
 mod specialist;
 mod speeds;
 mod stores;

@@ -231,6 +231,7 @@ mod tests {
         let (more_models, more_adapters, stores) = Default::default();
         let models = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/quants");
         let folders = Folders {
+            servers: Vec::new(),
             config_file,
             models,
             adapters,

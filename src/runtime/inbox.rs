@@ -19,7 +19,7 @@ pub struct Inbox {
 
 impl Inbox {
     /// With the function that the engine posts through.
-    pub fn new(bell: Sender) -> (Self, impl Fn(protocol::Event) + Send) {
+    pub fn new(bell: Sender) -> (Self, impl Fn(protocol::Event) + Send + Sync) {
         let ((sender, events), muted) = (mpsc::channel(), Arc::<AtomicBool>::default());
         let inbox = Self { events, muted: muted.clone(), bell: bell.clone() };
         // The channels close only when the chat has ended.

@@ -15,11 +15,12 @@ use crate::app::dashboard::Record;
 use crate::app::{Event, Lookup, Watch};
 use crate::chat::Attachment;
 use crate::config::Folders;
-use crate::engine::protocol::{AdapterSource, Command, Detail, LoadOptions, Quantize};
+use crate::engine::protocol::{AdapterSource, Command, Detail, LoadOptions, Quantize, Served};
 use crate::engine::{self, Engine};
 use crate::error::{Error, Result};
 use crate::library::{self, Fetch, FoundSpecialists, Specialist};
 use crate::monitor::{self, Monitor};
+use crate::remote;
 use crate::theme::{self, Depth};
 
 pub struct Jobs {
@@ -41,7 +42,7 @@ pub struct Jobs {
 impl Jobs {
     pub fn start(folders: Folders, quantize: Quantize, sender: Sender) -> Result<Self> {
         let (inbox, post) = Inbox::new(sender.clone());
-        let engine = Engine::spawn(post)?;
+        let engine = remote::engine(folders.servers.clone(), true, post)?;
         let watcher = watcher::spawn(folders.clone(), quantize, sender.clone())?;
         let samples = sender.clone();
         let report = move |sample| samples.send(Message::App(Event::Sample(sample, Instant::now()))).is_ok();
@@ -137,10 +138,20 @@ impl Jobs {
         self.run(find, |error| Event::EncoderFound(Err(error)));
     }
 
-    pub fn find_columns(&self, typed: Vec<String>) {
+    pub fn find_columns(&self, typed: Vec<String>, model: Option<PathBuf>) {
         let asked = typed.clone();
-        let find = move |folders: &Folders| Event::ColumnsFound(typed.clone(), library::find_columns(&typed, folders));
+        let find = move |folders: &Folders| {
+            Event::ColumnsFound(typed.clone(), library::find_columns(&typed, model.as_deref(), folders))
+        };
         self.run(find, move |error| Event::ColumnsFound(asked.clone(), Err(error)));
+    }
+
+    pub fn ask_server(&self, name: String) {
+        let asked = name.clone();
+        let ask = move |folders: &Folders| {
+            Event::Listed(name.clone(), remote::listing(&folders.servers, Served { server: &name, name: "" }))
+        };
+        self.run(ask, move |error| Event::Listed(asked.clone(), Err(error)));
     }
 
     /// The picker says why a specialist cannot be read.
@@ -292,7 +303,10 @@ fn notice(error: Error) -> Event {
 
 /// Words that name a specialist together are one name with spaces, and otherwise a name each.
 fn look_up(lookup: &Lookup, folders: &Folders) -> Result<FoundSpecialists> {
-    let find = |names: &[String]| library::find_specialists(&library::without_auto(names).0, folders);
+    let beside = |name: &String| library::served::beside(lookup.model.as_deref(), name);
+    let find = |names: &[String]| {
+        library::find_specialists(&Vec::from_iter(library::without_auto(names).0.iter().map(beside)), folders)
+    };
     let (Some(line), [first, _, ..]) = (&lookup.line, lookup.names.as_slice()) else { return find(&lookup.names) };
     let together = find(std::slice::from_ref(line));
     let is_one_path = || first.contains(std::path::is_separator) && find(std::slice::from_ref(first)).is_err();

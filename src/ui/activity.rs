@@ -9,7 +9,7 @@ use crate::app::action::Action;
 use crate::app::layout::Layout;
 use crate::app::{App, Download, Job, Progress, figures};
 use crate::engine::model_name;
-use crate::engine::protocol::Stage;
+use crate::engine::protocol::{Served, Stage};
 use crate::theme::Theme;
 use crate::units;
 
@@ -29,7 +29,11 @@ pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) {
         Some(Job::Finding) => ("Looking for a model", String::new(), None, Vec::new()),
         Some(Job::Downloading(download)) => return draw_download(download, theme, area, cells),
         Some(Job::Loading { path, stage, progress }) => {
-            let verb = if *stage == Stage::Quantising { "Quantising" } else { "Loading" };
+            let verb = match stage {
+                Stage::Quantising => "Quantising",
+                _ if Served::of(path).is_some() => "Connecting to",
+                _ => "Loading",
+            };
             (verb, model_name(path), *progress, Vec::from_iter(progress.map(bytes)))
         }
         Some(Job::Adapting { choices, .. }) => {
@@ -68,6 +72,7 @@ pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) {
                 format!("{} / {} tokens", units::count(done as usize), units::count(total as usize))
             };
             match turn.progress {
+                None if let Some(host) = app.host() => ("Waiting for", host.name.clone(), None, Vec::new()),
                 None => ("Reading the prompt", String::new(), None, Vec::new()),
                 Some((Stage::Reading, read)) => ("Reading the prompt", String::new(), Some(read), vec![tokens(read)]),
                 Some((Stage::Looking, done)) => ("Looking at the picture", String::new(), Some(done), Vec::new()),

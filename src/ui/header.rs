@@ -14,6 +14,14 @@ use crate::theme::Theme;
 const TITLE_COLUMNS: usize = 12;
 
 pub fn draw(app: &App, theme: &Theme, mut area: Rect, cells: &mut Buffer) {
+    // First, so that nothing can crowd it out.
+    if let names @ [_, ..] = &app.destinations()[..] {
+        let [whole, short] = [format!(" ↑ sent to {} ", names.join(", ")), " ↑ remote ".into()]
+            .map(|words| Line::new(words, theme.warning.add_modifier(Modifier::REVERSED)));
+        let mark = if 5 * whole.width() <= 3 * usize::from(area.width) { whole } else { short };
+        mark.draw_right(area, cells);
+        area.width = area.width.saturating_sub(mark.width() as u16 + 1);
+    }
     let unsaved = Line::new(" not saved", if app.transcript.is_private { theme.warning } else { theme.error });
     if app.transcript.is_private || app.cannot_save {
         unsaved.draw_right(area, cells);
@@ -51,9 +59,12 @@ fn draw_model(app: &App, theme: &Theme, area: Rect, spare: usize, cells: &mut Bu
 
     // The title goes first, then the format gives way to any specialists or a GPU, and then the name is cut short.
     let (name, width) = (Line::new(name, theme.key), usize::from(area.width));
-    let (backend, on_gpu) = (Line::new(&model.backend, theme.muted), model.placement.gpu.is_some());
+    let (backend, on_gpu) = (
+        Line::new(model.host.as_ref().map_or(&*model.backend, |host| host.product), theme.muted),
+        model.placement.gpu.is_some(),
+    );
     let kept = if on_gpu { specialists.then(gap.clone()).then(backend.clone()) } else { specialists };
-    let format = Line::new(format!(" {}", model.format), theme.text);
+    let format = Line::new(format!(" {}", model.format).trim_end().to_owned(), theme.text);
     let whole = format.clone().and(origin, theme.muted).then(kept.clone());
     let has_kept = kept.width() > 0;
     let shorter = [format.then(kept.clone()), kept].into_iter().filter(|_| has_kept);
@@ -64,7 +75,8 @@ fn draw_model(app: &App, theme: &Theme, area: Rect, spare: usize, cells: &mut Bu
         start.draw_before(&end, area, cells);
         return width;
     }
-    let threads = (!on_gpu || model.placement.is_split()).then(|| Line::new(threads, theme.muted));
+    let threads =
+        (model.host.is_none() && (!on_gpu || model.placement.is_split())).then(|| Line::new(threads, theme.muted));
     let line = Line::fitting(
         [Some(start.then(end)), (!on_gpu).then_some(backend), threads].into_iter().flatten(),
         &gap,

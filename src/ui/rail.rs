@@ -10,6 +10,7 @@ use super::{chart, readings};
 use crate::app::dashboard::{Card, in_ram};
 use crate::app::figures::{self, or_unavailable};
 use crate::app::{App, text};
+use crate::engine::protocol::ServerFigures;
 use crate::theme::Theme;
 use crate::units;
 
@@ -40,7 +41,10 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
         let mut rail = Rail { app, theme, width: area.width.into(), rows: Vec::new() };
         rail.problem();
         rail.speed(graph_rows);
-        rail.cache();
+        match app.live().server() {
+            Some((_, figures)) => rail.server(&figures),
+            None => rail.cache(),
+        }
         rail.gpus();
         rail.memory();
         rail.processor();
@@ -93,6 +97,13 @@ impl Rail<'_> {
                 .map(figures::speed)
                 .or(meters.prefill.and_then(|prefill| prefill.prefill_tok_s).map(|_| "ahead".into())),
         );
+    }
+
+    fn server(&mut self, figures: &ServerFigures) {
+        self.heading("The server says", String::new());
+        self.detail("KV cache", figures.kv_share.map(chart::percent));
+        let context = self.app.model.as_ref().map_or(0, |model| model.context);
+        readings::of_server(figures, context).into_iter().for_each(|(label, figure)| self.detail(label, figure));
     }
 
     fn cache(&mut self) {
@@ -154,6 +165,9 @@ impl Rail<'_> {
     fn memory(&mut self) {
         let (app, meters) = (self.app, &self.app.meters);
         self.gauge("RAM", meters.machine.resident_bytes, meters.machine.total_bytes);
+        if app.host().is_some() {
+            return;
+        }
         let [weights, lora, kv, _] = match app.live().current().filter(|model| model.vram.is_some()) {
             Some(model) => in_ram(&model),
             None => {

@@ -2,7 +2,7 @@
 
 use crate::app::App;
 use crate::app::figures::{self, UNAVAILABLE, or_unavailable};
-use crate::engine::protocol::Vram;
+use crate::engine::protocol::{ServerFigures, UNKNOWN_CONTEXT, Vram};
 use crate::monitor::Gpus;
 use crate::units;
 
@@ -48,4 +48,18 @@ pub fn vram(app: &App) -> String {
 
 pub fn cpu(app: &App) -> String {
     or_unavailable(figures::cpu_busy(&app.meters.machine).map(super::chart::percent))
+}
+
+/// What a server reports beside the use of its KV cache, the most telling first.
+pub fn of_server(figures: &ServerFigures, context: usize) -> [(&'static str, Option<String>); 6] {
+    let count = |count: Option<u64>| count.map(|count| units::count(count as usize));
+    let context = figures.context.or(Some(context)).filter(|&tokens| tokens != UNKNOWN_CONTEXT);
+    [
+        ("running", count(figures.running)),
+        ("waiting", count(figures.waiting)),
+        ("decode", figures.decode_tok_s.map(figures::speed)),
+        ("prefill", figures.prefill_tok_s.map(figures::speed)),
+        ("VRAM", figures.vram_bytes.map(units::bytes)),
+        ("context", context.map(figures::tokens)),
+    ]
 }

@@ -18,7 +18,10 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
             Some(_) => Line::new(readings::speed(app), theme.accent),
             None => labelled("Speed ", readings::speed(app)),
         },
-        labelled("KV ", or_unavailable(readings::context(app))),
+        match app.live().server() {
+            Some((_, figures)) => labelled("server's KV ", or_unavailable(figures.kv_share.map(super::chart::percent))),
+            None => labelled("KV ", or_unavailable(readings::context(app))),
+        },
         labelled("RAM ", or_unavailable(app.meters.machine.resident_bytes.map(units::bytes))),
         if vram == readings::NO_GPU { Line::new(vram, theme.muted) } else { labelled("VRAM ", vram) },
         labelled("CPU ", readings::cpu(app)),

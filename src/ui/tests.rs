@@ -235,7 +235,7 @@ fn rich() -> Chat {
     for (index, text) in RICH.split_inclusive(' ').enumerate() {
         let runners_up =
             [(" a", -1.5), ("\n", -3.0)].map(|(text, logprob)| RunnerUp { text: text.into(), logprob }).into();
-        chat.engine(Token { id: 0, text: text.into(), logprob: -0.4 * (index % 6) as f32, runners_up });
+        chat.engine(Token { id: None, text: text.into(), logprob: Some(-0.4 * (index % 6) as f32), runners_up });
     }
     chat.done(RICH, StopReason::End);
     chat

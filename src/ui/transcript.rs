@@ -12,6 +12,7 @@ use crate::app::transcript::Shown;
 use crate::app::transcript::entry::{Entry, MARGIN_COLUMNS, Row};
 use crate::app::{App, COPY, Kind, figures, text};
 use crate::chat::Message;
+use crate::engine::protocol::Served;
 use crate::theme::Theme;
 
 /// Returns the part of `area` below the last row.
@@ -73,7 +74,8 @@ fn draw_name(app: &App, (message, entry): (&Message, &Entry), theme: &Theme, mut
         |own: ratatui::style::Style| if app.selected() == Some(message.id) { own.patch(theme.selected) } else { own };
     let (name, mut end) = match &message.answer {
         Some(answer) => {
-            let end = header::specialists_of(app, &answer.author, theme);
+            let server = Served::of(&answer.author.path).map(|served| format!(" · on {}", served.server));
+            let end = header::specialists_of(app, &answer.author, theme).and(server.unwrap_or_default(), theme.muted);
             let name = if answer.author.model.is_empty() { "assistant" } else { &answer.author.model };
             (
                 Line::new(name, style(theme.assistant)),

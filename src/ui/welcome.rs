@@ -64,6 +64,10 @@ fn paragraphs(app: &App, theme: &Theme) -> Vec<(String, Style)> {
         _ if is_fetching(app) => {
             ("Getting the model ready".into(), "Write now if you like: your message will wait for it.".into())
         }
+        (Some(model), _) if let Some(host) = &model.host => (
+            format!("{} is ready", model.name),
+            format!("It runs on {}, where your messages are sent.\nWrite a message, or / for commands.", host.name),
+        ),
         (Some(model), _) => (
             format!("{} is ready", model.name),
             format!(

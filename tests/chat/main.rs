@@ -19,6 +19,9 @@ mod models;
 #[path = "../support/nvml.rs"]
 mod nvml;
 mod screen;
+#[path = "../support/server.rs"]
+mod server;
+mod servers;
 mod settings;
 mod specialists;
 mod steering;

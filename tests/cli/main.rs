@@ -15,6 +15,7 @@ mod home;
 mod hub;
 mod library;
 mod list;
+mod llama_server;
 mod long_chats;
 #[cfg(target_os = "linux")]
 #[path = "../support/nvml.rs"]
@@ -23,6 +24,9 @@ mod pull;
 mod pull_faults;
 mod routing;
 mod run;
+#[path = "../support/server.rs"]
+mod server;
+mod servers;
 mod specialists;
 mod speculation;
 mod stores;

@@ -96,7 +96,7 @@ impl App {
         } else if question.is_some() && self.queue.is_empty() && !line.ends_with(" --") {
             self.answer_again(Again::After(question));
         }
-        self.effects.push(Effect::FindColumns(typed.clone()));
+        self.effects.push(Effect::FindColumns(typed.clone(), self.wanted_model().map(Into::into)));
         self.pending.columns = Some(Wish { typed, found: None });
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::app::App;
 use crate::app::action::{Action, Keep};
 use crate::app::meters::Meters;
-use crate::engine::protocol::{ModelInfo, PageMap, Resident};
+use crate::engine::protocol::{Host, ModelInfo, PageMap, Resident, ServerFigures};
 use crate::{monitor, units};
 
 const NEARLY_FULL: f64 = 0.9;
@@ -82,9 +82,16 @@ impl View<'_> {
         self.models().into_iter().find(|model| Some(model.path.as_path()) == self.path)
     }
 
+    /// That of the model, with what it has last said of itself.
+    pub fn server(&self) -> Option<(&Host, ServerFigures)> {
+        let (host, figures) = (self.model?.host.as_deref()?, &self.meters.server);
+        Some((host, if figures.server == host.name { figures.clone() } else { ServerFigures::default() }))
+    }
+
     /// What is wrong, the most serious first.
     pub fn problems(&self) -> Vec<String> {
         let mut problems = monitor::problems(&self.meters.machine, self.model.map(|model| model.threads));
+        problems.extend(self.server().and_then(|(_, figures)| figures.problem));
         if let Some((model, cache)) = self.model.zip(self.meters.cache)
             && cache.active_tokens as f64 >= NEARLY_FULL * model.context as f64
         {

@@ -5,6 +5,7 @@ use crate::app::Kind;
 use crate::app::action::{Action, Keep, Pick, Verb};
 use crate::app::switching::Wanted;
 use crate::app::{App, Job};
+use crate::engine::protocol::Served;
 use crate::library::{Choice, MAX_SCALE, ModelEntry, STARTER, Specialist};
 
 const SCALE_STEPS_PER_UNIT: f32 = 10.0;
@@ -103,6 +104,10 @@ impl App {
             (Pick::Use, Some(Item::Repository(typed))) => return self.open_getting(&String::from(typed)),
             (Pick::Use | Pick::Toggle, Some(Item::Model { path, entry })) => match entry.and_then(ModelEntry::fault) {
                 Some(cause) => Err(cause.to_string()),
+                // A server that has named no model is asked again.
+                None if Served::of(path).is_some_and(|served| served.name.is_empty()) => {
+                    self.pick_model(Wanted::Name(path.display().to_string()))
+                }
                 None => self.pick_model(Wanted::Path(path.into())),
             },
             (Pick::Unload, Some(Item::Model { path, .. })) if self.is_resident(path) => {
@@ -155,7 +160,12 @@ impl App {
                 }
                 stack.retain(|choice| pick == Pick::Toggle || is_this(choice));
                 if !is_on {
-                    stack.push(Choice { typed: specialist.name.clone(), specialist, scale });
+                    let typed = specialist
+                        .source
+                        .path()
+                        .and_then(Served::of)
+                        .map_or_else(|| specialist.name.clone(), |served| served.to_string());
+                    stack.push(Choice { typed, specialist, scale });
                 }
                 if pick == Pick::Use {
                     self.load_offered();

@@ -1,12 +1,14 @@
 //! The rows of the picker, made afresh from the catalog, the filter and the state of the engine.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Column, Id, Picker};
 use crate::app::App;
 use crate::app::fuzzy::{self, Match};
+use crate::app::servers;
 use crate::app::shelf::short_name;
 use crate::engine::model_name;
+use crate::engine::protocol::Served;
 use crate::library::{self, Choice, ModelEntry, STARTER, Specialist, SpecialistEntry, Suggestion};
 
 /// A word of the filter from this long also finds a model by its source and its other names.
@@ -76,6 +78,9 @@ impl Item<'_> {
                 let others = entry.names.iter().flat_map(|(name, source)| [name.as_str(), source]).filter(has_a_word);
                 let format = entry.outline.as_ref().ok().map(|outline| outline.format);
                 format.into_iter().chain(others).fold(self.name(), |all, more| format!("{all} {more}"))
+            }
+            Self::Model { path, .. } if let Some(served) = Served::of(path) => {
+                format!("{} @{} remote", self.name(), served.server)
             }
             Self::Base => "none base".into(),
             _ => self.name(),
@@ -170,7 +175,9 @@ impl App {
         let (usable, broken): (Vec<_>, Vec<_>) = models.iter().partition(|entry| entry.fault().is_none());
         let loading = self.next_model().filter(|path| !self.is_resident(path));
         let unlisted = self.resident.iter().map(|model| model.path.as_path()).chain(loading);
-        let unlisted = unlisted.filter(|path| self.shelf.model(path).is_none());
+        let served = self.shelf.servers.iter().flat_map(|server| &server.models).map(PathBuf::as_path);
+        let unlisted =
+            unlisted.filter(|path| self.shelf.model(path).is_none() && served.clone().all(|own| own != *path));
         let has_starter = self.shelf.has_one_called(starter_name());
         // A row goes by the path that its model was loaded by, which is what its state is looked up with.
         let listed = |entry| {
@@ -179,7 +186,7 @@ impl App {
             Item::Model { entry: Some(entry), path: loaded.unwrap_or(&entry.path) }
         };
         let mut items: Vec<_> = usable.into_iter().map(listed).collect();
-        items.extend(unlisted.map(|path| Item::Model { path, entry: None }));
+        items.extend(unlisted.chain(served.clone()).map(|path| Item::Model { path, entry: None }));
         items.extend((self.shelf.has_models && !has_starter).then_some(Item::Starter));
         // Whoever has models of their own finds these behind a key.
         if self.shelf.has_models && items.len() <= 1 {
@@ -190,9 +197,10 @@ impl App {
     }
 
     fn specialist_items(&self) -> Vec<Item<'_>> {
-        let listed = self.shelf.catalog.specialists.iter().map(|entry| &entry.specialist);
+        let served = self.served_specialists();
+        let listed = served.iter().chain(self.shelf.catalog.specialists.iter().map(|entry| &entry.specialist));
         let chosen = self.next_specialists().into_iter().map(|choice| &choice.specialist);
-        let unlisted = chosen.filter(|specialist| self.entry_of(specialist).is_none());
+        let unlisted = chosen.filter(|specialist| self.entry_of(specialist).is_none() && !served.contains(specialist));
         let mut specialists: Vec<_> = listed.chain(unlisted).collect();
         // Not by the highlighted model, or the list would shuffle at each step through the models.
         specialists.sort_by_cached_key(|specialist| self.obstacle(specialist, self.next_model()).is_some());
@@ -205,7 +213,7 @@ impl App {
     }
 
     pub fn obstacle(&self, specialist: &Specialist, model: Option<&Path>) -> Option<String> {
-        self.shelf.obstacle(self.entry_of(specialist)?, model)
+        servers::apart(specialist, model).or_else(|| self.shelf.obstacle(self.entry_of(specialist)?, model))
     }
 
     /// Its place in the stack of the next answer.

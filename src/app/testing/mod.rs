@@ -72,6 +72,7 @@ pub fn model() -> ModelInfo {
         sampling: Sampling::default(),
         thinking: None,
         sees: false,
+        host: None,
     }
 }
 
@@ -131,6 +132,10 @@ impl Chat {
     }
 
     pub fn from(start: Start) -> Self {
+        Self::with_servers(start, Vec::new())
+    }
+
+    pub fn with_servers(start: Start, servers: Vec<String>) -> Self {
         let load = LoadOptions {
             path: "".into(),
             device: Device::Auto,
@@ -151,6 +156,7 @@ impl Chat {
             load,
             given: Tuning::default(),
             models: Default::default(),
+            servers,
             defaults: Tuning::default(),
             presets: crate::config::Settings::defaults().unwrap().presets,
             stop: Vec::new(),
@@ -237,7 +243,7 @@ impl Chat {
 
     pub fn token(&mut self, text: &str, after_ms: u64) -> &mut Self {
         self.now += Duration::from_millis(after_ms);
-        self.engine(protocol::Event::Token { id: 0, text: text.into(), logprob: 0.0, runners_up: Vec::new() })
+        self.engine(protocol::Event::Token { id: None, text: text.into(), logprob: Some(0.0), runners_up: Vec::new() })
     }
 
     pub fn done(&mut self, text: &str, stop: StopReason) -> &mut Self {

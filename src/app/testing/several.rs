@@ -37,7 +37,7 @@ impl Chat {
 
     /// Types `/compare` with `line`, and finds each column.
     pub fn compare(&mut self, line: &str) -> &mut Self {
-        let Some(Effect::FindColumns(typed)) = self.send(&format!("/compare {line}")).effects.last().cloned() else {
+        let Some(Effect::FindColumns(typed, _)) = self.send(&format!("/compare {line}")).effects.last().cloned() else {
             return self;
         };
         let column = |name: &String| ColumnChoice {
@@ -53,7 +53,10 @@ impl Chat {
     }
 
     pub fn column_token(&mut self, index: usize, text: &str) -> &mut Self {
-        self.in_column(index, protocol::Event::Token { id: 0, text: text.into(), logprob: 0.0, runners_up: Vec::new() })
+        self.in_column(
+            index,
+            protocol::Event::Token { id: None, text: text.into(), logprob: Some(0.0), runners_up: Vec::new() },
+        )
     }
 
     pub fn end_columns(&mut self, stop: StopReason) -> &mut Self {

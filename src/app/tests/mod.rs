@@ -18,6 +18,7 @@ mod recovering;
 mod remembering;
 mod routing;
 mod scrolling;
+mod servers;
 mod specialists;
 mod steering;
 mod switching;

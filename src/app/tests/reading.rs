@@ -108,7 +108,7 @@ fn tokens_take_the_colour_of_their_probability_and_name_their_runners_up() {
     chat.send("q");
     for (text, share) in [("**Sure", 0.99f32), ("** thing", 0.1), ("\nnext", 0.9)] {
         let runners_up = vec![RunnerUp { text: " rival".into(), logprob: (1.0 - share).ln() }];
-        chat.engine(protocol::Event::Token { id: 0, text: text.into(), logprob: share.ln(), runners_up });
+        chat.engine(protocol::Event::Token { id: None, text: text.into(), logprob: Some(share.ln()), runners_up });
     }
     chat.done("", StopReason::End).press("F8").shows("**Sure** thing").shows("Token 1 of 3").shows("99.0%");
     chat.press("Tab")

@@ -66,7 +66,7 @@ impl Transcript {
         id: Id,
         opens: bool,
         text: &str,
-        logprob: f32,
+        logprob: Option<f32>,
         runners_up: Vec<RunnerUp>,
     ) -> Option<&mut Entry> {
         self.write(id, |chat| {
@@ -74,7 +74,11 @@ impl Transcript {
                 chat.append(id, &format!("{THINK_START}\n"), None);
             }
             let start = chat.get(id).map_or(0, |message| message.text.len());
-            chat.append(id, text, Some(Token { bytes: start..start + text.len(), logprob, runners_up }));
+            chat.append(
+                id,
+                text,
+                logprob.map(|logprob| Token { bytes: start..start + text.len(), logprob, runners_up }),
+            );
         })
     }
 

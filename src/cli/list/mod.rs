@@ -1,6 +1,7 @@
 //! `sconce list`: the models and specialists that there are, and what fits what.
 
 mod report;
+mod server;
 mod text;
 
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ const EXAMPLES: &str = "\
 Examples:
   sconce list
   sconce list -m smollm2-135m    check the specialists against this model
+  sconce list --server lab       show what a server has
   sconce list --json";
 
 /// Show the models and specialists found, with their size, source and fit
@@ -27,6 +29,9 @@ Examples:
 pub struct Args {}
 
 pub fn start(setup: &Setup) -> Outcome {
+    if let Some(served) = setup.options.loading.model.as_deref().and_then(library::served::named) {
+        return server::start(served.server, setup);
+    }
     let (folders, name) = (setup.folders.clone(), setup.options.loading.model.clone());
     let options = setup.load_options(PathBuf::new());
     let quantize = options.quantize;

@@ -105,6 +105,9 @@ impl Checkpoint {
 /// The name that the user knows: the file's or folder's, or the repository's in the Hugging Face cache, where
 /// the folder's own is a hash. It comes from the path alone.
 pub fn model_name(path: &Path) -> String {
+    if let Some(served) = crate::engine::protocol::Served::of(path).filter(|served| !served.name.is_empty()) {
+        return served.name.into();
+    }
     if let Some(name) = Manifest::name(path) {
         return name;
     }

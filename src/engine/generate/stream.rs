@@ -44,7 +44,7 @@ impl<'a> Stream<'a> {
         if let Some((id, text, logprob, runners_up)) = self.waiting.take() {
             let text = text + more;
             self.text.push_str(&text);
-            (self.job.emit)(Event::Token { id, text, logprob, runners_up });
+            (self.job.emit)(Event::Token { id: Some(id), text, logprob: Some(logprob), runners_up });
         }
     }
 }

@@ -9,10 +9,13 @@ use crate::error::{Result, bail};
 
 impl Models {
     pub fn compare(&mut self, columns: &[Column], job: &Job) -> Result<()> {
-        if !COLUMNS.contains(&columns.len()) {
+        // A server may have the other columns.
+        if !(1..=*COLUMNS.end()).contains(&columns.len()) {
             bail!("A comparison has {} to {} columns, not {}.", COLUMNS.start(), COLUMNS.end(), columns.len());
         }
-        self.current()?;
+        if columns.iter().any(|column| column.model.is_none()) {
+            self.current()?;
+        }
         let mut taken: Vec<_> = self.current.take().into_iter().collect();
         let outcome = guarded(|| {
             let seat = |(index, column)| Ok((self.seat(index, column, &mut taken, job)?, column));

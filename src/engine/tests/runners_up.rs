@@ -7,7 +7,7 @@ use crate::engine::testing::{Driver, finished, fixture, options, request};
 
 fn choices(events: &[Event]) -> impl Iterator<Item = (f32, &[RunnerUp])> {
     events.iter().filter_map(|event| match event {
-        Event::Token { logprob, runners_up, .. } => Some((*logprob, runners_up.as_slice())),
+        Event::Token { logprob: Some(logprob), runners_up, .. } => Some((*logprob, runners_up.as_slice())),
         _ => None,
     })
 }
@@ -43,7 +43,7 @@ fn runners_up_change_no_draw_and_name_what_another_seed_writes() {
     };
     let first_token = |events: Vec<Event>| {
         events.into_iter().find_map(|event| match event {
-            Event::Token { text, logprob, .. } => Some(RunnerUp { text, logprob }),
+            Event::Token { text, logprob: Some(logprob), .. } => Some(RunnerUp { text, logprob }),
             _ => None,
         })
     };

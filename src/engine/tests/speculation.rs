@@ -233,7 +233,7 @@ fn sampling_keeps_its_distribution_where_drafts_are_checked() {
         let Run { answer, tokens, .. } = run(&mut model, Some(&mut drafter), &request);
         drafts.add(answer.drafts);
         for token in tokens {
-            let Event::Token { logprob, runners_up, .. } = token else { panic!() };
+            let Event::Token { logprob: Some(logprob), runners_up, .. } = token else { panic!() };
             let mut all: Vec<_> = runners_up.iter().map(|other| other.logprob).chain([logprob]).collect();
             all.sort_by(|a, b| b.total_cmp(a));
             let total: f32 = all.iter().map(|other| other.exp()).sum();

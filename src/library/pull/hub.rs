@@ -1,17 +1,15 @@
 //! The Hugging Face hub's HTTP interface, for one repository.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use ureq::tls::{RootCerts, TlsConfig};
 
-use super::link;
 use super::transfer::{Fault, Transfer};
 use crate::config::{hugging_face_home, variable};
 use crate::error::Error;
+use crate::http::{self, link};
 use crate::text_file;
 
 const MAX_LISTING_BYTES: usize = 16 << 20;
@@ -38,20 +36,7 @@ pub struct Hub<'a> {
 impl<'a> Hub<'a> {
     pub fn new(repo: &'a str, cancel: &'a AtomicBool) -> Self {
         let seconds = setting("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|text| text.parse().ok()).filter(|&n: &u32| n > 0);
-        let patience = Some(Duration::from_secs(seconds.unwrap_or(STALL_SECONDS).into()));
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
-        let crypto = Arc::new(rustls::crypto::ring::default_provider());
-        let tls =
-            TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).unversioned_rustls_crypto_provider(crypto);
-        let config = ureq::Agent::config_builder()
-            .tls_config(tls.build())
-            .user_agent(concat!("sconce/", env!("CARGO_PKG_VERSION")))
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .timeout_resolve(patience)
-            .timeout_connect(patience)
-            .timeout_per_read(patience)
-            .timeout_per_write(patience);
+        let config = http::config(Duration::from_secs(seconds.unwrap_or(STALL_SECONDS).into()));
         let endpoint = setting("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
         let endpoint = endpoint.trim_end_matches('/').to_owned();
         Self { repo, endpoint, cancel, agent: config.build().new_agent(), token: token() }
@@ -161,9 +146,7 @@ pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Fault> {
 /// From `Retry-After`, in seconds or as a date, or from the hub's own `RateLimit`.
 fn asked_wait(transfer: &Transfer) -> Option<Duration> {
     let own = || transfer.header("ratelimit")?.split(';').find_map(|field| field.trim().strip_prefix("t="));
-    let text = transfer.header("retry-after").or_else(own)?.trim();
-    let until = || Some(jiff::fmt::rfc2822::parse(text).ok()?.timestamp().duration_since(jiff::Timestamp::now()));
-    text.parse().ok().map(Duration::from_secs).or_else(|| until()?.try_into().ok())
+    http::wait_of(transfer.header("retry-after").or_else(own)?)
 }
 
 /// The variable that forbids requests, if one does.

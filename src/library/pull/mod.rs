@@ -4,7 +4,6 @@ mod blob;
 mod bundle;
 mod download;
 mod hub;
-mod link;
 mod listing;
 mod offering;
 mod suggestions;

@@ -12,6 +12,7 @@ use crate::library::address::{Address, is_gguf, repository};
 use crate::library::cache::{self, Repo};
 use crate::library::find::{check_exists, looks_like_a_path, no_such_path};
 use crate::library::scan::file_name;
+use crate::library::served;
 use crate::library::stores::Place;
 
 enum Lookup {
@@ -19,10 +20,14 @@ enum Lookup {
     Remote(String),
 }
 
-/// Resolves each `NAME[:SCALE]`: a path, a repository id, or a whole or partial name. Makes no request.
+/// Resolves each `NAME[:SCALE]`: a path, a repository id, or a whole or partial name. Only a server that one names is asked.
 pub fn find_specialists(typed: &[String], folders: &Folders) -> Result<FoundSpecialists> {
     let mut choices = Vec::new();
     for typed in typed.iter().filter(|typed| !typed.trim().eq_ignore_ascii_case(NONE)) {
+        if let Some(served) = served::named(typed) {
+            choices.push(served::specialist(served, folders)?);
+            continue;
+        }
         let (name, scale) = split_scale(typed, folders)?;
         let mut specialist = match look_up(name, folders)? {
             Lookup::Local(specialist) => specialist,

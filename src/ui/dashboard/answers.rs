@@ -8,7 +8,7 @@ use crate::app::dashboard::Answered;
 use crate::app::figures::{self, or_unavailable};
 use crate::app::layout::take_top;
 use crate::app::text;
-use crate::engine::protocol::StopReason;
+use crate::engine::protocol::{REMOTE, StopReason};
 use crate::ui::line::Line;
 use crate::ui::{chart, pages};
 use crate::units;
@@ -48,9 +48,17 @@ const COLUMNS: [Column; 14] = [
     words(SPECIALIST, 2, Greatest(|answer| text::width(&answer.specialist)), |answer| {
         pages::stack_name(&answer.specialist).into()
     }),
-    figure("prompt", 6, Greatest(|answer| answer.prompt_tokens), |answer| units::count(answer.prompt_tokens)),
+    figure("prompt", 6, Greatest(|answer| answer.prompt_tokens), |answer| {
+        or_unavailable(
+            (answer.prompt_tokens > 0 || !answer.device.starts_with(REMOTE))
+                .then(|| units::count(answer.prompt_tokens)),
+        )
+    }),
     figure("reused", 5, Fixed(4), |answer| {
-        chart::percent(chart::share(answer.cached_tokens as u64, answer.prompt_tokens as u64))
+        let is_known = answer.cached_tokens > 0 || !answer.device.starts_with(REMOTE);
+        or_unavailable(
+            is_known.then(|| chart::percent(chart::share(answer.cached_tokens as u64, answer.prompt_tokens as u64))),
+        )
     }),
     figure("tokens", 3, Greatest(|answer| answer.completion_tokens), |answer| units::count(answer.completion_tokens)),
     figure("tok/s", 0, Greatest(|answer| answer.decode_tok_s.unwrap_or(0.0) as usize), |answer| {

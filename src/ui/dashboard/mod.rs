@@ -9,6 +9,7 @@ mod graph;
 mod memory;
 mod page_map;
 mod pieces;
+mod server;
 mod speed;
 #[cfg(test)]
 mod tests;
@@ -49,8 +50,12 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
         cells,
     };
     board.no_gpu(grid.no_gpu);
+    let view = board.view;
+    let server = view.server();
     for (panel, area) in grid.panels {
         match panel {
+            Panel::Why if let Some(server) = &server => board.server(server, area),
+            Panel::Cache if let Some((_, figures)) = &server => board.servers_cache(figures.kv_share, area),
             Panel::Speed => board.speed(area),
             Panel::Why => board.why(area),
             Panel::Cache => board.cache(area),

@@ -27,7 +27,15 @@ impl Board<'_> {
         let gap = spare / (TILE_COLUMNS.len() as u16 - 1);
         let has_tiles = area.height >= 11 && gap >= TILE_GAP_COLUMNS;
         let mut inner = if has_tiles {
-            let mut inner = self.frame(area, "Speed", self.label("tokens a second"));
+            let mut inner = self.frame(
+                area,
+                "Speed",
+                self.label(if self.view.server().is_some() {
+                    "tokens a second, as they arrive here"
+                } else {
+                    "tokens a second"
+                }),
+            );
             let tiles = [
                 (Line::new("▲ ", theme.accent).and("decode", theme.muted), decode),
                 (Line::new("▼ ", theme.gauge).and("last prefill", theme.muted), prefill),
@@ -55,8 +63,10 @@ impl Board<'_> {
             inner
         };
 
-        // A GPU makes no drafts.
-        if decoding.steps > 0 && inner.height >= 3 && self.view.model.is_none_or(|model| model.placement.gpu.is_none())
+        // A GPU makes no drafts, and a server reports none.
+        if decoding.steps > 0
+            && inner.height >= 3
+            && self.view.model.is_none_or(|model| model.placement.gpu.is_none() && model.host.is_none())
         {
             self.drafts(decoding.sum.drafts, line::indent(take_top(&mut inner, 1), SCALE_COLUMNS.into()));
         }

@@ -11,7 +11,7 @@ use crate::app::Kind;
 use crate::app::action::{Action, Pick, Verb};
 use crate::app::picker::{AUTOMATIC, BASE, Item, View};
 use crate::app::{App, figures, text};
-use crate::engine::protocol::{AdapterSource, Estimate, Placement, Resident};
+use crate::engine::protocol::{AdapterSource, Estimate, Placement, Resident, Served};
 use crate::library::{ModelEntry, STARTER, STARTER_BYTES, Specialist};
 use crate::theme::Theme;
 use crate::ui::chart;
@@ -36,6 +36,7 @@ pub fn draw(app: &App, view: &View, theme: &Theme, area: Rect, cells: &mut Buffe
         (Some((kind, words)), _) => {
             details.paragraph(words, if *kind == Kind::Error { theme.error } else { theme.text })
         }
+        (_, Some(Item::Model { path, .. })) if let Some(served) = Served::of(path) => details.served(served),
         (_, Some(Item::Model { path, entry })) => details.model(path, entry),
         (_, Some(Item::Starter)) => details.starter(),
         (_, Some(Item::Suggested(suggestion))) => {
@@ -101,6 +102,19 @@ impl Details<'_> {
             self.field("Source", [source.into()].into_iter().chain(also).collect());
         }
         self.path(path);
+    }
+
+    fn served(&mut self, served: Served) {
+        let Some(server) = self.app.server_of(served) else { return };
+        if let Some(Err(cause)) = &server.listing {
+            return self.paragraph(&cause.to_string(), self.theme.error);
+        }
+        self.title(&served.to_string(), "");
+        self.paragraph(&format!("With this model, the conversation is sent to {}.", server.name), self.theme.warning);
+        if let Some((listing, model)) = server.model(served.name) {
+            self.field("Server", format!("{} at {}", listing.product.name(), listing.url));
+            model.context.into_iter().for_each(|tokens| self.field("Context", figures::tokens(tokens)));
+        }
     }
 
     /// Says nothing where there is no GPU to choose.

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::one_row;
 use crate::app::picker::{AUTOMATIC, BASE, Item};
 use crate::app::{App, Job, figures};
+use crate::engine::protocol::Served;
 use crate::library::{ModelEntry, STARTER, STARTER_BYTES, Specialist};
 use crate::theme::Theme;
 use crate::ui::line::Line;
@@ -23,6 +24,7 @@ impl Row {
     /// A specialist is measured against `model`.
     pub fn of(app: &App, item: Item, model: Option<&Path>, theme: &Theme) -> Self {
         match item {
+            Item::Model { path, .. } if let Some(served) = Served::of(path) => Self::served(app, served, theme),
             Item::Model { path, entry } => Self::model(app, path, entry, theme),
             Item::Starter => {
                 let is_coming = matches!(&app.job, Some(Job::Downloading(download)) if download.repo == STARTER);
@@ -49,6 +51,28 @@ impl Row {
     fn download(state: &'static str, what: String, theme: &Theme) -> Self {
         let (mark, state) = (Line::new("↓", theme.accent), Line::new(state, theme.accent));
         Self { mark, state, facts: vec![what, "from Hugging Face".into()], is_dimmed: false }
+    }
+
+    fn served(app: &App, served: Served, theme: &Theme) -> Self {
+        let (server, is_next) = (app.server_of(served), app.next_model().and_then(Served::of) == Some(served));
+        let (mark, state) = match is_next {
+            true if app.model_path == Some(served.path()) => ("●", "remote, in use"),
+            true => ("◌", "remote, next"),
+            false => ("↑", "remote"),
+        };
+        let listing = server.and_then(|server| server.listing.as_ref());
+        let facts = match (server.and_then(|server| server.model(served.name)), listing) {
+            (Some((listing, model)), _) => [format!("on {}", served.server), listing.product.name().into()]
+                .into_iter()
+                .chain(model.bytes.map(units::bytes))
+                .collect(),
+            _ if !served.name.is_empty() => vec![format!("on {}", served.server)],
+            (_, None) => vec!["asking…".into()],
+            (_, Some(Ok(_))) => vec!["it has no models".into()],
+            (_, Some(Err(_))) => vec!["it gave no list".into()],
+        };
+        let [mark, state] = [mark, state].map(|text| Line::new(text, theme.warning));
+        Self { mark, state, facts, is_dimmed: served.name.is_empty() }
     }
 
     fn model(app: &App, path: &Path, entry: Option<&ModelEntry>, theme: &Theme) -> Self {

@@ -1,7 +1,7 @@
 //! The addresses that a server sends us on to, and those that we make for its files.
 
 /// The scheme, host and port of `url`, as they are spelt.
-fn origin(url: &str) -> &str {
+pub fn origin(url: &str) -> &str {
     let start = url.find("://").map_or(0, |at| at + 3);
     &url[..url[start..].find(['/', '?', '#']).map_or(url.len(), |at| start + at)]
 }
