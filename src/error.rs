@@ -3,7 +3,9 @@
 use std::fmt::Display;
 use std::path::Path;
 
+/// Its text is a sentence for the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// Names the file, the cause and, where there is one, the next step.
     #[error("{0}")]
@@ -18,7 +20,7 @@ pub enum Error {
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    pub fn new(text: impl Into<String>) -> Self {
+    pub(crate) fn new(text: impl Into<String>) -> Self {
         Self::Message(text.into())
     }
 }

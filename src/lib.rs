@@ -1,6 +1,10 @@
 //! sconce: a full-screen terminal chat for language models that run on your own machine.
 //!
-//! The command line is the public interface. This library exports only its entry point.
+//! The library is its inference engine: an [`Engine`] takes the commands of the [`protocol`], and answers with its events.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/answer.rs")]
+//! ```
 
 mod app;
 mod aside;
@@ -10,13 +14,17 @@ mod config;
 mod engine;
 mod error;
 mod highlight;
+mod home;
 mod http;
+#[cfg(test)]
+mod layers;
 mod library;
 mod monitor;
 mod new_file;
 mod os;
 mod picture_file;
 mod printable;
+pub mod protocol;
 mod remote;
 mod runtime;
 mod stamp;
@@ -28,3 +36,5 @@ mod ui;
 mod units;
 
 pub use cli::main;
+pub use engine::Engine;
+pub use error::Error;

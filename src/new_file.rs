@@ -4,8 +4,8 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use crate::config::expand_home;
 use crate::error::{Error, Result, bail};
+use crate::home::expand_home;
 
 pub enum Place {
     /// It is made if it is missing, and the file gets a name that is free.

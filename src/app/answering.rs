@@ -187,7 +187,7 @@ impl App {
             Event::Done(answer) if answer.stop != StopReason::Cancelled || !answer.text.is_empty() => {
                 self.finish(id, &answer, &turn);
             }
-            Event::Failed(cause) if turn.tokens > 0 => {
+            Event::Failed(cause) if turn.tokens > 0 && self.host().is_some() => {
                 self.give_up_waiting();
                 self.transcript.write(id, |chat| chat.finish(id, None));
                 let retry = self.key(Action::On(Verb::Retry));

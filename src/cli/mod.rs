@@ -15,6 +15,7 @@ mod interrupt;
 mod lines;
 mod list;
 mod locate;
+mod manual;
 mod memory;
 mod options;
 mod output;
@@ -73,6 +74,8 @@ enum Command {
     Pull(pull::Args),
     Chats(chats::Args),
     Doctor(doctor::Args),
+    Completions(manual::Completions),
+    Man(manual::Pages),
 }
 
 impl Command {
@@ -83,7 +86,7 @@ impl Command {
             Self::Score(args) => &args.adapters.names,
             Self::Tokenize(args) => &args.adapters.names,
             Self::Bench(args) => &args.adapters.names,
-            Self::Embed(_) | Self::List(_) | Self::Pull(_) | Self::Chats(_) | Self::Doctor(_) => &[],
+            _ => &[],
         }
     }
 }
@@ -129,6 +132,8 @@ fn dispatch(Cli { command, chat, mut options }: Cli) -> Outcome {
         Command::Pull(args) => pull::start(&args, &prepare(options)?),
         Command::Chats(args) => chats::start(args, options.json),
         Command::Doctor(args) => doctor::start(&args, &options),
+        Command::Completions(args) => manual::completions(&args),
+        Command::Man(args) => manual::pages(&args),
     }
 }
 

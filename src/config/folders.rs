@@ -7,6 +7,7 @@ use etcetera::BaseStrategy;
 
 use super::{Server, Settings, Stores};
 use crate::error::{Error, Result};
+use crate::home::expand_home;
 
 /// Where sconce keeps things.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,12 +84,6 @@ pub fn hugging_face_home() -> Option<PathBuf> {
 /// An environment variable; one that is empty counts as not set.
 pub fn variable(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
-}
-
-/// Expands a leading `~`, for paths that no shell has seen.
-pub fn expand_home(path: &Path) -> PathBuf {
-    let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(etcetera::home_dir().ok()?.join(rest)));
-    expanded.unwrap_or_else(|| path.to_owned())
 }
 
 fn folder(name: &str) -> Option<PathBuf> {

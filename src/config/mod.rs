@@ -18,7 +18,7 @@ mod tuning;
 mod unknown;
 
 pub use first_start::prepare;
-pub use folders::{Folders, expand_home, hugging_face_home, variable};
+pub use folders::{Folders, hugging_face_home, variable};
 pub use nearest::{did_you_mean, nearest};
 pub use pattern::is_path;
 pub use per_model::{ModelLoading, PerModel};
@@ -27,6 +27,8 @@ pub use servers::Server;
 pub use settings::{KeySetting, Loaded, MAX_THREADS, Settings, Thumbnails};
 pub use stores::Stores;
 pub use tuning::Tuning;
+
+pub use crate::home::expand_home;
 
 /// The commented defaults: the only place where they are written down.
 const DEFAULTS: &str = include_str!("../../config.toml");

@@ -121,7 +121,7 @@ fn an_unknown_name_is_a_warning_with_the_nearest_one_and_its_place() {
         ("[sampling]\nseed = 1", "It belongs under [presets.NAME] or [models.\"NAME\"]."),
         ("\n[engien]\nthreads = 1\ncontext = 1", "line 2: unknown section [engien] is ignored. Did you mean engine?"),
         ("[preset.mine]\ntop_k = 1", "unknown section [preset.mine] is ignored. Did you mean presets?"),
-        ("[xyzzy]", "The sections are engine, sampling, routing, keys, presets, models."),
+        ("[xyzzy]", "The sections are engine, sampling, routing, keys, presets, models, servers."),
         ("[presets]\ntop_k = 1", "go under [presets.NAME]."),
         ("[presets.a]\nthink = true", "Did you mean thinking?"),
         ("[presets.a]\ncontext = 1", "It belongs under [engine]."),

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
+/// What computes a model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Device {
     /// A GPU that works and has room, else the CPU.
     #[default]

@@ -15,7 +15,6 @@ pub trait Front: Send + 'static {
 }
 
 /// Leaves everything to the engine.
-#[cfg(test)]
 impl Front for () {
     fn carry_out(&mut self, command: Command, job: &Job, local: Local) -> Result<Option<Event>> {
         local(command, job)

@@ -27,6 +27,7 @@ pub enum Detail {
     Full,
 }
 
+/// A picture for a message, which is cheap to clone.
 #[derive(Clone)]
 pub struct Picture {
     /// A PNG, JPEG, WebP or GIF file.
@@ -34,9 +35,9 @@ pub struct Picture {
     /// Width and height, once it is upright.
     pub size: [u32; 2],
     /// Rows of RGB, at the [`Picture::thumbnail_size`].
-    pub thumbnail: Arc<[u8]>,
+    pub(crate) thumbnail: Arc<[u8]>,
     /// It is one of a video's, and is seen in one tile.
-    pub is_frame: bool,
+    pub(crate) is_frame: bool,
     id: u128,
 }
 
@@ -56,7 +57,7 @@ impl std::fmt::Debug for Picture {
 
 impl Picture {
     /// Whether a file that starts so is of a format that is read.
-    pub fn is_one(start: &[u8]) -> bool {
+    pub(crate) fn is_one(start: &[u8]) -> bool {
         use ImageFormat::*;
         matches!(image::guess_format(start), Ok(Png | Jpeg | WebP | Gif))
     }
@@ -71,17 +72,17 @@ impl Picture {
     }
 
     /// From the parts of one that was made earlier.
-    pub fn stored(bytes: Vec<u8>, size: [u32; 2], thumbnail: Vec<u8>) -> Self {
+    pub(crate) fn stored(bytes: Vec<u8>, size: [u32; 2], thumbnail: Vec<u8>) -> Self {
         let (id, size) = (xxhash_rust::xxh3::xxh3_128(&bytes), size.map(|side| side.max(1)));
         Self { id, bytes: bytes.into(), size, thumbnail: thumbnail.into(), is_frame: false }
     }
 
     /// A hash of its file.
-    pub fn id(&self) -> u128 {
+    pub(crate) fn id(&self) -> u128 {
         self.id
     }
 
-    pub fn thumbnail_size(&self) -> [u32; 2] {
+    pub(crate) fn thumbnail_size(&self) -> [u32; 2] {
         self.size_within(THUMBNAIL)
     }
 
@@ -91,12 +92,12 @@ impl Picture {
     }
 
     /// As large as fits in so many pixels.
-    pub fn within(&self, room: [u32; 2]) -> Result<RgbaImage> {
+    pub(crate) fn within(&self, room: [u32; 2]) -> Result<RgbaImage> {
         resized(&self.pixels()?, self.size_within(room), FilterType::CatmullRom)
     }
 
     /// The media type and bytes of a file that has only its pixels, at most `longest` on a side.
-    pub fn written_anew(&self, longest: u32) -> Result<(&'static str, Vec<u8>)> {
+    pub(crate) fn written_anew(&self, longest: u32) -> Result<(&'static str, Vec<u8>)> {
         let is_small = self.size.iter().all(|&side| side <= longest);
         let image = DynamicImage::from(if is_small { self.pixels()? } else { self.within([longest; 2])? }).into_rgb8();
         let (mut bytes, is_a_photo) =

@@ -21,7 +21,9 @@ pub use super::serving::*;
 pub const THINK_START: &str = "<think>";
 pub const THINK_END: &str = "</think>";
 
+/// What an engine is asked to do.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Command {
     /// Makes a model the current one, with no specialist, and ends in `Loaded`. That is immediate if it is still
     /// loaded and its files are unchanged. If it fails or is cancelled, the current model stays, with its specialists,
@@ -60,14 +62,18 @@ pub enum Command {
     Cancel,
 }
 
+/// What an engine reports.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Event {
+    #[non_exhaustive]
     Progress {
         stage: Stage,
         done: u64,
         total: u64,
     },
     /// One sampled token. The `text`s of an answer add up to [`Answer::text`].
+    #[non_exhaustive]
     Token {
         /// A server may leave out this and the log-probability, and may send several tokens as one.
         id: Option<u32>,
@@ -86,6 +92,7 @@ pub enum Event {
     /// The prompt has been read; tokens follow.
     Prefilled(Prefill),
     /// One pass of reading ahead has ended.
+    #[non_exhaustive]
     ReadAhead {
         tokens: usize,
         time: Duration,
@@ -106,10 +113,12 @@ pub enum Event {
     Moved(ModelInfo),
     Loaded(ModelInfo),
     Unloaded(Unloaded),
+    #[non_exhaustive]
     Adapted {
         /// The memory that the active specialists take.
         bytes: u64,
     },
+    #[non_exhaustive]
     Cleared {
         /// As in [`Unloaded`].
         freed_bytes: Option<u64>,
@@ -130,6 +139,7 @@ pub enum Event {
 }
 
 impl Event {
+    /// Whether it ends its command.
     pub fn is_last(&self) -> bool {
         use Event::*;
         matches!(
@@ -151,7 +161,9 @@ impl Event {
     }
 }
 
+/// What a `Progress` event counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Stage {
     /// Counted in bytes.
     Quantising,
@@ -165,7 +177,9 @@ pub enum Stage {
     Looking,
 }
 
+/// A model, and how to run it.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct LoadOptions {
     /// A GGUF file, a Hugging Face folder, or a [`Served`] model.
     pub path: PathBuf,
@@ -180,7 +194,7 @@ pub struct LoadOptions {
     pub context: Option<usize>,
     pub quantize: Quantize,
     pub kv: KvType,
-    pub attending: Attending,
+    pub(crate) attending: Attending,
     /// `None` is room for two full contexts, within a quarter of the machine's memory.
     pub kv_budget_bytes: Option<u64>,
     /// For all loaded models together, with their specialists and KV caches. `None` is half the machine's memory.
@@ -193,8 +207,31 @@ pub struct LoadOptions {
     pub cache_dir: PathBuf,
 }
 
+impl LoadOptions {
+    /// The defaults.
+    pub fn new(path: PathBuf, cache_dir: PathBuf) -> Self {
+        Self {
+            path,
+            device: Device::Auto,
+            gpu_layers: None,
+            vram_budget_bytes: None,
+            threads: None,
+            context: None,
+            quantize: Quantize::Auto,
+            kv: KvType::F16,
+            attending: Attending::default(),
+            kv_budget_bytes: None,
+            memory_budget_bytes: None,
+            template: None,
+            needs_template: false,
+            cache_dir,
+        }
+    }
+}
+
 /// What to do with F32, F16 and BF16 weights. Files that are already quantised are left alone.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
 pub enum Quantize {
     /// `q8`, except that F16 and BF16 stay as they are on a GPU that holds all of them.
     #[default]
@@ -206,6 +243,7 @@ pub enum Quantize {
 
 /// How the KV cache stores keys and values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
 pub enum KvType {
     #[default]
     F16,
@@ -213,7 +251,9 @@ pub enum KvType {
     Q8,
 }
 
+/// A model as it has been loaded.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct ModelInfo {
     pub name: String,
     /// The weights as they run, such as `Q8_0` or `Q4_K_M`.
@@ -221,10 +261,10 @@ pub struct ModelInfo {
     /// The file's own type, such as `BF16`, if the weights were quantised on load.
     pub quantised_from: Option<String>,
     pub kv: KvType,
-    pub attending: Attending,
+    pub(crate) attending: Attending,
     /// Such as `cpu avx2`, `cuda:0` or `cuda:0 20/32 + cpu`.
     pub backend: String,
-    pub placement: Placement,
+    pub(crate) placement: Placement,
     pub threads: usize,
     pub context: usize,
     pub weight_bytes: u64,
@@ -235,7 +275,7 @@ pub struct ModelInfo {
     /// It takes pictures.
     pub sees: bool,
     /// `None` on this machine.
-    pub host: Option<Box<Host>>,
+    pub(crate) host: Option<Box<Host>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -249,6 +289,7 @@ pub struct Unloaded {
 
 /// A specialist, as the engine knows it.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Adapter {
     /// Starts every message about it.
     pub name: String,
@@ -258,7 +299,12 @@ pub struct Adapter {
 }
 
 impl Adapter {
-    pub fn label(&self) -> String {
+    /// At its own scale.
+    pub fn new(name: String, path: PathBuf) -> Self {
+        Self { name, source: AdapterSource::Path(path), scale: 1.0 }
+    }
+
+    pub(crate) fn label(&self) -> String {
         label(&self.name, self.scale)
     }
 }
@@ -268,7 +314,9 @@ pub fn label(name: &str, scale: f32) -> String {
     if scale == 1.0 { name.into() } else { format!("{name}:{scale}") }
 }
 
+/// Where the weights of a specialist are.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum AdapterSource {
     /// A PEFT folder, a lone safetensors file or a GGUF LoRA.
     Path(PathBuf),
@@ -276,7 +324,7 @@ pub enum AdapterSource {
 }
 
 impl AdapterSource {
-    pub fn path(&self) -> Option<&Path> {
+    pub(crate) fn path(&self) -> Option<&Path> {
         match self {
             Self::Path(path) => Some(path),
             Self::Bundled(_) => None,
@@ -305,7 +353,9 @@ impl std::fmt::Debug for BundledAdapter {
     }
 }
 
+/// A prompt, and how to answer it.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Request {
     pub prompt: Prompt,
     /// The user's explicit choices. They win over the model's own defaults.
@@ -322,8 +372,17 @@ pub struct Request {
     pub speculate: Speculate,
 }
 
+impl Request {
+    /// With the model's own sampling settings, and no limit.
+    pub fn new(prompt: Prompt) -> Self {
+        let (sampling, fallback, stop, speculate) = Default::default();
+        Self { prompt, sampling, fallback, max_tokens: None, seed: None, stop, runners_up: 0, speculate }
+    }
+}
+
 /// Where drafts come from. They change the speed of an answer, and never its text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Speculate {
     /// `Ngram`, but it says nothing where that cannot be had.
     #[default]
@@ -336,16 +395,18 @@ pub enum Speculate {
 }
 
 impl Speculate {
-    pub const WORDS: [&str; 3] = ["auto", "off", "ngram"];
+    pub(crate) const WORDS: [&str; 3] = ["auto", "off", "ngram"];
 
     /// `None` if `typed` is none of [`Speculate::WORDS`], and so names a model.
-    pub fn of_word(typed: &str) -> Option<Self> {
+    pub(crate) fn of_word(typed: &str) -> Option<Self> {
         let mut meanings = Self::WORDS.into_iter().zip([Self::Auto, Self::Off, Self::Ngram]);
         meanings.find(|(word, _)| word.eq_ignore_ascii_case(typed.trim())).map(|(_, meaning)| meaning)
     }
 }
 
+/// What an answer follows.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Prompt {
     /// Taken byte for byte, with special tokens read as special and the default ones (BOS) added.
     Raw(String),
@@ -355,7 +416,7 @@ pub enum Prompt {
 
 impl Prompt {
     /// Of all its text.
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         match self {
             Self::Raw(text) => text.len(),
             Self::Chat(chat) => chat.bytes(|message| &message.content),
@@ -363,20 +424,22 @@ impl Prompt {
     }
 }
 
+/// Messages, of which the last is answered.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Conversation {
     pub messages: Vec<Message>,
     /// The template's switch for reasoning; `None` leaves its default.
     pub thinking: Option<bool>,
     /// The start of the answer, which the model goes on from. Its events have only the new text.
     pub begun: String,
-    pub memory: Memory,
-    pub detail: Detail,
+    pub(crate) memory: Memory,
+    pub(crate) detail: Detail,
 }
 
 impl Conversation {
     /// Of its text, with only that `part` of each message.
-    pub fn bytes(&self, part: fn(&Message) -> &str) -> usize {
+    pub(crate) fn bytes(&self, part: fn(&Message) -> &str) -> usize {
         self.messages.iter().map(|message| part(message).len()).sum::<usize>() + self.begun.len()
     }
 }
@@ -387,7 +450,9 @@ impl From<Vec<Message>> for Conversation {
     }
 }
 
+/// One turn of one speaker.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Message {
     pub role: Role,
     pub content: String,
@@ -397,13 +462,16 @@ pub struct Message {
 }
 
 impl Message {
+    /// With no pictures.
     pub fn new(role: Role, content: String) -> Self {
         Self { role, content, pictures: Vec::new() }
     }
 }
 
+/// Who has written a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Role {
     System,
     User,
@@ -413,6 +481,7 @@ pub enum Role {
 /// Sampling settings from one source; `None` leaves a setting to the next source.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Sampling {
     /// 0 is greedy.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -433,7 +502,7 @@ pub struct Sampling {
 
 impl Sampling {
     /// These settings, with the gaps filled from `other`.
-    pub fn or(self, other: Self) -> Self {
+    pub(crate) fn or(self, other: Self) -> Self {
         Self {
             temperature: self.temperature.or(other.temperature),
             top_k: self.top_k.or(other.top_k),
@@ -444,7 +513,7 @@ impl Sampling {
     }
 
     /// The first setting that is out of range, as a sentence.
-    pub fn problem(&self) -> Option<String> {
+    pub(crate) fn problem(&self) -> Option<String> {
         let check = |name: &str, value: Option<f32>, allowed: fn(f32) -> bool, range: &str| {
             let wrong = value.filter(|&x| !(x.is_finite() && allowed(x)))?;
             Some(format!("{name} must be {range}, not {wrong}."))
@@ -457,7 +526,9 @@ impl Sampling {
     }
 }
 
+/// How a prompt was read.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Prefill {
     pub prompt_tokens: usize,
     /// How many of the prompt's tokens came from the KV cache.
@@ -470,13 +541,16 @@ pub struct Prefill {
 
 /// A token that the model could have written instead.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct RunnerUp {
     pub text: String,
     /// Under the model itself, before any sampling setting.
     pub logprob: f32,
 }
 
+/// A whole answer, with its figures.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Answer {
     pub text: String,
     pub stop: StopReason,
@@ -487,13 +561,15 @@ pub struct Answer {
     pub decode_tok_s: Option<f64>,
     /// Over the passes that had no draft, which says more of the model and less of the text.
     pub undrafted_tok_s: Option<f64>,
-    pub drafts: Drafts,
+    pub(crate) drafts: Drafts,
     /// The tiles of pictures that had to be encoded for it.
     pub encoded_tiles: usize,
 }
 
+/// Why an answer ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum StopReason {
     /// The model ended its turn.
     End,
@@ -515,12 +591,14 @@ pub struct CacheUsage {
     pub committed_bytes: u64,
 }
 
+/// The log-probability of each token of a text.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Score {
     pub tokens: Vec<u32>,
     /// `logprobs[i]` belongs to `tokens[i + 1]`.
     pub logprobs: Vec<f32>,
-    pub keys: KeysRead,
+    pub(crate) keys: KeysRead,
 }
 
 /// One benchmark run: `prefill` tokens at once and, separately, `decode` tokens one by one, each after

@@ -18,22 +18,8 @@ pub fn checkpoint(path: &Path) -> Checkpoint {
 
 /// Loads a fixture as it is stored.
 pub fn options(model: &str) -> LoadOptions {
-    LoadOptions {
-        path: fixture(model),
-        device: Device::Cpu,
-        gpu_layers: None,
-        vram_budget_bytes: None,
-        threads: Some(2),
-        context: None,
-        quantize: Quantize::None,
-        kv: Default::default(),
-        attending: Default::default(),
-        kv_budget_bytes: None,
-        memory_budget_bytes: None,
-        template: None,
-        needs_template: false,
-        cache_dir: PathBuf::new(),
-    }
+    let usual = LoadOptions::new(fixture(model), PathBuf::new());
+    LoadOptions { device: Device::Cpu, threads: Some(2), quantize: Quantize::None, ..usual }
 }
 
 pub fn adapter(name: &str, scale: f32) -> Adapter {
@@ -97,7 +83,7 @@ pub struct Driver {
 impl Driver {
     pub fn new() -> Self {
         let (sender, events) = mpsc::sync_channel(0);
-        Self { engine: Engine::spawn((), move |event| drop(sender.send(event))).unwrap(), events }
+        Self { engine: Engine::spawn(move |event| drop(sender.send(event))).unwrap(), events }
     }
 
     pub fn loaded(options: LoadOptions) -> Self {

@@ -11,10 +11,10 @@ use super::front::Front;
 use super::generate::Answering;
 use super::job::{Cancel, Canceller, Job};
 use super::models::Models;
-use super::protocol::{Command, Event, Prompt};
+use super::protocol::{COLUMNS, Command, Event, Prompt};
 use super::route::Router;
 use crate::aside::{self, guarded};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bail};
 
 const TIME_TO_TIDY: Duration = Duration::from_millis(500);
 
@@ -40,8 +40,13 @@ struct Order {
 }
 
 impl Engine {
-    /// Starts the thread, which gives each command to `front` first, and calls `emit` with each event.
-    pub fn spawn(mut front: impl Front, emit: impl Fn(Event) + Send + 'static) -> Result<Self> {
+    /// Starts the thread, which calls `emit` with each event.
+    pub fn spawn(emit: impl Fn(Event) + Send + 'static) -> Result<Self> {
+        Self::behind((), emit)
+    }
+
+    /// The same, but each command goes to `front` first.
+    pub(crate) fn behind(mut front: impl Front, emit: impl Fn(Event) + Send + 'static) -> Result<Self> {
         let (commands, queue) = mpsc::channel();
         let (busy, time_layers) = (Arc::new(Mutex::new(())), Arc::<AtomicBool>::default());
         let counter = Counter::default();
@@ -53,7 +58,7 @@ impl Engine {
                 let outcome = {
                     let _busy = working.lock();
                     let mut local = |command, job: &Job| carry_out(command, &mut models, &mut router, &outdated, job);
-                    let outcome = guarded(|| front.carry_out(command, &job, &mut local));
+                    let outcome = guarded(|| front.carry_out(well_formed(command)?, &job, &mut local));
                     counting.follow(models.current().ok().filter(|_| front.is_local()).map(|model| &model.text));
                     // What has stopped a read-ahead is waiting, and settles in its turn.
                     if outcome != Ok(None) || !job.cancel.is_set() {
@@ -73,7 +78,7 @@ impl Engine {
         Ok(Self { commands, busy, canceller, real_work, guesses, time_layers, counter })
     }
 
-    pub fn counter(&self) -> Counter {
+    pub(crate) fn counter(&self) -> Counter {
         self.counter.clone()
     }
 
@@ -103,6 +108,16 @@ impl Drop for Engine {
         while self.busy.try_lock().is_err() && started.elapsed() < TIME_TO_TIDY {
             std::thread::sleep(Duration::from_millis(2));
         }
+    }
+}
+
+/// Checked ahead of the front, which may pass on only some of a comparison's columns.
+fn well_formed(command: Command) -> Result<Command> {
+    match &command {
+        Command::Compare(columns) if !COLUMNS.contains(&columns.len()) => {
+            bail!("A comparison has {} to {} columns, not {}.", COLUMNS.start(), COLUMNS.end(), columns.len())
+        }
+        _ => Ok(command),
     }
 }
 

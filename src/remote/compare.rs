@@ -4,9 +4,9 @@ use super::listing::Offered;
 use super::model::Model;
 use super::{Switchboard, answer, refuse_served};
 use crate::aside::guarded;
-use crate::engine::protocol::{COLUMNS, Column, Command, Event, Served};
+use crate::engine::protocol::{Column, Command, Event, Served};
 use crate::engine::{Job, Local};
-use crate::error::{Result, bail};
+use crate::error::Result;
 
 struct Seat<'a> {
     index: usize,
@@ -18,9 +18,6 @@ struct Seat<'a> {
 
 impl Switchboard {
     pub(super) fn compare(&self, columns: &[Column], job: &Job, local: Local) -> Result<Option<Event>> {
-        if !COLUMNS.contains(&columns.len()) {
-            bail!("A comparison has {} to {} columns, not {}.", COLUMNS.start(), COLUMNS.end(), columns.len());
-        }
         let (cancel, current) = (&job.cancel, self.current.as_ref().map(|current| &current.model));
         let stop = &|| cancel.is_set();
         let (mut seats, mut own) = (Vec::new(), Vec::new());

@@ -29,7 +29,7 @@ type Emit = Arc<dyn Fn(Event) + Send + Sync>;
 /// An engine that can also load the models of `servers`. If it `watches`, it sends [`Event::Server`].
 pub fn engine(servers: Vec<Server>, watches: bool, emit: impl Fn(Event) + Send + Sync + 'static) -> Result<Engine> {
     let emit: Emit = Arc::new(emit);
-    Engine::spawn(Switchboard { servers, watches, emit: emit.clone(), current: None }, move |event| emit(event))
+    Engine::behind(Switchboard { servers, watches, emit: emit.clone(), current: None }, move |event| emit(event))
 }
 
 /// Asks the server that `served` is on.

@@ -18,7 +18,7 @@ pub fn draw(app: &App, Inspecting { message, token }: Inspecting, panel: &Panel,
     let Some((chosen, message)) = tokens.get(token).zip(app.transcript.chat().get(message)) else { return };
     // Only a token that is nearly certain has no rival worth naming.
     let were_recorded = !chosen.runners_up.is_empty() || chosen.logprob.exp() > 0.9;
-    let foot = if were_recorded { "" } else { "On a GPU, runners-up are recorded only while this view is on." };
+    let foot = if were_recorded { "" } else { "A GPU or a server gives runners-up only while this view is on." };
     let legend = legend(["unlikely", "certain"], theme);
     panel.frame(&title(token, tokens.len()), legend, Line::new(foot, theme.muted), cells);
 

@@ -171,3 +171,26 @@ fn only_the_user_can_read_the_database_whatever_the_umask() {
         assert_eq!(home.path(name).metadata().unwrap().permissions().mode() & 0o777, 0o600, "{name}");
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_read_only_home_is_reported_and_keeps_its_chats_and_the_new_one_can_be_exported() {
+    let (home, elsewhere) = (home_with_a_chat(), Home::new());
+    let chmod = |mode| {
+        assert!(std::process::Command::new("chmod").args(["-R", mode]).arg(home.path("")).status().unwrap().success())
+    };
+    chmod("a-w");
+    // Permissions hold for root only once it has given up these two powers.
+    let script = r#"[ "$(id -u)" = 0 ] && set -- setpriv --bounding-set=-dac_override,-fowner "$@"; exec "$@""#;
+    let chat = [SCONCE, "-m", &fixture("llama"), "--threads", "1", "--max-tokens", "6"];
+    let mut terminal = Terminal::start(home.command("/bin/sh", &[&["-c", script, "sh"][..], &chat].concat()));
+    terminal.wait_for("is ready").send("second").wait_for("not saved").wait_for_notice("chats.db").wait_for_answers(1);
+    terminal.send(&format!("/export {}", elsewhere.path("kept.md").display()));
+    terminal.wait_until("the export", |_| {
+        std::fs::read_to_string(elsewhere.path("kept.md")).is_ok_and(|text| text.contains("second"))
+    });
+    assert_eq!(terminal.write("\x04").wait_for_exit().exit_code(), 1);
+    assert!(terminal.is_restored() && terminal.text().contains("were not saved"), "{}", terminal.text());
+    chmod("u+w");
+    assert_eq!(questions(&home.last_chat()), ["first"]);
+}

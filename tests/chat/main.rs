@@ -23,6 +23,7 @@ mod screen;
 mod server;
 mod servers;
 mod settings;
+mod soak;
 mod specialists;
 mod steering;
 mod terminal;

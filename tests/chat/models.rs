@@ -74,3 +74,18 @@ fn a_model_is_pulled_from_the_picker_while_the_chat_answers_and_is_then_listed()
     terminal.wait_for("Downloaded ada/tiny:Q8_0").send("/model tiny-Q8_0");
     terminal.wait_until("the new model", |terminal| terminal.text().lines().next().unwrap().contains("tiny"));
 }
+
+#[test]
+fn a_model_whose_file_is_cut_short_or_deleted_goes_on_and_loading_it_again_says_why_not() {
+    for (is_deleted, cause) in [(false, "cut off"), (true, "no such file")] {
+        let (home, bytes) = (Home::new(), std::fs::read(fixture("llama.gguf")).unwrap());
+        home.write("own.gguf", &bytes);
+        let mut terminal = Terminal::start(home.sconce(&["-m", "./own.gguf"]));
+        terminal.wait_for("is ready").send("one").wait_for_answers(1);
+        home.write("own.gguf", &bytes[..bytes.len() / 2]);
+        is_deleted.then(|| std::fs::remove_file(home.path("own.gguf")).unwrap());
+        terminal.send("two").wait_for_answers(2).send("/unload").wait_for_notice("The chat is kept");
+        terminal.send("/model ./own.gguf").wait_for_notice(cause).quit();
+        assert_eq!(crate::home::questions(&home.last_chat()), ["one", "two"]);
+    }
+}

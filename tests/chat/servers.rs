@@ -17,7 +17,7 @@ fn a_chat_moves_to_a_server_keeps_a_broken_answer_and_does_not_go_back_there_una
         .send("two")
         .wait_for_notice("the connection dropped");
     terminal.wait_for("Half of it").write("\x12").wait_for("Hello there").wait_for("16 of 31").quit();
-    assert_eq!(answers(&home.last_chat())[1], "Hello there");
+    assert_eq!(answers(&home.last_chat())[1..], ["Half of it", "Hello there"]);
     assert!(server.asked().len() == 2 && server.asked().iter().all(|body| body["messages"][2]["content"] == "two"));
 
     home.continued(&[]).wait_for_notice("This chat was with a server").send("three").wait_for("prompt tokens").quit();

@@ -110,6 +110,22 @@ impl Terminal {
         self
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn resident_kib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.process_id().unwrap())).unwrap();
+        status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    }
+
+    /// Reads for a while, whatever comes.
+    pub fn idle(&mut self, time: Duration) -> &mut Self {
+        let start = Instant::now();
+        while start.elapsed() < time {
+            std::thread::sleep(Duration::from_millis(1));
+            self.read();
+        }
+        self
+    }
+
     pub fn screen(&self) -> &vt100::Screen {
         self.parser.screen()
     }

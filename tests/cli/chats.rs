@@ -69,7 +69,7 @@ fn doctor_shows_the_database_and_names_its_damage_without_changing_it() {
     let path = home.path("sconce/chats.db");
     let whole = fs::read(&path).unwrap();
     let mut newer = whole.clone();
-    newer[63] = 3;
+    newer[63] += 1;
     for (bytes, problem) in [(&whole[..], None), (&whole[..8192], Some("damaged")), (&newer, Some("newer"))] {
         fs::write(&path, bytes).unwrap();
         let report = home.run(&["doctor", "--json"]).result();

@@ -29,7 +29,7 @@ fn json_has_an_event_for_each_token_and_every_field_of_done() {
     let rest = json!({
         "event": "done", "text": text, "stop": "length", "model": "llama", "adapters": [], "prompt_tokens": 22,
         "cached_tokens": 0, "completion_tokens": 16, "swap_ms": 0.0, "drafted": 0, "accepted": 0, "format": "BF16",
-        "quantised_from": null, "gpu_layers": 0, "layers": 3,
+        "quantised_from": null, "gpu_layers": 0, "layers": 3, "encoded_tiles": 0,
     });
     assert_eq!(done, rest);
 }

@@ -2,10 +2,35 @@ use crate::home::{Home, LLAMA, assert_has};
 
 #[test]
 fn every_help_page_has_examples() {
-    for command in [&[][..], &["run"], &["score"], &["tokenize"], &["bench"], &["list"], &["doctor"]] {
+    for command in [
+        &[][..],
+        &["run"],
+        &["score"],
+        &["tokenize"],
+        &["bench"],
+        &["list"],
+        &["doctor"],
+        &["embed"],
+        &["pull"],
+        &["chats"],
+        &["completions"],
+        &["man"],
+    ] {
         let help = Home::new().run(&[command, &["--help"]].concat()).ok();
         assert_has(&help.stdout, &["Examples:", "--model", &format!("sconce {}", command.concat())]);
     }
+}
+
+#[test]
+fn completions_and_man_pages_have_the_subcommands_and_their_options() {
+    let home = Home::new();
+    for shell in ["bash", "zsh", "Fish", "powershell", "elvish"] {
+        assert_has(&home.run(&["completions", shell]).ok().stdout, &["tokenize", "attention-budget"]);
+    }
+    home.run(&["completions", "teapot"]).fails(2, &["bash"]);
+    assert_has(&home.run(&["man"]).ok().stdout, &[".TH sconce 1", "\\-\\-server", "sconce\\-run(1)"]);
+    home.run(&["man", "pages/man1"]).ok();
+    assert_has(&std::fs::read_to_string(home.path("pages/man1/sconce-run.1")).unwrap(), &["\\-\\-batch"]);
 }
 
 #[test]

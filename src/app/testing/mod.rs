@@ -136,22 +136,7 @@ impl Chat {
     }
 
     pub fn with_servers(start: Start, servers: Vec<String>) -> Self {
-        let load = LoadOptions {
-            path: "".into(),
-            device: Device::Auto,
-            gpu_layers: None,
-            vram_budget_bytes: None,
-            threads: None,
-            context: None,
-            quantize: Quantize::Auto,
-            kv: Default::default(),
-            attending: Default::default(),
-            kv_budget_bytes: None,
-            memory_budget_bytes: None,
-            template: None,
-            needs_template: false,
-            cache_dir: "cache".into(),
-        };
+        let load = LoadOptions::new("".into(), "cache".into());
         let settings = Settings {
             load,
             given: Tuning::default(),

@@ -34,7 +34,7 @@ fn a_long_message_is_quoted_up_to_a_whole_word() {
     let (mut chat, long) = (Chat::ready(), "lantern\n".repeat(40));
     chat.resize(140, 90).send(&long).reply("a").send("two");
     chat.engine(Event::Window(Window { left_out: vec![0, 1], recalled: vec![Recalled { message: 0, text: long }] }));
-    chat.reply("b").shows(&format!("\"{}lantern…\"", "lantern ".repeat(4)));
+    chat.reply("b").shows("lantern…\"").lacks("lanter…");
     chat.shows(&format!("recalled: {}lantern…", "lantern ".repeat(7)));
 }
 

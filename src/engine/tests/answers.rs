@@ -140,7 +140,7 @@ fn a_failed_load_keeps_the_model_before_it() {
 fn a_panic_becomes_an_event_and_the_engine_goes_on() {
     let (sender, events) = std::sync::mpsc::channel();
     let once = std::cell::Cell::new(true);
-    let engine = crate::engine::Engine::spawn((), move |event| {
+    let engine = crate::engine::Engine::spawn(move |event| {
         assert!(!(is_token(&event) && once.take()), "in mid-answer");
         sender.send(event).unwrap();
     });
