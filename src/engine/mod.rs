@@ -1,14 +1,10 @@
 //! Runs models on a background thread. It knows nothing of the terminal, the config or the command line.
 
 mod adapter;
-mod attending;
 mod backend;
 mod budget;
-mod comparisons;
 mod counter;
-mod devices;
 mod embed;
-mod figures;
 mod format;
 mod front;
 mod generate;
@@ -22,10 +18,7 @@ mod picture;
 mod plan;
 mod preview;
 pub mod protocol;
-mod remembering;
 mod route;
-mod routes;
-mod serving;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Where a model runs. These types are part of the protocol.
+//! Where a model runs.
 
 use std::fmt;
 use std::str::FromStr;

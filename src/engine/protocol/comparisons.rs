@@ -1,8 +1,8 @@
-//! The protocol's types for answers side by side, and for what a specialist changes in one.
+//! Answers side by side, and what a specialist changes in one.
 
 use std::ops::RangeInclusive;
 
-use super::protocol::{Adapter, LoadOptions, Request, RunnerUp};
+use super::{Adapter, LoadOptions, Request, RunnerUp};
 
 /// How many a comparison has.
 pub const COLUMNS: RangeInclusive<usize> = 2..=4;

@@ -1,9 +1,9 @@
-//! What the engine measures of itself. These types are part of the protocol.
+//! What the engine measures of itself.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::protocol::{AdapterSource, GpuId, KeysRead, Placement};
+use super::{AdapterSource, GpuId, KeysRead, Placement};
 
 /// Sums over some decoding steps. A step runs from one sampled token to the next.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,4 +1,4 @@
-//! The protocol's types for a model that a server runs.
+//! A model that a server runs.
 
 use std::path::{Path, PathBuf};
 

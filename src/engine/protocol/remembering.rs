@@ -1,4 +1,4 @@
-//! The protocol's types for a conversation that outgrows the context, or outlasts the process.
+//! A conversation that outgrows the context, or outlasts the process.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! The protocol's types for retrieval attention.
+//! Retrieval attention.
 
 use std::time::Duration;
 

@@ -1,11 +1,11 @@
-//! The protocol's types for choosing a specialist by a message.
+//! Choosing a specialist by a message.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::AdapterOutline;
+use crate::engine::AdapterOutline;
 
 pub const MOST_BLENDED: usize = 8;
 
