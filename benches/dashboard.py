@@ -15,8 +15,9 @@ from typing import Any
 
 from chat import Chat, chat, status_mb
 from latency import warm_engine
-from switching import PAIRS, answer, report
+from switching import answer
 from versus import output, whole
+from warm import PAIRS, report
 
 F2 = "\x1bOQ"
 PROMPT, NEW_TOKENS = "a = 1, 2, 3, 4, 5,", 128

@@ -13,8 +13,7 @@ import textwrap
 import time
 from pathlib import Path
 
-from switching import PAIRS
-from warm import Engine, first_tokens, spread
+from warm import PAIRS, Engine, first_tokens, spread
 
 WINDOW, WINDOWS, REOPENED_TOKENS = 2048, 10, 4000
 # What is said in the first turns, the question at the end, and the word that answers it.

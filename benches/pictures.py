@@ -14,9 +14,8 @@ from pathlib import Path
 
 import torch
 from PIL import Image
-from switching import PAIRS
 from transformers import AutoModelForImageTextToText, AutoProcessor
-from warm import Engine, spread
+from warm import PAIRS, Engine, spread
 
 PHOTO = Path(__file__).resolve().parent.parent / "tests" / "fixtures" / "vision" / "photo.png"
 QUESTION = "Describe the picture."

@@ -19,6 +19,7 @@ from itertools import cycle, islice, pairwise
 
 import sample_chats
 import switching
+import warm
 from chat import chat
 from dashboard import history
 from latency import warm_engine
@@ -260,7 +261,7 @@ def engine_speed(setup: Setup) -> None:
                     plain.append(switching.answer(engine, [], prompt, NEW_TOKENS))
         pairs = zip(history(screen.user)["answers"], plain, strict=True)
     speeds = [[whole(done["completion_tokens"], NEW_TOKENS, done["decode_tok_s"]) for done in pair] for pair in pairs]
-    switching.report("decoding in the chat, of `sconce run`'s speed", [100 * ours / run for ours, run in speeds], "%")
+    warm.report("decoding in the chat, of `sconce run`'s speed", [100 * ours / run for ours, run in speeds], "%")
 
 
 PARTS = {"chats": long_chats, "blocks": long_blocks, "searches": searches, "pastes": pastes, "speed": engine_speed}

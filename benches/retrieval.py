@@ -12,8 +12,7 @@ import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
-from switching import PAIRS
-from warm import Engine, first_tokens, spread
+from warm import PAIRS, Engine, first_tokens, spread
 
 DEPTH, NEW_TOKENS = 7168, 64
 BIRDS = ["heron", "falcon", "swallow", "pelican", "raven", "sparrow", "magpie", "osprey", "penguin", "ostrich"]

@@ -10,7 +10,6 @@ import argparse
 import itertools
 import json
 import os
-import statistics
 import subprocess
 import tempfile
 import time
@@ -18,16 +17,11 @@ from pathlib import Path
 from typing import Any
 
 from random_adapter import write_peft
-from switching import PAIRS
+from warm import PAIRS, report
 
 SETS = Path(__file__).resolve().parent.parent / "tests" / "fixtures" / "routing"
 SPECIALISTS, MESSAGES, NEW_TOKENS = 100, 100, 128
 PROMPT = "Write a long story about a lighthouse keeper."
-
-
-def row(what: str, values: list[float], unit: str, digits: int) -> None:
-    middle, least, most = (f"{value:,.{digits}f}" for value in (statistics.median(values), min(values), max(values)))
-    print(f"| {what} | {middle}{unit} | {least} to {most} |", flush=True)
 
 
 def stock(adapters: Path) -> list[str]:
@@ -59,11 +53,11 @@ def routing(run: list[str], messages: list[str]) -> None:
         batch = [*run, "--batch", "-", "-a", "auto", "--raw", "--max-tokens", "1"]
         return [done["route"]["ms"] for done in answers(batch, requests)]
 
-    row("the very first route, which embeds every description", times(messages[:1]), " ms", 0)
+    report("the very first route, which embeds every description", times(messages[:1]), " ms", 0)
     first, *later = times(messages[:1] + messages + [" ".join(messages[at:][:12]) for at in range(PAIRS)])
-    row("the first route of a later start", [first], " ms", 0)
-    row("routing a message", later[:MESSAGES], " ms", 1)
-    row("routing one past the 64 tokens that are read", later[MESSAGES:], " ms", 1)
+    report("the first route of a later start", [first], " ms", 0)
+    report("routing a message", later[:MESSAGES], " ms", 1)
+    report("routing one past the 64 tokens that are read", later[MESSAGES:], " ms", 1)
 
 
 def columns(run: list[str], names: list[str]) -> None:
@@ -76,7 +70,7 @@ def columns(run: list[str], names: list[str]) -> None:
         if [done["text"] for done in sorted(found[0], key=lambda done: done["column"])] != texts:
             raise SystemExit(f"A column of {names} differs from the same answer alone.")
         ratios.append(found[1][0]["decode_tok_s"] / min(done["decode_tok_s"] for done in found[0]))
-    row(f"a step of `{' '.join(names)}`, against one of the base alone", ratios, "x", 2)
+    report(f"a step of `{' '.join(names)}`, against one of the base alone", ratios, "x", 2)
 
 
 def main() -> None:

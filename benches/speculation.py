@@ -8,7 +8,6 @@ is that of the times spent decoding. Any difference between the two texts ends t
 """
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
@@ -18,8 +17,8 @@ from typing import Any
 from chat import chat
 from dashboard import history
 from speculation_prompts import TASKS
-from switching import PAIRS
 from terminal import Terminal
+from warm import PAIRS, ask
 
 NEW_TOKENS = 160
 SAMPLED_TOKENS = 128
@@ -37,11 +36,7 @@ SETTINGS = {
 
 
 def answer(engine: subprocess.Popen[str], prompt: str, speculate: str, seed: int) -> Any:
-    print(json.dumps({"prompt": prompt, "speculate": speculate, "seed": seed}), file=engine.stdin, flush=True)
-    last = next(event for event in map(json.loads, engine.stdout or []) if event["event"] in ("done", "error"))
-    if last["event"] == "error":
-        raise SystemExit(last["text"])
-    return last
+    return ask(engine, prompt=prompt, speculate=speculate, seed=seed)
 
 
 def speed(answers: list[Any]) -> float:

@@ -4,7 +4,6 @@ python3 benches/switching.py --sconce target/release/sconce [--ollama OLLAMA] 36
 """
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
@@ -19,8 +18,8 @@ import random_adapter
 import versus
 from chat import chat, status_mb
 from latency import warm_engine
+from warm import PAIRS, ask, report
 
-PAIRS = 5
 # 50 tokens.
 MESSAGE = (
     "Repeat the first word of this list and nothing else: Lighthouse, harbour, anchor, compass, lantern, "
@@ -31,17 +30,8 @@ ANSWER_STARTS = "m1 token"
 KEY_GAP_S = 0.06
 
 
-def report(what: str, values: list[float], unit: str, digits: int = 1) -> None:
-    median, least, most = (f"{x:.{digits}f}" for x in (statistics.median(values), min(values), max(values)))
-    print(f"| {what} | {median}{unit} | {least} to {most} |", flush=True)
-
-
 def answer(engine: subprocess.Popen[str], adapters: list[str], prompt: str = "Warm", most: int = 1) -> Any:
-    print(json.dumps({"prompt": prompt, "max_tokens": most, "adapters": adapters}), file=engine.stdin, flush=True)
-    last = next(event for event in map(json.loads, engine.stdout or []) if event["event"] in ("done", "error"))
-    if last["event"] == "error":
-        raise SystemExit(last["text"])
-    return last
+    return ask(engine, prompt=prompt, max_tokens=most, adapters=adapters)
 
 
 def swaps(command: list[str]) -> None:

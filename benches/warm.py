@@ -7,6 +7,20 @@ import subprocess
 from pathlib import Path
 from typing import Any, Self
 
+PAIRS = 5
+
+
+def ask(process: subprocess.Popen[str], **request: Any) -> Any:
+    """The `done` event."""
+    assert process.stdin and process.stdout
+    print(json.dumps(request), file=process.stdin, flush=True)
+    for event in map(json.loads, process.stdout):
+        if event["event"] == "done":
+            return event
+        if event["event"] == "error":
+            raise SystemExit(event["text"])
+    raise SystemExit("The engine has stopped.")
+
 
 class Engine:
     def __init__(self, sconce: str, *options: str) -> None:
@@ -32,15 +46,7 @@ class Engine:
         self.process.communicate()
 
     def ask(self, **request: Any) -> Any:
-        """The `done` event."""
-        assert self.process.stdin and self.process.stdout
-        print(json.dumps(request), file=self.process.stdin, flush=True)
-        for event in map(json.loads, self.process.stdout):
-            if event["event"] == "done":
-                return event
-            if event["event"] == "error":
-                raise SystemExit(event["text"])
-        raise SystemExit("The engine has stopped.")
+        return ask(self.process, **request)
 
     def resident_mib(self) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -66,3 +72,8 @@ def first_tokens(sconce: str, model: str, text: str, count: int) -> str:
 def spread(values: list[float], digits: int, unit: str = "") -> str:
     middle, least, most = (f"{value:,.{digits}f}" for value in (statistics.median(values), min(values), max(values)))
     return f"{middle}{unit} ({least} to {most})"
+
+
+def report(what: str, values: list[float], unit: str, digits: int = 1) -> None:
+    middle, least, most = (f"{value:,.{digits}f}" for value in (statistics.median(values), min(values), max(values)))
+    print(f"| {what} | {middle}{unit} | {least} to {most} |", flush=True)

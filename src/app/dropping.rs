@@ -2,19 +2,26 @@
 
 use std::path::Path;
 
+use percent_encoding::percent_decode_str;
+
 use super::mention;
 use crate::picture_file;
 
 const MOST_BYTES: usize = 64 << 10;
 
+fn has_a_drive(path: &str) -> bool {
+    matches!(path.as_bytes(), [letter, b':'] | [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic())
+}
+
 /// As a shell would split them. A backslash is an escape only where it cannot be a Windows path's.
 fn words(text: &str) -> Vec<String> {
     let (mut words, mut quote, mut chars) = (vec![String::new()], None, text.chars().peekable());
     while let Some(c) = chars.next() {
-        let escaped = chars.next_if(|next| c == '\\' && quote.is_none() && !next.is_alphanumeric());
+        let escapes = c == '\\' && quote.is_none() && !words.last().is_some_and(|word| has_a_drive(word));
+        let escaped = chars.next_if(|next| escapes && !next.is_alphanumeric());
         match (escaped, c, words.last_mut()) {
             (None, '\'' | '"', _) if quote.is_none_or(|open| open == c) => quote = quote.xor(Some(c)),
-            (None, ..) if c.is_whitespace() && quote.is_none() => words.push(String::new()),
+            (None, ..) if mention::parts_words(c) && quote.is_none() => words.push(String::new()),
             (.., word) => word.into_iter().for_each(|word| word.push(escaped.unwrap_or(c))),
         }
     }
@@ -24,24 +31,15 @@ fn words(text: &str) -> Vec<String> {
 
 fn path_of(word: String) -> Option<String> {
     let Some(url) = word.strip_prefix("file://") else { return Some(word) };
-    let (mut rest, mut bytes) = (url.strip_prefix("localhost").unwrap_or(url).as_bytes(), Vec::new());
-    while let [first, after @ ..] = rest {
-        let coded = after
-            .get(..2)
-            .filter(|_| *first == b'%')
-            .and_then(|hex| u8::from_str_radix(str::from_utf8(hex).ok()?, 16).ok());
-        bytes.push(coded.unwrap_or(*first));
-        rest = &after[if coded.is_some() { 2 } else { 0 }..];
-    }
-    let path = String::from_utf8(bytes).ok()?;
+    let path = percent_decode_str(url.strip_prefix("localhost").unwrap_or(url)).decode_utf8().ok()?.into_owned();
     Some(if path.as_bytes().get(2) == Some(&b':') && path.starts_with('/') { path[1..].into() } else { path })
 }
 
 /// The mentions for a paste that is nothing but the whole paths of pictures or videos.
 pub fn mentions(pasted: &str) -> Option<String> {
     let is_one = |path: &String| {
-        let is_whole = path.starts_with('/') || path.starts_with("~/") || path.get(1..2) == Some(":");
-        is_whole && !path.contains('\n') && picture_file::is_named_as_one(Path::new(path))
+        let is_whole = path.starts_with('/') || path.starts_with("~/") || has_a_drive(path);
+        is_whole && !path.contains('\n') && !path.contains(" --") && picture_file::is_named_as_one(Path::new(path))
     };
     let pasted = Some(pasted.trim()).filter(|pasted| (1..MOST_BYTES).contains(&pasted.len()))?;
     let all = |words: Vec<String>| {
@@ -61,6 +59,10 @@ mod tests {
             assert_eq!(mention::paths(&mentions(pasted).unwrap()), ["/a/b c.PNG"], "{pasted}");
         }
         assert_eq!(mentions("/a.jpg '/it'\\''s.mp4' C:\\b.gif").unwrap(), "@/a.jpg @/it's.mp4 @C:\\b.gif ");
-        assert_eq!(["see /a.png", "/a.txt", "a.png", " ", "''"].map(mentions), [const { None }; 5]);
+        for path in ["/Shot at 9.41\u{202f}AM.png", "C:\\me\\.cache\\a.png"] {
+            assert_eq!(mention::paths(&mentions(&path.replace(' ', "\\ ")).unwrap()), [path]);
+        }
+        let others = ["see /a.png", "/a.txt", "a.png", " ", "''", "Q: what is a.png", "/bin/plot --out a.png"];
+        assert_eq!(others.map(mentions), [const { None }; 7]);
     }
 }

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 /// A pasted log or thread can have any number of such words, and each costs a look at the disk.
 pub const MOST_PATHS: usize = 256;
+/// At the end of a mention, these may be the sentence's.
+pub const PUNCTUATION: [char; 7] = ['.', ',', ';', ':', '!', '?', ')'];
 const LONGEST_PATH_BYTES: usize = 4096;
 
 pub struct Mention {
@@ -30,6 +32,11 @@ pub fn before(text: &str, cursor: usize) -> Option<Mention> {
     Some(Mention { bytes: start + last.bytes.start..cursor, ..last })
 }
 
+/// A space that does not break is part of a name, as in those of macOS's screenshots.
+pub fn parts_words(c: char) -> bool {
+    c.is_whitespace() && !matches!(c, '\u{a0}' | '\u{202f}')
+}
+
 /// As it has to be typed.
 pub fn escaped(path: &str) -> String {
     path.replace(' ', "\\ ")
@@ -44,7 +51,7 @@ pub fn without(text: &str, are_pictures: impl Fn(&str) -> bool) -> String {
         words.push_str(before);
         if words.trim_end().ends_with(|c: char| c.is_alphanumeric() || "(,".contains(c)) {
             let typed = &text[bytes.clone()];
-            words.extend(["the picture", &typed[typed.trim_end_matches(['.', ',', ';', ':', '!', '?', ')']).len()..]]);
+            words.extend(["the picture", &typed[typed.trim_end_matches(PUNCTUATION).len()..]]);
         }
         end = bytes.end;
     }
@@ -66,7 +73,7 @@ fn mentions(text: &str) -> impl Iterator<Item = Mention> {
         let (path, length) = match quoted {
             Some((path, _)) => (path.into(), path.len() + 2),
             None => {
-                let ends = |&(end, c): &(usize, char)| c.is_whitespace() && !(c == ' ' && line[..end].ends_with('\\'));
+                let ends = |&(end, c): &(usize, char)| parts_words(c) && !(c == ' ' && line[..end].ends_with('\\'));
                 let length = line.char_indices().find(ends).map_or(line.len(), |(end, _)| end);
                 (line[..length].replace("\\ ", " "), length)
             }

@@ -1,7 +1,7 @@
 //! A chat that outgrows the context: what the model no longer sees, what is recalled, and what is kept on disk.
 
 use super::action::{Action, Verb};
-use super::encoding::Encoder;
+use super::encoder::Encoder;
 use super::{App, Effect, Flash, Kind, figures, text};
 use crate::chat::{Id, Sight};
 use crate::engine::protocol::{Memory, Saved, Window};

@@ -1,7 +1,7 @@
 //! The specialist `auto`: before each answer the engine ranks the specialists, and the chat switches to its choice.
 
 use super::answering::Again;
-use super::encoding::Encoder;
+use super::encoder::Encoder;
 use super::specialists::Purpose;
 use super::{App, Effect, Flash, Job, Kind, Progress};
 use crate::chat::{Id, Message};

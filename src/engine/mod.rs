@@ -1,4 +1,4 @@
-//! Runs models on a background thread. It knows nothing of the terminal, the config or the command line.
+//! Runs models on a background thread. It knows nothing of the terminal or the config.
 
 mod adapter;
 mod backend;

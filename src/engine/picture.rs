@@ -13,6 +13,8 @@ use crate::error::{Error, Result, bail};
 use crate::units::count;
 
 const MOST_PIXELS: u64 = 120_000_000;
+/// Room for that many in 16-bit RGBA. A decoder's side data, such as a colour profile, is held to it too.
+const MOST_BYTES_AT_ONCE: u64 = 1 << 30;
 const THUMBNAIL: [u32; 2] = [48, 24];
 
 /// How finely a model looks, if it can take a picture in tiles.
@@ -31,9 +33,9 @@ pub enum Detail {
 #[derive(Clone)]
 pub struct Picture {
     /// A PNG, JPEG, WebP or GIF file.
-    pub bytes: Arc<[u8]>,
+    pub(crate) bytes: Arc<[u8]>,
     /// Width and height, once it is upright.
-    pub size: [u32; 2],
+    pub(crate) size: [u32; 2],
     /// Rows of RGB, at the [`Picture::thumbnail_size`].
     pub(crate) thumbnail: Arc<[u8]>,
     /// It is one of a video's, and is seen in one tile.
@@ -128,7 +130,9 @@ fn decode(bytes: &[u8]) -> Result<RgbaImage> {
     }
     let mut image = guarded(|| {
         let mut reader = ImageReader::new(Cursor::new(bytes)).with_guessed_format().map_err(|cause| damaged(&cause))?;
-        reader.no_limits();
+        let mut limits = image::Limits::no_limits();
+        limits.max_alloc = Some(MOST_BYTES_AT_ONCE);
+        reader.limits(limits);
         let mut decoder = reader.into_decoder().map_err(|cause| damaged(&cause))?;
         let (width, height) = decoder.dimensions();
         if !(1..=MOST_PIXELS).contains(&(u64::from(width) * u64::from(height))) {

@@ -1,5 +1,7 @@
 //! The addresses that a server sends us on to, and those that we make for its files.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 /// The scheme, host and port of `url`, as they are spelt.
 pub fn origin(url: &str) -> &str {
     let start = url.find("://").map_or(0, |at| at + 3);
@@ -40,8 +42,8 @@ pub fn next_page(page: &str, header: &str) -> Option<String> {
 
 /// A file's path as a part of a URL.
 pub fn escape(path: &str) -> String {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte);
-    path.bytes().map(|byte| if is_plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
+    const CODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'/');
+    utf8_percent_encode(path, CODED).to_string()
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ use crate::engine::protocol::Served;
 use crate::error::{Error, Result, bail};
 use crate::http::{self, link};
 
-/// For a connection, and for any reply but an answer.
+/// For a connection, and for a list.
 const QUICK: Duration = Duration::from_secs(8);
 const MOST_REDIRECTS: usize = 5;
 pub const MOST_BYTES: usize = 16 << 20;
@@ -27,6 +27,8 @@ pub type Stop<'a> = &'a (dyn Fn() -> bool + Sync);
 pub struct Client {
     pub server: Server,
     key: Option<String>,
+    /// For any reply but an answer.
+    patience: Duration,
 }
 
 /// Closes its connection when it is dropped, which is what stops a server's work.
@@ -64,18 +66,25 @@ impl Client {
                 server.key_variable.as_deref().unwrap_or_default()
             );
         }
-        Ok(Self { server: server.clone(), key: key.filter(|key| !key.is_empty()) })
+        Ok(Self { server: server.clone(), key: key.filter(|key| !key.is_empty()), patience: QUICK.min(server.timeout) })
     }
 
-    /// For whatever a server has written, which may quote the request. A key this short is a word like any other.
-    pub fn without_key(&self, text: &str) -> String {
+    /// For what a server says of a fault, which may quote the request. A key this short is a word like any other.
+    fn hide_key(&self, text: &str) -> String {
         self.key.as_ref().filter(|key| key.len() >= 6).map_or_else(|| text.into(), |key| text.replace(key, "[key]"))
+    }
+
+    /// For answers and lists. These keep a key that is only a word, such as `ollama` or `lm-studio`.
+    pub fn without_key(&self, text: &str) -> String {
+        let is_a_word =
+            |key: &str| key.len() < 16 && key.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-');
+        if self.key.as_deref().is_some_and(is_a_word) { text.into() } else { self.hide_key(text) }
     }
 
     pub fn error(&self, fault: Fault) -> Error {
         match fault {
             Fault::Other(Error::Cancelled) => Error::Cancelled,
-            fault => Error::new(fault.explain(&self.server, self.key.is_some(), |text| self.without_key(text))),
+            fault => Error::new(fault.explain(&self.server, self.key.is_some(), |text| self.hide_key(text))),
         }
     }
 
@@ -89,12 +98,17 @@ impl Client {
         }
     }
 
+    /// For what an answer depends on: a busy server may take as long over it as over the answer.
+    pub fn patient(&self) -> Self {
+        Self { patience: self.server.timeout, ..self.clone() }
+    }
+
     pub fn text(&self, route: &str, body: Option<&Value>, stop: Stop) -> Result<String, Fault> {
-        let started = std::time::Instant::now();
-        let is_late = || started.elapsed() > 2 * QUICK;
+        let (started, patience) = (std::time::Instant::now(), self.patience);
+        let is_late = || started.elapsed() > patience.saturating_mul(2);
         let stop_or_late = || stop() || is_late();
-        match self.send(route, body, QUICK.min(self.server.timeout), &stop_or_late).and_then(Reply::text) {
-            Err(Fault::Other(Error::Cancelled)) if is_late() => Err(Fault::Stalled(2 * QUICK)),
+        match self.send(route, body, patience, &stop_or_late).and_then(Reply::text) {
+            Err(Fault::Other(Error::Cancelled)) if is_late() => Err(Fault::Stalled(patience)),
             text => text.map(|text| self.without_key(&text)),
         }
     }
@@ -130,7 +144,8 @@ impl Client {
             if head.status.is_success() {
                 return Ok(reply);
             }
-            let (wait, text) = (header("retry-after").and_then(http::wait_of), reply.text().unwrap_or_default());
+            let wait = header("retry-after").and_then(http::wait_of);
+            let text = reply.text().or_else(|fault| if stop() { Err(fault) } else { Ok(String::new()) })?;
             return Err(Fault::of_status(head.status.as_u16(), &text, wait));
         }
         Err(Error::new("it redirects without end.").into())
@@ -196,5 +211,20 @@ fn pump(mut body: impl Read, patience: Duration, sender: &SyncSender<Result<Vec<
                 return drop(sender.send(Err(if has_stalled { Fault::Stalled(patience) } else { Fault::Dropped })));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_is_only_a_word_stays_in_an_answer_and_any_other_is_hidden() {
+        let hidden = ["ollama", "token-abc123", "abcdefghijklmnop"].map(|key| {
+            let server = Server { name: "lab".into(), url: String::new(), key_variable: None, timeout: QUICK };
+            let client = Client { server, key: Some(key.into()), patience: QUICK };
+            client.without_key(&format!("Run {key}."))
+        });
+        assert_eq!(hidden, ["Run ollama.", "Run [key].", "Run [key]."]);
     }
 }

@@ -23,16 +23,16 @@ impl Switchboard {
         let (mut seats, mut own) = (Vec::new(), Vec::new());
         for (index, column) in columns.iter().enumerate() {
             let served = column.model.as_ref().and_then(|options| Served::of(&options.path));
-            match served.map(|served| Model::open(&self.servers, served, stop)).transpose() {
+            let remote = served.map(|served| Model::open(&self.servers, served, stop)).transpose().and_then(|model| {
+                let remote = model.as_ref().or(current.filter(|_| column.model.is_none()));
+                Ok((remote.map(|remote| remote.fitted(&column.adapters, stop)).transpose()?, model))
+            });
+            match remote {
                 Err(error) if stop() => return Err(error),
                 // A server that is down costs only its own column.
                 Err(error) => (job.emit)(Event::Column(index, Box::new(Event::Failed(error.to_string())))),
-                Ok(model) => match model.as_ref().or(current.filter(|_| column.model.is_none())) {
-                    Some(remote) => {
-                        seats.push(Seat { index, column, specialists: remote.fitted(&column.adapters, stop)?, model })
-                    }
-                    None => own.push((refuse_served(&column.adapters).map(|()| index)?, column.clone())),
-                },
+                Ok((Some(specialists), model)) => seats.push(Seat { index, column, model, specialists }),
+                Ok((None, _)) => own.push((refuse_served(&column.adapters).map(|()| index)?, column.clone())),
             }
         }
         let (places, own): (Vec<_>, Vec<_>) = own.into_iter().unzip();

@@ -120,10 +120,10 @@ impl Fault {
             Self::Status(status @ 500.., words) => format!("the server failed ({status}).{}", quoted(words)),
             Self::Status(status, words) => format!("the server refused the request ({status}).{}", quoted(words)),
             Self::Midway(words) => format!("the server failed in the middle of the answer.{}", quoted(words)),
-            Self::Stalled(time) => format!(
-                "the server has stalled, and sent nothing for {} s. If it is only slow, raise --server-timeout.",
-                time.as_secs()
-            ),
+            Self::Stalled(time) => {
+                let remedy = if time == server.timeout { " If it is only slow, raise --server-timeout." } else { "" };
+                format!("the server has stalled, and sent nothing for {} s.{remedy}", time.as_secs())
+            }
             Self::Dropped => "the connection dropped before the reply was whole.".into(),
             Self::Redirected(origin) => {
                 format!(

@@ -73,7 +73,7 @@ pub(super) fn count(value: &Value) -> Option<usize> {
     value.as_u64().filter(|&count| count > 0).map(|count| count.min(u32::MAX.into()) as usize)
 }
 
-/// A path gives way to its last part, unless two would then have one name.
+/// A path gives way to its last part. A name that is taken gets a number.
 fn named(mut all: Vec<Offered>) -> Vec<Offered> {
     let short = |one: &Offered| match one.name.starts_with(['/', '.']) || one.name.to_lowercase().ends_with(".gguf") {
         true => model_name(Path::new(one.name.trim_start_matches('@').rsplit('\\').next().unwrap_or_default())),
@@ -89,7 +89,10 @@ fn named(mut all: Vec<Offered>) -> Vec<Offered> {
 /// The LoRA adapters of one of llama-server's models. Their ids are numbers.
 pub(super) fn adapters_of(client: &Client, product: Product, model: &str, stop: Stop) -> Result<Vec<Offered>, Fault> {
     let list = match client.json(&product.route("/lora-adapters", model), None, stop) {
-        Err(Fault::NotFound(_) | Fault::Status(..) | Fault::Garbled) => Value::Null,
+        // A proxy in front of it may pass on only `/v1`.
+        Err(Fault::NotFound(_) | Fault::Status(..) | Fault::Garbled | Fault::Unauthorised | Fault::Redirected(_)) => {
+            Value::Null
+        }
         list => list?,
     };
     let adapter = |one: &Value| {

@@ -1,5 +1,8 @@
 //! A server's model that has been chosen, and the specialists that it can be given.
 
+use std::collections::HashMap;
+use std::sync::Mutex;
+
 use serde_json::json;
 
 use super::client::{Client, Stop};
@@ -8,11 +11,16 @@ use crate::config::Server;
 use crate::engine::protocol::{Adapter, Host, ModelInfo, Placement, REMOTE, Served, UNKNOWN_CONTEXT};
 use crate::error::{Result, bail};
 
+/// Pictures as data URLs, by their contents and longest side.
+pub type Written = HashMap<(u128, u32), String>;
+
 pub struct Model {
     pub client: Client,
     pub product: Product,
     pub own: Offered,
     pub info: ModelInfo,
+    /// Those of the latest request, which the next is likely to repeat.
+    pub written: Mutex<Written>,
 }
 
 impl Model {
@@ -57,7 +65,7 @@ impl Model {
             sees,
             host: Some(Box::new(Host { name, product: product.name(), url })),
         };
-        Ok(Self { client, product, own, info })
+        Ok(Self { client, product, own, info, written: Mutex::default() })
     }
 
     /// What the server calls each that is on, with its scale. An error starts with the specialist's name.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::client::Stop;
 use super::listing::{Offered, Product, adapters_of};
-use super::model::Model;
+use super::model::{Model, Written};
 use crate::aside::Aside;
 use crate::engine::protocol::{Conversation, Detail, Message, Picture, Prompt, Request, Role, Sampling, THINK_END};
 use crate::engine::without_reasoning;
@@ -46,7 +46,7 @@ pub fn of(
     match model.product {
         Product::Llama { .. } => {
             // Their numbers can change when the server restarts, and one that is not named may keep its own scale.
-            let all = adapters_of(&model.client, model.product, &model.own.id, stop)
+            let all = adapters_of(&model.client.patient(), model.product, &model.own.id, stop)
                 .map_err(|fault| model.client.error(fault))?;
             if let Some((gone, _)) = specialists.iter().find(|(one, _)| all.iter().all(|other| other.name != one.name))
             {
@@ -99,7 +99,7 @@ fn conversation(model: &Model, chat: &Conversation, body: &mut Value, stop: Stop
     if !model.info.sees && chat.messages.last().is_some_and(|last| !last.pictures.is_empty()) {
         bail!("{} cannot see pictures on {}. Choose a model that can.", model.info.name, model.client.server.name);
     }
-    let mut messages = Vec::new();
+    let (mut messages, mut written) = (Vec::new(), Written::new());
     for message @ Message { role, content, pictures } in &chat.messages {
         let text = if without_reasoning(message).len() < content.len() {
             without_reasoning(message).trim_start()
@@ -109,9 +109,8 @@ fn conversation(model: &Model, chat: &Conversation, body: &mut Value, stop: Stop
         let content = if pictures.is_empty() || !model.info.sees {
             json!("[a picture]\n".repeat(pictures.len()) + text)
         } else {
-            let (pictures, detail) = (pictures.clone(), chat.detail);
-            let parts = Aside::start(move || pictures.iter().map(|one| part(one, detail)).collect::<Result<Vec<_>>>())?;
-            parts.wait(stop)?.into_iter().chain([json!({"type": "text", "text": text})]).collect()
+            let parts = pictures.iter().map(|one| part(model, one, chat.detail, &mut written, stop));
+            parts.chain([Ok(json!({"type": "text", "text": text}))]).collect::<Result<_>>()?
         };
         messages.push(json!({"role": role, "content": content}));
     }
@@ -125,6 +124,7 @@ fn conversation(model: &Model, chat: &Conversation, body: &mut Value, stop: Stop
         }
     }
     body["messages"] = messages.into();
+    model.written.lock().into_iter().for_each(|mut latest| *latest = std::mem::take(&mut written));
     match (chat.thinking.filter(|_| model.info.thinking.is_some()), model.product) {
         (None, _) => {}
         (Some(is_on), Product::Ollama) => body["reasoning_effort"] = json!(if is_on { "medium" } else { "none" }),
@@ -134,8 +134,15 @@ fn conversation(model: &Model, chat: &Conversation, body: &mut Value, stop: Stop
 }
 
 /// Written anew, so that every server sees it upright, and none gets the place or the camera from its file.
-fn part(picture: &Picture, detail: Detail) -> Result<Value> {
+fn part(model: &Model, picture: &Picture, detail: Detail, written: &mut Written, stop: Stop) -> Result<Value> {
     let longest = if picture.is_frame { 512 } else { [512, 1024, 2048][detail as usize] };
-    let (kind, bytes) = picture.written_anew(longest)?;
-    Ok(json!({"type": "image_url", "image_url": {"url": format!("data:{kind};base64,{}", STANDARD.encode(bytes))}}))
+    let (key, picture) = ((picture.id(), longest), picture.clone());
+    let kept = model.written.lock().ok().and_then(|latest| latest.get(&key).cloned());
+    let write = move || {
+        let (kind, bytes) = picture.written_anew(longest)?;
+        Ok(format!("data:{kind};base64,{}", STANDARD.encode(bytes)))
+    };
+    let url = kept.map_or_else(|| Aside::start(write)?.wait(stop), Ok)?;
+    written.insert(key, url.clone());
+    Ok(json!({"type": "image_url", "image_url": {"url": url}}))
 }

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
+use crate::app::mention::PUNCTUATION;
 use crate::app::{File, Named};
 use crate::chat::{Attachment, is_part_of_database};
 use crate::config::expand_home;
@@ -12,7 +13,6 @@ use crate::{picture_file, text_file, units};
 /// About a million tokens.
 const LIMIT_BYTES: u64 = 4 << 20;
 const MOST_ENTRIES: usize = 5000;
-const PUNCTUATION: [char; 7] = ['.', ',', ';', ':', '!', '?', ')'];
 
 /// Punctuation at the end of `typed` is the sentence's, unless the file's name has it.
 pub fn read(typed: &str, database: &Path, count_tokens: impl Fn(&Attachment) -> Option<usize>) -> File {
@@ -20,22 +20,20 @@ pub fn read(typed: &str, database: &Path, count_tokens: impl Fn(&Attachment) -> 
     let mut names = std::iter::successors(Some(typed), |name| Some(&typed[..shorter(name)?]));
     let found = names.find_map(|name| Some((name, expand_home(Path::new(name)).metadata().ok()?)));
     let Some((name, metadata)) = found.filter(|(_, metadata)| !metadata.is_dir()) else { return Ok(None) };
+    let path = expand_home(Path::new(name));
     if !metadata.is_file() {
         bail!("{name} is a device or a pipe. Only text files, pictures and videos can be attached.");
     }
-    if is_part_of_database(&expand_home(Path::new(name)), database) {
+    if is_part_of_database(&path, database) {
         bail!("{name} is the database of chats. Only text files, pictures and videos can be attached.");
     }
     let counted = |file: Attachment| Ok(Some(Attachment { tokens: count_tokens(&file), path: name.into(), ..file }));
-    if picture_file::is_one(&expand_home(Path::new(name))) {
-        return counted(Attachment {
-            pictures: picture_file::read(&expand_home(Path::new(name)))?,
-            ..Attachment::default()
-        });
+    if picture_file::is_one(&path) {
+        return counted(Attachment { pictures: picture_file::read(&path)?, ..Attachment::default() });
     }
     let mut bytes = Vec::new();
     if metadata.len() <= LIMIT_BYTES {
-        let file = std::fs::File::open(expand_home(Path::new(name))).in_file(Path::new(name))?;
+        let file = std::fs::File::open(&path).in_file(Path::new(name))?;
         file.take(LIMIT_BYTES + 1).read_to_end(&mut bytes).in_file(Path::new(name))?;
     }
     let size = metadata.len().max(bytes.len() as u64);

@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use unicode_segmentation::{GraphemeCursor, UnicodeSegmentation};
 
-use super::text::{self, Text};
+use super::text;
+use super::wrapped::Text;
 use undo::{Step, Steps};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

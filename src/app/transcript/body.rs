@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use crate::app::markdown::{CodeBlock, Document, Look, Row, Span};
-use crate::app::text::{self, Text};
+use crate::app::text;
+use crate::app::wrapped::Text;
 use crate::highlight::Syntax;
 
 #[derive(Clone, Debug)]

@@ -1,5 +1,6 @@
 //! Model files as named, typed views of weights.
 
+mod arena;
 mod checkpoint;
 mod dtype;
 mod folder;
@@ -16,9 +17,10 @@ pub mod scheme;
 mod sniff;
 mod tensor;
 
+pub use arena::Arena;
 pub use checkpoint::{Checkpoint, Source, model_name};
 pub use dtype::DType;
 pub use folder::Folder;
-pub use mapping::{Arena, Mapping};
+pub use mapping::Mapping;
 pub use region::Region;
 pub use tensor::Tensor;

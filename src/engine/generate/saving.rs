@@ -25,8 +25,11 @@ impl Loaded {
         let (Some(files), partition) = (self.files, runner.partition()) else { return Ok(None) };
         let stack = runner.labels.get(&partition).map_or("", String::as_str);
         let path = saved.file(xxh3_64(format!("{name}\n{stack}").as_bytes()), "pages")?;
-        let all =
-            format!("{} {files} {format} {kv:?} {attending:?} {backend} {partition:?}", env!("CARGO_PKG_VERSION"));
+        let tower = self.eyes.as_ref().map(|eyes| eyes.quantises);
+        let all = format!(
+            "{} {files} {format} {kv:?} {attending:?} {backend} {partition:?} {tower:?}",
+            env!("CARGO_PKG_VERSION")
+        );
         let disk =
             Disk::open(&path, creates, Prefix(xxh3_128(all.as_bytes())), [runner.page_bytes, runner.state_bytes])?;
         Ok(disk.map(|disk| (disk, path)))

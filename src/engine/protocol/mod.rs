@@ -1,4 +1,4 @@
-//! Commands in, events out: all that the rest of the program knows of the engine.
+//! Commands in, events out: the only way to a running engine.
 //!
 //! Commands run one at a time, in order. Each but `Cancel`, `ReadAhead`, `Foresee` and `TimeLayers` ends in exactly one event
 //! for which [`Event::is_last`] holds. Several models may be loaded, and work goes to the current one.

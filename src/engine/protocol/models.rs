@@ -8,7 +8,7 @@ use super::{Attending, Device, Host, Placement, Sampling};
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct LoadOptions {
-    /// A GGUF file, a Hugging Face folder, or a [`Served`](super::Served) model.
+    /// A GGUF file or a Hugging Face folder.
     pub path: PathBuf,
     pub device: Device,
     /// The most layers to put on the GPU. `None` is as many as fit.

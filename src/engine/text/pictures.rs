@@ -6,10 +6,6 @@ use crate::engine::protocol::{Conversation, Detail, Picture};
 use crate::engine::vision::{Framing, Placed};
 use crate::error::{InFile, Result};
 
-fn detail_of(picture: &Picture, asked: Detail) -> Detail {
-    if picture.is_frame { Detail::Low } else { asked }
-}
-
 impl Text {
     pub(super) fn framing(&self) -> Option<&Framing> {
         self.vision.as_ref().map(|found| &found.framing)
@@ -17,7 +13,8 @@ impl Text {
 
     /// `None` if the model cannot see.
     pub fn picture_tokens(&self, picture: &Picture, detail: Detail) -> Option<usize> {
-        let (framing, detail) = (self.framing()?, detail_of(picture, detail));
+        let framing = self.framing()?;
+        let detail = framing.detail(picture, detail);
         let rows = framing.rows() - usize::from(framing.placeholder() == framing.row_token());
         let around = self.vocabulary.encode(&framing.text(picture, detail), false).ok()?.len();
         Some(around + rows * framing.tile_count(picture, detail))
@@ -42,7 +39,7 @@ impl Text {
         }
         let (mut text, mut placed) = (pieces[0].to_owned(), Vec::new());
         for (picture, after) in pictures.into_iter().zip(&pieces[1..]) {
-            let detail = detail_of(picture, chat.detail);
+            let detail = framing.detail(picture, chat.detail);
             text.extend([&framing.text(picture, detail), *after]);
             placed.push(Placed {
                 picture: picture.clone(),

@@ -32,6 +32,11 @@ impl Framing {
         self.rows_across.pow(2)
     }
 
+    /// The one that `picture` is seen in. Where that makes no difference it is always the same, so that its tile is kept.
+    pub fn detail(&self, picture: &Picture, asked: Detail) -> Detail {
+        if picture.is_frame || self.family == Family::Gemma3 { Detail::Low } else { asked }
+    }
+
     /// Whether a tile's rows attend to the later ones too.
     pub fn is_seen_at_once(&self) -> bool {
         self.family == Family::Gemma3

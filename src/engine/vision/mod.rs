@@ -71,7 +71,7 @@ impl Placed {
 pub struct Eyes {
     found: Found,
     threads: usize,
-    quantises: bool,
+    pub quantises: bool,
     gpu: Option<Arc<Gpu>>,
     loaded: Option<(Box<dyn Tower>, Connector)>,
     weight_bytes: u64,
