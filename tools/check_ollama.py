@@ -62,7 +62,8 @@ def main() -> None:
             "OLLAMA_NO_CLOUD": "1",
         }
         recipe = Path(home) / "Modelfile"
-        recipe.write_text(f'FROM {model}\nTEMPLATE """{TEMPLATE}"""\n')
+        # Ollama's own default is a penalty of 1.1, even at a temperature of 0.
+        recipe.write_text(f'FROM {model}\nTEMPLATE """{TEMPLATE}"""\nPARAMETER repeat_penalty 1\n')
         with subprocess.Popen(
             [ollama, "serve"], env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         ) as server:
