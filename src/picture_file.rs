@@ -64,9 +64,15 @@ fn frames(path: &Path) -> Result<Vec<Picture>> {
             Err(cause) => bail!("is a video, and {program} did not start: {cause}."),
         }
     };
-    let length = run("ffprobe", &[], &["-show_entries", "format=duration", "-of", "csv=p=0"])?;
-    let seconds: f64 =
-        String::from_utf8_lossy(&length).trim().parse().map_err(|_| Error::new("is a video of no known length."))?;
+    let latest = |entries: &str| {
+        let times = run("ffprobe", &[], &["-select_streams", "v:0", "-show_entries", entries, "-of", "csv=p=0"])?;
+        let seconds = |line: &str| line.trim_end_matches(',').parse().ok();
+        Ok(String::from_utf8_lossy(&times).lines().filter_map(seconds).reduce(f64::max))
+    };
+    // A browser's recording has no length in its header.
+    let length: Result<Option<f64>> =
+        latest("format=duration")?.map_or_else(|| latest("packet=pts_time"), |own| Ok(Some(own)));
+    let seconds = length?.ok_or_else(|| Error::new("is a video of no known length."))?;
     let mut frames = Vec::new();
     for part in 0..FRAMES {
         let time = format!("{:.3}", seconds * (f64::from(part) + 0.5) / f64::from(FRAMES));

@@ -9,6 +9,8 @@ use super::{App, Effect, Flash, Job, Kind, Progress, figures};
 use crate::chat::{self, Author, Figures, Id, Message};
 use crate::engine::protocol::{Answer, Command, Event, RunnerUp, StopReason};
 
+pub const GIVEN_BACK: &str = "\nYour message is back in the input.";
+
 /// An answer that is wanted for a message that is already in the chat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Again {
@@ -42,6 +44,7 @@ impl App {
                 else {
                     return;
                 };
+                self.transcript.drop_errors_that_end_in(GIVEN_BACK);
                 let question = Message::new(self.parent_of_next(replaces), text, None);
                 let question = Message { attachments: files.unwrap_or_default(), ..question };
                 let id = self.transcript.change(|chat| chat.add(question));
@@ -187,14 +190,14 @@ impl App {
             Event::Done(answer) if answer.stop != StopReason::Cancelled || !answer.text.is_empty() => {
                 self.finish(id, &answer, &turn);
             }
-            Event::Failed(cause) if turn.tokens > 0 && self.host().is_some() => {
+            Event::Failed(cause) if turn.tokens > 0 && (self.host().is_some() || turn.question.is_none()) => {
                 self.give_up_waiting();
                 self.transcript.write(id, |chat| chat.finish(id, None));
                 let retry = self.key(Action::On(Verb::Retry));
                 self.fail(format!("{cause}\nThe answer is kept as far as it came. {retry} asks again."), None);
             }
             Event::Failed(cause) => {
-                let returned = if turn.question.is_some() { "\nYour message is back in the input." } else { "" };
+                let returned = if turn.question.is_some() { GIVEN_BACK } else { "" };
                 self.give_up_waiting();
                 self.undo(id, &turn);
                 self.fail(format!("{cause}{returned}"), None);
@@ -231,7 +234,9 @@ impl App {
             let text = match self.host() {
                 Some(host) => format!("{} ended the answer at its context's end, or at its own limit.", host.name),
                 None if self.settings.is_raw => format!("The context is full at {size}. {key} starts a new chat."),
-                None => format!("The context is full at {size}. The chat can go on."),
+                None => {
+                    format!("The context is full at {size}. The chat can go on, with what is recalled of this answer.")
+                }
             };
             self.note(Kind::Notice, text);
         }

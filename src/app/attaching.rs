@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 
+use super::answering::GIVEN_BACK;
 use super::{App, Effect, Flash, mention};
 use crate::chat::{Attachment, Id};
 use crate::engine::protocol::Detail;
@@ -38,14 +39,13 @@ impl App {
     }
 
     pub(super) fn set_detail(&mut self, argument: &str) {
-        let name = |detail: Detail| format!("{detail:?}").to_lowercase();
         self.flash = Some(match Detail::from_str(argument.trim(), true) {
             Ok(detail) => {
                 (self.settings.detail, self.attaching) = (detail, Attaching::default());
-                Flash::News(format!("Pictures are now seen in {} detail.", name(detail)))
+                Flash::News(format!("New pictures are seen in {} detail.", detail.name()))
             }
             Err(_) => {
-                Flash::Mistake(format!("/detail takes low, medium or full. It is {}.", name(self.settings.detail)))
+                Flash::Mistake(format!("/detail takes low, medium or full. It is {}.", self.settings.detail.name()))
             }
         });
     }
@@ -97,6 +97,9 @@ impl App {
                 Ok(mut files) => {
                     let mut seen = Vec::new();
                     files.retain(|file| (!seen.contains(&file.path), seen.push(file.path.clone())).0);
+                    for picture in files.iter_mut().flat_map(|file| &mut file.pictures) {
+                        picture.detail = Some(self.settings.detail);
+                    }
                     self.queue[index].files = Some(files);
                 }
                 Err(error) => {
@@ -104,7 +107,7 @@ impl App {
                     for later in self.queue.split_off(index).into_iter().rev() {
                         self.give_back(&later.text, later.replaces);
                     }
-                    self.fail(format!("{error}\nYour message is back in the input."), None);
+                    self.fail(format!("{error}{GIVEN_BACK}"), None);
                 }
             }
         }

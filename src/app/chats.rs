@@ -58,7 +58,11 @@ impl App {
     /// In a chat with no message yet, this goes back to the one before, so that a slip of the finger loses nothing.
     fn new_chat(&mut self) {
         let last = self.last_chat.take_if(|_| !self.transcript.has_messages());
+        let goes_back = last.is_some();
         self.show_chat(last.unwrap_or_else(|| self.settings.blank_chat()));
+        if goes_back {
+            self.flash = Some(Flash::News("Back in the last chat, since the new one was empty.".into()));
+        }
     }
 
     /// Messages that wait go back to the input, unless they wait for a chat that has none yet.
@@ -75,6 +79,9 @@ impl App {
         // Waiting messages are saved with the next chat before they are taken from this one.
         let leaving = if queue.is_empty() { Vec::new() } else { self.effects.split_off(earlier) };
         self.queue = queue;
+        if self.cannot_save {
+            self.set_aside_unsaved();
+        }
         let left = std::mem::replace(&mut self.transcript, next);
         self.last_chat.take_if(|last| last.chat().head().id == self.transcript.chat().head().id);
         if left.has_messages() {

@@ -82,7 +82,8 @@ pub enum Event {
     /// The clipboard's text, or the quoted path of a file with its picture.
     Pasted(Result<String>),
     /// The terminal has said so, when it was asked.
-    HasSixel,
+    #[cfg_attr(not(unix), allow(dead_code))]
+    HasGraphics(crate::config::Thumbnails),
     Notice(String),
 }
 

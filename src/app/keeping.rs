@@ -59,9 +59,24 @@ impl App {
             }
             Report::Recovered => {
                 self.cannot_save = false;
+                self.unsaved.clear();
                 self.note(Kind::Notice, "Chats are being saved again, and nothing was lost.");
             }
         }
+    }
+
+    /// Holds on to the open chat, in case the store never takes it.
+    pub(super) fn set_aside_unsaved(&mut self) {
+        let chat = self.transcript.chat();
+        if !self.transcript.is_private && !chat.is_empty() {
+            self.unsaved.retain(|other| other.head().id != chat.head().id);
+            self.unsaved.push(chat.clone());
+        }
+    }
+
+    pub fn take_unsaved(&mut self) -> Vec<crate::chat::Chat> {
+        self.set_aside_unsaved();
+        std::mem::take(&mut self.unsaved)
     }
 
     /// The last things to save before the process ends. A draft goes into the input history.

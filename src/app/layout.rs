@@ -102,8 +102,9 @@ impl Layout {
             queue = padded(take_bottom(&mut rest, rows_from(12, app.queue.len().min(QUEUE_ROWS) as u16)));
             pending = padded(take_bottom(&mut rest, rows_from(10, app.pending_words().is_some().into())));
         }
+        let pull_rows = rows_from(10, (!app.pulls.is_empty()).into());
         let panel_rows = match &app.mode {
-            Some(Mode::Chats(_) | Mode::Compare) => rest.height,
+            Some(Mode::Chats(_) | Mode::Compare) => rest.height.saturating_sub(pull_rows),
             Some(Mode::Overriding(list)) => {
                 (app.alternatives(list).len().clamp(3, LISTED_ROWS) as u16 + 2).min(rest.height.div_ceil(2))
             }
@@ -117,7 +118,7 @@ impl Layout {
             _ => 0,
         };
         let panel = take_bottom(&mut rest, panel_rows);
-        let pull = padded(take_bottom(&mut rest, rows_from(10, (!app.pulls.is_empty()).into())));
+        let pull = padded(take_bottom(&mut rest, pull_rows));
         let has_activity = !app.dashboard.is_open || app.job.is_some() && (has_picker || !app.is_streaming());
         let activity = padded(take_bottom(&mut rest, rows_from(5, has_activity.into())));
         // What comes and goes above the input takes its rows from the chat, so that the panels keep still.

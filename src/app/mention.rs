@@ -42,16 +42,17 @@ pub fn escaped(path: &str) -> String {
     path.replace(' ', "\\ ")
 }
 
-/// `text`, less the mentions that `are_pictures`. Within a sentence, one becomes "the picture".
+/// `text`, less the mentions that `are_pictures`. Within a sentence, one becomes "the picture", or "picture 2" of several.
 pub fn without(text: &str, are_pictures: impl Fn(&str) -> bool) -> String {
     let pictures: Vec<_> = mentions(text).take(MOST_PATHS).filter(|mention| are_pictures(&mention.path)).collect();
     let (mut words, mut end) = (String::new(), 0);
-    for Mention { bytes, .. } in &pictures {
+    for (index, Mention { bytes, .. }) in pictures.iter().enumerate() {
         let Some(before) = text.get(end..bytes.start) else { continue };
         words.push_str(before);
         if words.trim_end().ends_with(|c: char| c.is_alphanumeric() || "(,".contains(c)) {
             let typed = &text[bytes.clone()];
-            words.extend(["the picture", &typed[typed.trim_end_matches(PUNCTUATION).len()..]]);
+            let name = if pictures.len() == 1 { "the picture".into() } else { format!("picture {}", index + 1) };
+            words.extend([&name, &typed[typed.trim_end_matches(PUNCTUATION).len()..]]);
         }
         end = bytes.end;
     }
@@ -94,8 +95,8 @@ mod tests {
 
     #[test]
     fn a_pictures_name_is_kept_from_the_model() {
-        let texts = ["@a.png @b.png Which? @c.txt", "What is in @a.png?", "Who? @a.png"];
-        let wanted = ["Which? @c.txt", "What is in the picture?", "Who?"];
+        let texts = ["@a.png @b.png Which? @c.txt", "What is in @a.png?", "Who? @a.png", "Is it @a.png or @b.png?"];
+        let wanted = ["Which? @c.txt", "What is in the picture?", "Who?", "Is it picture 1 or picture 2?"];
         assert_eq!(texts.map(|text| without(text, |path| path.contains(".png"))), wanted);
     }
 

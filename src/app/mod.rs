@@ -151,6 +151,8 @@ pub struct App {
     pub changes: Option<Changes>,
     /// The database cannot be written at present.
     pub cannot_save: bool,
+    /// The chats that have been left since then.
+    unsaved: Vec<crate::chat::Chat>,
     /// While the specialist is `auto`.
     auto: Option<Auto>,
     roster: Option<Roster>,
@@ -211,6 +213,7 @@ impl App {
             comparison: None,
             changes: None,
             cannot_save: false,
+            unsaved: Vec::new(),
             auto: None,
             roster: None,
             encoder: Encoder::default(),
@@ -256,7 +259,7 @@ impl App {
         }
         match event {
             Event::Key(key) => self.on_key(key),
-            Event::HasSixel => {}
+            Event::HasGraphics(_) => {}
             Event::Pasted(Err(error)) => self.flash = Some(Flash::Mistake(error.to_string())),
             Event::Paste(text) | Event::Pasted(Ok(text)) => {
                 self.flash = None;

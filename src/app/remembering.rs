@@ -109,7 +109,11 @@ impl App {
     pub(super) fn toggle_pin(&mut self, id: Id) {
         let is_pinned = self.transcript.chat().get(id).is_some_and(|message| !message.is_pinned);
         self.transcript.change(|chat| chat.pin(id, is_pinned));
-        let news = if is_pinned { "Pinned. Its turn stays in the context." } else { "No longer pinned." };
+        let news = if is_pinned {
+            "Pinned. From the next answer on, its turn stays in the context."
+        } else {
+            "No longer pinned."
+        };
         self.flash = Some(Flash::News(news.into()));
     }
 }

@@ -18,6 +18,8 @@ pub struct Specialists {
     pub carried: VecDeque<Choice>,
     /// Those that did not fit this model, to be tried on the next unless the user chooses others.
     set_aside: Vec<Choice>,
+    /// The same as the last model was left. It has been said that they are off.
+    were_aside: Vec<Choice>,
     /// What the names of the active ones have come to find, until that has been acted on.
     pub(super) today: Option<Vec<Choice>>,
     /// Why a new version was last refused, so that it is said once.
@@ -141,7 +143,9 @@ impl App {
                 }
             }
             (Event::Failed(cause), Purpose::Carry) => {
-                self.note(Kind::Notice, format!("Turned off {cause}"));
+                if choices.last().is_none_or(|last| !self.specialists.were_aside.contains(last)) {
+                    self.note(Kind::Notice, format!("Turned off {cause}"));
+                }
                 self.specialists.set_aside.extend(choices.pop());
             }
             (Event::Failed(cause), Purpose::Follow) if self.specialists.refusal.as_ref() != Some(&cause) => {
@@ -172,7 +176,8 @@ impl App {
     pub(super) fn carry_specialists(&mut self) {
         self.forget_routes();
         self.pending.specialists.take_if(|(_, purpose)| *purpose == Purpose::Route);
-        let Specialists { active, bytes, carried, set_aside, .. } = &mut self.specialists;
+        let Specialists { active, bytes, carried, set_aside, were_aside, .. } = &mut self.specialists;
+        were_aside.clone_from(set_aside);
         (*carried, *bytes) = (active.drain(..).chain(carried.drain(..)).chain(set_aside.drain(..)).collect(), 0);
         // A new version that waited has its turn once these are back.
         if let Some((newest, _)) = self.pending.specialists.take_if(|(_, purpose)| *purpose == Purpose::Follow) {

@@ -134,7 +134,7 @@ impl Message {
         Self { id, parent, created: now(), text, attachments, is_left_out: false, is_pinned: false, answer }
     }
 
-    pub fn pictures(&self) -> impl Iterator<Item = &Picture> {
+    pub fn pictures(&self) -> impl Iterator<Item = &Picture> + Clone {
         self.attachments.iter().flat_map(|file| &file.pictures)
     }
 

@@ -184,7 +184,7 @@ pub fn summary(answer: &Answer, author: &Author) -> String {
     };
     format!(
         "{specialists}prompt tokens {} · answer tokens {} · first token {} · prefill {} · decode {}{drafts} · stopped: {stop}",
-        units::count(answer.prefill.prompt_tokens),
+        if answer.prefill.prompt_tokens == 0 { "n/a".into() } else { units::count(answer.prefill.prompt_tokens) },
         units::count(answer.completion_tokens),
         figure(answer.prefill.first_token_ms, "ms"),
         figure(answer.prefill.prefill_tok_s, "tok/s"),

@@ -1,24 +1,27 @@
-//! `sconce completions` and `sconce man`, which are made from the command line's own description.
+//! `--help`, `sconce completions` and `sconce man`, which are made from the command line's own description.
 
 use std::path::PathBuf;
 
-use clap::CommandFactory;
+use clap::error::ErrorKind;
+use clap::{Arg, Command, CommandFactory};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::failure::{Failure, Outcome};
+use super::failure::Outcome;
 use super::{Cli, output};
 use crate::error::InFile;
 
 const COMPLETIONS: &str = "\
 Examples:
   sconce completions bash > ~/.local/share/bash-completion/completions/sconce
-  sconce completions zsh > ~/.zfunc/_sconce
+  mkdir -p ~/.zfunc && sconce completions zsh > ~/.zfunc/_sconce
   sconce completions fish > ~/.config/fish/completions/sconce.fish";
 const MAN: &str = "\
 Examples:
   sconce man | man -l -
   sconce man ~/.local/share/man/man1";
+/// In roff, for the main page.
+const REFERENCE: &str = include_str!("reference.roff");
 
 /// Print the completions for a shell
 #[derive(clap::Args)]
@@ -41,13 +44,60 @@ pub fn completions(args: &Completions) -> Outcome {
     output::text(&String::from_utf8_lossy(&script))
 }
 
+/// Whether a subcommand acts on one of the options that all of them accept.
+fn acts_on(subcommand: &str, option: &Arg) -> bool {
+    let (id, heading) = (option.get_id().as_str(), option.get_help_heading().unwrap_or_default());
+    let loads = heading == "Loading" && id != "no_read_ahead";
+    match subcommand {
+        "completions" | "man" => false,
+        _ if id == "json" => true,
+        "run" => id != "no_read_ahead",
+        "score" | "tokenize" => loads || heading == "Pictures" || ["system", "thinking", "preset"].contains(&id),
+        "embed" => loads || id == "encoder",
+        "list" => loads || heading == "A server",
+        "bench" | "pull" | "doctor" => loads,
+        _ => false,
+    }
+}
+
+/// The command line, with each subcommand showing only the options that it acts on.
+fn described(mut command: Command) -> Command {
+    fn narrowed(command: Command, name: &str) -> Command {
+        let shown =
+            |option: Arg| if option.is_global_set() && !acts_on(name, &option) { option.hide(true) } else { option };
+        command.mut_args(shown).mut_subcommands(|inner| narrowed(inner, name))
+    }
+    command.build();
+    command.mut_subcommands(|subcommand| {
+        let name = subcommand.get_name().to_owned();
+        narrowed(subcommand, &name)
+    })
+}
+
+/// A request for help comes from clap as an error. Any other stays as it is.
+pub fn with_fitting_help(error: clap::Error) -> clap::Error {
+    let asks_for_help = error.kind() == ErrorKind::DisplayHelp;
+    asks_for_help.then(|| described(Cli::command()).try_get_matches().err()).flatten().unwrap_or(error)
+}
+
+/// The file's name and the page, for `command` and then for those below it.
+fn all_pages(command: &Command) -> Vec<(String, String)> {
+    let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    let (man, mut page) = (Man::new(command.clone().after_help(None::<&str>)), Vec::new());
+    // Writing to memory cannot fail.
+    let _ = man.render(&mut page);
+    let mut page = String::from_utf8_lossy(&page).into_owned();
+    if let Some(lines) = examples.strip_prefix("Examples:\n") {
+        page += &format!(".SH EXAMPLES\n.nf\n{}\n.fi\n", lines.replace('\\', "\\e").replace('-', "\\-"));
+    }
+    page += if command.get_name() == "sconce" { REFERENCE } else { "" };
+    let below = command.get_subcommands().filter(|one| !one.is_hide_set()).flat_map(all_pages);
+    [(man.get_filename(), page)].into_iter().chain(below).collect()
+}
+
 pub fn pages(args: &Pages) -> Outcome {
-    let Some(folder) = &args.folder else {
-        let mut page = Vec::new();
-        Man::new(Cli::command()).render(&mut page).map_err(Failure::Output)?;
-        return output::text(&String::from_utf8_lossy(&page));
-    };
-    Ok(std::fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
-        .in_file(folder)?)
+    let pages = all_pages(&described(Cli::command().disable_help_subcommand(true)));
+    let Some(folder) = &args.folder else { return output::text(pages.first().map_or("", |(_, page)| page)) };
+    std::fs::create_dir_all(folder).in_file(folder)?;
+    Ok(pages.iter().try_for_each(|(name, page)| std::fs::write(folder.join(name), page)).in_file(folder)?)
 }

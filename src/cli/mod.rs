@@ -96,7 +96,10 @@ pub fn main() -> ExitCode {
     crate::os::share_one_heap();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => return Failure::Usage(error).report(std::env::args_os().any(|argument| argument == "--json")),
+        Err(error) => {
+            return Failure::Usage(manual::with_fitting_help(error))
+                .report(std::env::args_os().any(|argument| argument == "--json"));
+        }
     };
     let json = match &cli.command {
         Some(Command::Run(run)) => cli.options.json || run.is_batch(),

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::ValueHint;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 
 use crate::config::{MAX_THREADS, Tuning};
@@ -12,7 +13,7 @@ use crate::engine::protocol::{
 #[derive(clap::Args)]
 pub struct Options {
     /// Print JSON, one object a line (subcommands only)
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = "Options")]
     pub json: bool,
     #[command(flatten)]
     pub loading: Loading,
@@ -69,7 +70,7 @@ pub struct Loading {
     #[arg(short, long, global = true, value_parser = NonEmptyStringValueParser::new())]
     pub model: Option<String>,
     /// What computes the model: auto, cpu, cuda, cuda:N, metal or candle-cpu [default: a GPU with room, else the CPU]
-    #[arg(long, global = true, value_parser = device)]
+    #[arg(long, global = true, value_parser = device, value_hint = ValueHint::Other)]
     pub device: Option<Device>,
     /// The most layers to put on the GPU; 0 is the CPU alone [default: as many as fit]
     #[arg(long, global = true, value_name = "N", allow_negative_numbers = true)]
@@ -115,7 +116,7 @@ pub struct Adapters {
 #[command(next_help_heading = "Answering")]
 pub struct Answering {
     /// A named way of answering: precise, balanced, creative, or one from the config
-    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME", value_hint = ValueHint::Other)]
     pub preset: Option<String>,
     /// The system prompt
     #[arg(long, global = true, value_name = "TEXT", allow_hyphen_values = true)]

@@ -18,7 +18,8 @@ const MOST_BYTES_AT_ONCE: u64 = 1 << 30;
 const THUMBNAIL: [u32; 2] = [48, 24];
 
 /// How finely a model looks, if it can take a picture in tiles.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Detail {
     /// One tile.
     Low,
@@ -27,6 +28,12 @@ pub enum Detail {
     /// As the model was trained.
     #[default]
     Full,
+}
+
+impl Detail {
+    pub fn name(self) -> &'static str {
+        ["low", "medium", "full"][self as usize]
+    }
 }
 
 /// A picture for a message, which is cheap to clone.
@@ -40,12 +47,14 @@ pub struct Picture {
     pub(crate) thumbnail: Arc<[u8]>,
     /// It is one of a video's, and is seen in one tile.
     pub(crate) is_frame: bool,
+    /// That in which it was first sent, if it keeps that whatever the conversation's is.
+    pub(crate) detail: Option<Detail>,
     id: u128,
 }
 
 impl PartialEq for Picture {
     fn eq(&self, other: &Self) -> bool {
-        (self.id, self.is_frame) == (other.id, other.is_frame)
+        (self.id, self.is_frame, self.detail) == (other.id, other.is_frame, other.detail)
     }
 }
 
@@ -76,12 +85,17 @@ impl Picture {
     /// From the parts of one that was made earlier.
     pub(crate) fn stored(bytes: Vec<u8>, size: [u32; 2], thumbnail: Vec<u8>) -> Self {
         let (id, size) = (xxhash_rust::xxh3::xxh3_128(&bytes), size.map(|side| side.max(1)));
-        Self { id, bytes: bytes.into(), size, thumbnail: thumbnail.into(), is_frame: false }
+        Self { id, bytes: bytes.into(), size, thumbnail: thumbnail.into(), is_frame: false, detail: None }
     }
 
     /// A hash of its file.
     pub(crate) fn id(&self) -> u128 {
         self.id
+    }
+
+    /// The one that it is seen in, in a conversation that has `asked` for another.
+    pub(crate) fn seen_in(&self, asked: Detail) -> Detail {
+        if self.is_frame { Detail::Low } else { self.detail.unwrap_or(asked) }
     }
 
     pub(crate) fn thumbnail_size(&self) -> [u32; 2] {

@@ -50,8 +50,8 @@ pub struct Reply<'a> {
 impl Client {
     pub fn of(servers: &[Server], Served { server: name, .. }: Served) -> Result<Self> {
         let Some(server) = servers.iter().find(|server| server.name.eq_ignore_ascii_case(name)) else {
-            let known: String = servers.iter().map(|server| format!(" @{}", server.name)).collect();
-            let known = if known.is_empty() { known } else { format!(" There is{known}.") };
+            let known: Vec<_> = servers.iter().map(|server| format!("@{}", server.name)).collect();
+            let known = if known.is_empty() { String::new() } else { format!(" The config has {}.", known.join(", ")) };
             bail!(
                 "No server is called {name}.{known} Give --server URL, or name one under [servers.NAME] in the config."
             );

@@ -121,7 +121,11 @@ impl Fault {
             Self::Status(status, words) => format!("the server refused the request ({status}).{}", quoted(words)),
             Self::Midway(words) => format!("the server failed in the middle of the answer.{}", quoted(words)),
             Self::Stalled(time) => {
-                let remedy = if time == server.timeout { " If it is only slow, raise --server-timeout." } else { "" };
+                let remedy = if time == server.timeout {
+                    " If it is only slow, raise --server-timeout, or its timeout in the config."
+                } else {
+                    ""
+                };
                 format!("the server has stalled, and sent nothing for {} s.{remedy}", time.as_secs())
             }
             Self::Dropped => "the connection dropped before the reply was whole.".into(),

@@ -52,6 +52,8 @@ pub struct Offered {
     pub id: String,
     pub context: Option<usize>,
     pub bytes: Option<u64>,
+    /// The list says that it takes pictures, as llama-server's can.
+    pub sees: bool,
     /// For a specialist, the id of its model.
     pub parent: Option<String>,
 }
@@ -121,7 +123,9 @@ impl Listing {
             let id = card["id"].as_str().filter(|id| !id.is_empty())?;
             let parent = card["parent"].as_str().filter(|_| product == Product::Vllm).map(String::from);
             let (context, bytes) = (count(&card["max_model_len"]), card["meta"]["size"].as_u64());
-            Some(Offered { name: id.into(), id: id.into(), context, bytes, parent })
+            let mut own = items(&reply["models"]).iter().filter(|one| one["model"] == id);
+            let sees = own.any(|one| items(&one["capabilities"]).iter().any(|what| what == "multimodal"));
+            Some(Offered { name: id.into(), id: id.into(), context, bytes, sees, parent })
         };
         let (mut specialists, models): (Vec<_>, _) =
             named(cards.iter().filter_map(offered).collect()).into_iter().partition(|one| one.parent.is_some());

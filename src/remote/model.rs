@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use serde_json::json;
 
 use super::client::{Client, Stop};
+use super::faults::Fault;
 use super::listing::{Listing, Offered, Product, count, items};
 use crate::config::Server;
 use crate::engine::protocol::{Adapter, Host, ModelInfo, Placement, REMOTE, Served, UNKNOWN_CONTEXT};
@@ -30,9 +31,15 @@ impl Model {
         let (own, product) = (listing.model(served.name)?.clone(), listing.product);
         // What a server does not say, it is left to refuse.
         let (mut context, mut sees, mut reasons, mut format) = (own.context, true, true, String::new());
-        if matches!(product, Product::Llama { .. })
-            && let Ok(props) = client.json(&product.route("/props", &own.id), None, stop)
+        let is_llama = matches!(product, Product::Llama { .. });
+        let props = is_llama.then(|| client.json(&product.route("/props", &own.id), None, stop));
+        // Its list needs no key. An empty request tells a wrong key from a proxy that passes on only `/v1`.
+        if let Some(Err(Fault::Unauthorised)) = props
+            && let Err(fault @ Fault::Unauthorised) = client.json("chat/completions", Some(&json!({})), stop)
         {
+            return Err(client.error(fault));
+        }
+        if let Some(Ok(props)) = props {
             context = count(&props["default_generation_settings"]["n_ctx"]);
             sees = props["modalities"]["vision"] == true;
             reasons = props["chat_template"].as_str().is_some_and(|source| source.contains("enable_thinking"));

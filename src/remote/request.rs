@@ -135,7 +135,7 @@ fn conversation(model: &Model, chat: &Conversation, body: &mut Value, stop: Stop
 
 /// Written anew, so that every server sees it upright, and none gets the place or the camera from its file.
 fn part(model: &Model, picture: &Picture, detail: Detail, written: &mut Written, stop: Stop) -> Result<Value> {
-    let longest = if picture.is_frame { 512 } else { [512, 1024, 2048][detail as usize] };
+    let longest = [512, 1024, 2048][picture.seen_in(detail) as usize];
     let (key, picture) = ((picture.id(), longest), picture.clone());
     let kept = model.written.lock().ok().and_then(|latest| latest.get(&key).cloned());
     let write = move || {

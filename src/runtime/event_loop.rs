@@ -64,8 +64,8 @@ impl<'a> EventLoop<'a> {
         }
     }
 
-    /// The terminal has been restored when this returns.
-    pub fn run(mut self, first: Vec<Effect>, messages: &Receiver<Message>) -> Exit {
+    /// The terminal has been restored when this returns. The chats are those that the store may lack.
+    pub fn run(mut self, first: Vec<Effect>, messages: &Receiver<Message>) -> (Exit, Vec<crate::chat::Chat>) {
         let mut flow = self.carry_out(first);
         loop {
             match flow {
@@ -74,7 +74,7 @@ impl<'a> EventLoop<'a> {
                     let _ = self.carry_out(last);
                     self.editor = None;
                     signals::end_the_loan();
-                    return exit;
+                    return (exit, self.app.take_unsaved());
                 }
                 Continue(()) => flow = self.turn(messages),
             }
@@ -130,7 +130,7 @@ impl<'a> EventLoop<'a> {
         let due = self.drawn_at + wait;
         self.draw_at = Some(self.draw_at.map_or(due, |earlier| earlier.min(due)));
         match message {
-            Message::App(Event::HasSixel) => self.graphics.kind = config::Thumbnails::Sixel,
+            Message::App(Event::HasGraphics(kind)) => self.graphics.kind = kind,
             Message::Encoded(key, graphic) => self.graphics.keep(key, graphic),
             Message::App(event) => {
                 if matches!(event, Event::Edited(..)) {

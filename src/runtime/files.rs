@@ -47,7 +47,9 @@ pub fn read(typed: &str, database: &Path, count_tokens: impl Fn(&Attachment) -> 
     let has_nul = bytes.contains(&0);
     let text = match text_file::decode(bytes) {
         Some(text) if !text.contains('\0') => text.replace("\r\n", "\n"),
-        _ if has_nul => bail!("{name} is a binary file. Only text files, pictures and videos can be attached."),
+        _ if has_nul => {
+            bail!("{name} is a binary file. Only text, videos, and PNG, JPEG, WebP and GIF pictures can be attached.")
+        }
         _ => bail!("{name} is not UTF-8 text. Convert it, to attach it."),
     };
     counted(Attachment { text, ..Attachment::default() })

@@ -16,8 +16,8 @@ use crate::engine::protocol::Picture;
 use crate::ui::Thumbnail;
 
 const MOST_KEPT: usize = 64;
-/// The primary device attributes, of which the fourth is sixel.
-const QUESTION: &str = "\x1b[c";
+/// The primary device attributes, of which the fourth is sixel; and the secondary ones, which have kitty's version.
+const QUESTIONS: [&str; 2] = ["\x1b[c", "\x1b[>c"];
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Graphic {
@@ -27,8 +27,8 @@ pub struct Graphic {
     pub rows: Vec<String>,
 }
 
-/// A picture's id, and the pixels of a cell.
-pub type Key = (u128, [u32; 2]);
+/// A picture's id, the pixels of a cell, and its width in cells.
+pub type Key = (u128, [u32; 2], u16);
 
 pub struct Graphics {
     pub kind: Thumbnails,
@@ -58,7 +58,8 @@ impl Graphics {
     pub fn of(&mut self, thumbnails: &[Thumbnail]) -> Vec<(Rect, Arc<Graphic>)> {
         if self.kind == Thumbnails::Auto && !thumbnails.is_empty() {
             self.kind = by_name().unwrap_or_else(|| {
-                let _ = terminal::write(if cfg!(unix) { QUESTION } else { "" });
+                let is_kitty = variable("TERM").is_some_and(|term| term == "xterm-kitty");
+                let _ = terminal::write(if cfg!(unix) { QUESTIONS[usize::from(is_kitty)] } else { "" });
                 Thumbnails::Blocks
             });
         }
@@ -66,11 +67,11 @@ impl Graphics {
             return Vec::new();
         }
         if self.kept.len() > MOST_KEPT {
-            self.kept.retain(|(id, _), _| thumbnails.iter().any(|one| one.picture.id() == *id));
+            self.kept.retain(|(id, ..), _| thumbnails.iter().any(|one| one.picture.id() == *id));
         }
         let cell = terminal::cell_pixels();
         let ready = |thumbnail: &Thumbnail| {
-            let key = (thumbnail.picture.id(), cell);
+            let key = (thumbnail.picture.id(), cell, thumbnail.area.width);
             let ask = || self.requests.send((key, thumbnail.clone(), self.kind)).ok().and(None);
             Some((thumbnail.area, self.kept.entry(key).or_insert_with(ask).clone()?))
         };
@@ -83,7 +84,7 @@ fn by_name() -> Option<Thumbnails> {
     let is = |name, values: &[&str]| variable(name).is_some_and(|own| values.iter().any(|value| own == **value));
     if ["TMUX", "STY", "ZELLIJ"].into_iter().any(|name| variable(name).is_some()) {
         Some(Thumbnails::Blocks)
-    } else if is("TERM", &["xterm-kitty", "xterm-ghostty"]) {
+    } else if is("TERM", &["xterm-ghostty"]) {
         Some(Thumbnails::Kitty)
     } else {
         (is("TERM_PROGRAM", &["iTerm.app", "WezTerm"]) || is("LC_TERMINAL", &["iTerm2"])).then_some(Thumbnails::Iterm2)
@@ -97,7 +98,9 @@ fn encode(picture: &Picture, size: Size, cell: [u32; 2], kind: Thumbnails) -> Op
     let protocol = match kind {
         Thumbnails::Sixel => return Some(at_once(Sixel::new(image, size, false).ok()?.data)),
         Thumbnails::Iterm2 => return Some(at_once(Iterm2::new(image, size, in_tmux).ok()?.data)),
-        _ => Protocol::Kitty(Kitty::new(image, size, (picture.id() as u32).max(1), in_tmux, true, false).ok()?),
+        _ => Protocol::Kitty(
+            Kitty::new(image, size, (picture.id() as u32 ^ u32::from(size.width)).max(1), in_tmux, true, false).ok()?,
+        ),
     };
     // The first rendering has the upload before its first placeholder.
     let [first, plain] = [(); 2].map(|()| {

@@ -75,9 +75,9 @@ pub fn run(folders: Folders, settings: Settings, start: Start) -> Result<()> {
     input::listen(sender.clone()).map_err(cannot_start)?;
     let keeper = keeping::spawn(&folders, sender.clone())?;
     let graphics = graphics::Graphics::start(thumbnails, sender.clone()).map_err(cannot_start)?;
-    let jobs = jobs::Jobs::start(folders, quantize, sender)?;
-    let exit = EventLoop::new(app, screen, graphics, terminal, jobs, &keeper).run(effects, &messages);
-    let kept = keeper.finish();
+    let jobs = jobs::Jobs::start(folders.clone(), quantize, sender)?;
+    let (exit, chats) = EventLoop::new(app, screen, graphics, terminal, jobs, &keeper).run(effects, &messages);
+    let kept = keeper.finish().map_err(|cause| keeping::rescue(&chats, &folders, &cause));
     signals::pass_on(exit);
     kept
 }

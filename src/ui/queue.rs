@@ -1,10 +1,13 @@
 //! Switches and messages that wait for their turn, and the files that the draft would attach.
 
+use std::path::Path;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::line::Line;
 use crate::app::{App, figures, text};
+use crate::picture_file;
 use crate::theme::Theme;
 
 pub fn draw_pending(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
@@ -48,6 +51,9 @@ pub fn draw_files(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
                 named(&file.path, theme.user)
                     .and(format!("  {}", figures::of_file(file).join(" · ")), theme.muted)
                     .and(warning, theme.warning)
+            }
+            Ok(None) if picture_file::is_named_as_one(Path::new(path)) => {
+                named(path, theme.warning).and("  names no file, so no picture is sent", theme.warning)
             }
             Ok(None) => named(path, theme.muted).and("  names no file, so it stays a word", theme.muted),
             Err(error) => Line::new(format!("✗ {error}"), theme.error),

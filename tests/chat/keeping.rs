@@ -140,6 +140,7 @@ fn a_disk_that_takes_no_more_is_reported_and_harms_nothing_that_was_saved() {
         1
     );
     assert!(terminal.is_restored() && terminal.text().contains("were not saved"), "{}", terminal.text());
+    terminal.wait_for("third").wait_for("printed above");
     assert!(std::fs::read(home.path("chats.db")).unwrap() == before);
     assert_eq!(questions(&home.last_chat()), ["first"]);
 }
@@ -183,7 +184,9 @@ fn a_read_only_home_is_reported_and_keeps_its_chats_and_the_new_one_can_be_expor
     // Permissions hold for root only once it has given up these two powers.
     let script = r#"[ "$(id -u)" = 0 ] && set -- setpriv --bounding-set=-dac_override,-fowner "$@"; exec "$@""#;
     let chat = [SCONCE, "-m", &fixture("llama"), "--threads", "1", "--max-tokens", "6"];
-    let mut terminal = Terminal::start(home.command("/bin/sh", &[&["-c", script, "sh"][..], &chat].concat()));
+    let mut command = home.command("/bin/sh", &[&["-c", script, "sh"][..], &chat].concat());
+    command.env("TMPDIR", elsewhere.path(""));
+    let mut terminal = Terminal::start(command);
     terminal.wait_for("is ready").send("second").wait_for("not saved").wait_for_notice("chats.db").wait_for_answers(1);
     terminal.send(&format!("/export {}", elsewhere.path("kept.md").display()));
     terminal.wait_until("the export", |_| {
@@ -193,4 +196,8 @@ fn a_read_only_home_is_reported_and_keeps_its_chats_and_the_new_one_can_be_expor
     assert!(terminal.is_restored() && terminal.text().contains("were not saved"), "{}", terminal.text());
     chmod("u+w");
     assert_eq!(questions(&home.last_chat()), ["first"]);
+    let mut files = std::fs::read_dir(elsewhere.path("")).unwrap().map(|entry| entry.unwrap().path());
+    let rescued = files.find(|path| path.extension().is_some_and(|ending| ending == "json")).unwrap();
+    assert!(std::fs::read_to_string(rescued).unwrap().contains("second"));
+    terminal.wait_for("sconce chats import");
 }

@@ -28,7 +28,12 @@ fn completions_and_man_pages_have_the_subcommands_and_their_options() {
         assert_has(&home.run(&["completions", shell]).ok().stdout, &["tokenize", "attention-budget"]);
     }
     home.run(&["completions", "teapot"]).fails(2, &["bash"]);
-    assert_has(&home.run(&["man"]).ok().stdout, &[".TH sconce 1", "\\-\\-server", "sconce\\-run(1)"]);
+    assert_has(
+        &home.run(&["man"]).ok().stdout,
+        &[".TH sconce 1", "\\-\\-server", "sconce\\-run(1)", ".SH EXAMPLES", ".SH FILES"],
+    );
+    let shows_sampling = |subcommand| home.run(&[subcommand, "--help"]).ok().stdout.contains("--top-p");
+    assert_eq!(["run", "chats", "doctor"].map(shows_sampling), [true, false, false]);
     home.run(&["man", "pages/man1"]).ok();
     assert_has(&std::fs::read_to_string(home.path("pages/man1/sconce-run.1")).unwrap(), &["\\-\\-batch"]);
 }

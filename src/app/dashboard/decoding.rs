@@ -70,7 +70,7 @@ impl Decoding {
     }
 
     pub fn gb_s(&self) -> Option<f64> {
-        self.per_second(self.sum.read.bytes() as f64 / 1e9)
+        self.per_second(self.sum.read.bytes() as f64 / 1e9).filter(|&rate| rate > 0.0)
     }
 
     /// Of the whole GPU, whoever uses it. It takes two readings that both fall within the decoding.

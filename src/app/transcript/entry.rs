@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::body::Body;
 use crate::app::{figures, markdown, text};
 use crate::chat::{Id, Message};
+use crate::engine::protocol::Picture;
 
 /// Notices, errors and reasoning hang from a mark in the margin.
 pub const MARGIN_COLUMNS: usize = 2;
@@ -26,7 +27,7 @@ pub struct Entry {
     /// It was out of the window for the latest answer.
     pub is_unseen: bool,
     /// Of the thumbnails below the body, which stand side by side.
-    pub picture_rows: usize,
+    pub thumbnails: Vec<[u32; 2]>,
     /// The attachments or figures below the body, in groups that each start a row.
     pub footer: Vec<Vec<String>>,
 }
@@ -55,7 +56,15 @@ impl Entry {
     pub fn new(kind: Kind, text: &str) -> Self {
         let mut body = Body::plain();
         body.show(text, 0..text.len());
-        Self { kind, body, reasoning: None, is_unfolded: false, is_unseen: false, picture_rows: 0, footer: Vec::new() }
+        Self {
+            kind,
+            body,
+            reasoning: None,
+            is_unfolded: false,
+            is_unseen: false,
+            thumbnails: Vec::new(),
+            footer: Vec::new(),
+        }
     }
 
     /// `as_tokens` shows an answer as the model wrote it, with its tags and markup.
@@ -69,8 +78,7 @@ impl Entry {
     /// Catches up with a message that has grown.
     pub fn follow(&mut self, message: &Message) {
         self.footer = figures::under(message);
-        self.picture_rows =
-            message.pictures().map(|one| one.thumbnail_size()[1].div_ceil(2) as usize).max().unwrap_or(0);
+        self.thumbnails = message.pictures().map(Picture::thumbnail_size).collect();
         if !self.body.is_markdown() {
             return self.body.show(&message.text, 0..message.text.len());
         }
@@ -87,7 +95,7 @@ impl Entry {
     }
 
     pub fn height(&self, width: usize) -> usize {
-        self.body_rows(width).end + self.picture_rows + self.footer_rows(width).len()
+        self.body_rows(width).end + self.picture_rows(width) + self.footer_rows(width).len()
     }
 
     pub fn row(&self, row: usize, width: usize) -> Row {
@@ -98,11 +106,11 @@ impl Entry {
             _ if row < above => Row::Fold,
             (_, Some(reasoning)) if row < body.start => Row::Reasoning(reasoning.row(row - above, inner(width))),
             _ if row < body.end => Row::Body(self.body.row(row - body.start, self.body_width(width))),
-            _ if row < body.end + self.picture_rows => Row::Pictures(row - body.end),
+            _ if row < body.end + self.picture_rows(width) => Row::Pictures(row - body.end),
             _ => self
                 .footer_rows(width)
                 .into_iter()
-                .nth(row - body.end - self.picture_rows)
+                .nth(row - body.end - self.picture_rows(width))
                 .map_or(Row::Gap, Row::Footer),
         }
     }
@@ -132,6 +140,11 @@ impl Entry {
             (Place::Below { row }, _) => body.end + row,
         };
         row.min(self.height(width) - 1)
+    }
+
+    fn picture_rows(&self, width: usize) -> usize {
+        let step = thumbnail_step(self.thumbnails.iter().copied(), width);
+        self.thumbnails.iter().map(|size| size[1].div_ceil(2 * step) as usize).max().unwrap_or(0)
     }
 
     fn open_reasoning(&self) -> Option<&Body> {
@@ -166,4 +179,11 @@ impl Entry {
 
 fn inner(width: usize) -> usize {
     width.saturating_sub(MARGIN_COLUMNS)
+}
+
+/// By how much thumbnails of these sizes shrink, to stand side by side in `width`.
+pub fn thumbnail_step(sizes: impl Iterator<Item = [u32; 2]> + Clone, width: usize) -> u32 {
+    const MOST: u32 = 6;
+    let columns = |step: u32| sizes.clone().map(|size| size[0].div_ceil(step) as usize + 1).sum::<usize>();
+    (1..MOST).find(|&step| columns(step) <= width + 1).unwrap_or(MOST)
 }

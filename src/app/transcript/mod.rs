@@ -92,6 +92,13 @@ impl Transcript {
         }
     }
 
+    /// For those that no longer hold. While the view is scrolled back they stay, so that it keeps its place.
+    pub fn drop_errors_that_end_in(&mut self, words: &str) {
+        if self.anchor.is_none() {
+            self.entries.retain(|entry| entry.kind != Kind::Error || !entry.body.as_str().ends_with(words));
+        }
+    }
+
     /// From a chat that never had a message, so that what was said at the start is not missed.
     pub fn take_notes(&mut self, other: &mut Self) {
         self.entries.extend(other.entries.extract_if(.., |entry| entry.id().is_none()));

@@ -71,17 +71,18 @@ struct Picture {
     base64: String,
     #[serde(default)]
     is_frame: bool,
+    detail: Option<protocol::Detail>,
 }
 
 impl Picture {
     fn of(picture: protocol::Picture) -> Self {
-        Self { base64: STANDARD.encode(&picture.bytes), is_frame: picture.is_frame }
+        Self { base64: STANDARD.encode(&picture.bytes), is_frame: picture.is_frame, detail: picture.detail }
     }
 
     fn checked(self) -> Result<protocol::Picture> {
         let bytes = STANDARD.decode(self.base64).map_err(|_| Error::new("a picture is not in base64."))?;
         let mut picture = protocol::Picture::new(bytes).map_err(|cause| Error::new(format!("a picture {cause}")))?;
-        picture.is_frame = self.is_frame;
+        (picture.is_frame, picture.detail) = (self.is_frame, self.detail);
         Ok(picture)
     }
 }

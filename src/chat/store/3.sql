@@ -4,6 +4,7 @@ CREATE TABLE pictures (
     width INTEGER NOT NULL,
     height INTEGER NOT NULL,
     is_frame INTEGER NOT NULL,
+    detail TEXT,
     -- Rows of RGB, so that a chat opens without decoding its pictures.
     thumbnail BLOB NOT NULL,
     file BLOB NOT NULL

@@ -28,8 +28,7 @@ pub fn chat(db: &Connection, chat: i64) -> Attempt<Chat> {
         }
         let attachments = "SELECT path, text, tokens, number FROM attachments WHERE message = ? ORDER BY number";
         for (file, owner) in db.all(attachments, [number], |row| Ok((attachment(row)?, row.get::<_, i64>(3)?)))? {
-            let sql =
-                "SELECT file, width, height, thumbnail, is_frame FROM pictures WHERE attachment = ? ORDER BY number";
+            let sql = "SELECT file, width, height, thumbnail, is_frame, detail FROM pictures WHERE attachment = ? ORDER BY number";
             let pictures = if schema::version(db)? < 3 { Vec::new() } else { db.all(sql, [owner], picture)? };
             message.attachments.push(Attachment { pictures, ..file });
         }
@@ -113,6 +112,7 @@ fn picture(row: &Row) -> Result<Picture> {
     let size = [1, 2].map(|column| row.get(column).unwrap_or(1));
     let mut picture = Picture::stored(sql::bytes(row, 0)?.into(), size, sql::bytes(row, 3)?.into());
     picture.is_frame = row.get(4)?;
+    picture.detail = row.get::<_, String>(5).ok().and_then(|name| clap::ValueEnum::from_str(&name, true).ok());
     Ok(picture)
 }
 

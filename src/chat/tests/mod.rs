@@ -95,6 +95,7 @@ fn take(chat: &mut Chat, (kind, n, text): Step) {
         0 => {
             let mut picture = crate::testing::picture("plain.png");
             picture.is_frame = n % 5 == 0;
+            picture.detail = (n % 7 < 4).then_some(crate::engine::protocol::Detail::Medium);
             let pictures = vec![picture; n % 4 / 2 * (1 + n % 2)];
             let attachments =
                 vec![Attachment { pictures, path: text.clone(), text: text.repeat(2), tokens: Some(n) }; n % 3];

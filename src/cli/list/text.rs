@@ -45,7 +45,8 @@ fn model(model: &Model) -> Row<6> {
     let memory = model.weight_bytes.map(|bytes| {
         let verdict = model.fits.map_or("", |fits| if fits { ", fits" } else { ", too large" });
         let Some(share) = model.placement.as_ref().and_then(figures::gpu_share) else {
-            return format!("{}{verdict}", units::bytes(bytes));
+            let estimate = model.estimated_bytes.map(|all| format!("~{}", units::bytes(all)));
+            return format!("{}{verdict}", estimate.unwrap_or_else(|| units::bytes(bytes)));
         };
         let [vram, ram] = [model.estimated_vram_bytes, model.estimated_ram_bytes]
             .map(|bytes| or_unavailable(bytes.map(units::bytes)));

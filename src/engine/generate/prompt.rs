@@ -44,7 +44,7 @@ impl Loaded {
         }
         let encoded = match prompt {
             Prompt::Chat(chat) if window::turns(&chat.messages).len() > 1 => self.slide(chat, sampled, job)?,
-            _ => self.encode(prompt, job)?.map_err(|size| self.too_long(&size, false))?,
+            _ => self.encode(prompt, job)?.map_err(|size| self.too_long(prompt, &size, false))?,
         };
         if let Some(id) = encoded.tokens.iter().find(|&&id| id as usize >= self.runner.vocab() && !is_picture(id)) {
             let (name, vocab) = (&self.info.name, self.runner.vocab());
@@ -53,11 +53,18 @@ impl Loaded {
         Ok(encoded)
     }
 
-    fn too_long(&self, size: &str, has_pins: bool) -> Error {
+    fn too_long(&self, prompt: &Prompt, size: &str, has_pins: bool) -> Error {
         let (context, name) = (count(self.info.context), &self.info.name);
         let (pins, unpin) = if has_pins { (", with the pinned messages", " unpin some,") } else { ("", "") };
+        let remedy = match prompt {
+            Prompt::Chat(chat) if !chat.begun.is_empty() => "Ask for the rest in a new message",
+            Prompt::Chat(chat) if chat.messages.iter().any(|one| !one.pictures.is_empty()) => {
+                "Shorten it, lower the pictures' detail"
+            }
+            _ => "Shorten it",
+        };
         Error::new(format!(
-            "The prompt is {size} tokens, longer than the {context}-token context of {name}{pins}. Shorten it,{unpin} or raise --context."
+            "The prompt is {size} tokens, longer than the {context}-token context of {name}{pins}. {remedy},{unpin} or raise --context."
         ))
     }
 
@@ -94,13 +101,14 @@ impl Loaded {
             };
             // The count was an estimate, since a template may write anything.
             let is_the_least = cut == last && recalled.is_empty();
-            match self.encode(&Prompt::Chat(within), job)? {
+            let within = Prompt::Chat(within);
+            match self.encode(&within, job)? {
                 Ok(mut encoded) if is_the_least || encoded.tokens.len() + sampled + room.answer / 2 <= room.context => {
                     encoded.window = Window { left_out, recalled };
                     return Ok(encoded);
                 }
                 Err(size) if is_the_least => {
-                    return Err(self.too_long(&size, turns[..last].iter().any(|turn| turn.is_pinned)));
+                    return Err(self.too_long(&within, &size, turns[..last].iter().any(|turn| turn.is_pinned)));
                 }
                 _ if cut == last => recalls = false,
                 _ => cut += (last - cut).div_ceil(2),

@@ -34,7 +34,7 @@ impl Framing {
 
     /// The one that `picture` is seen in. Where that makes no difference it is always the same, so that its tile is kept.
     pub fn detail(&self, picture: &Picture, asked: Detail) -> Detail {
-        if picture.is_frame || self.family == Family::Gemma3 { Detail::Low } else { asked }
+        if self.family == Family::Gemma3 { Detail::Low } else { picture.seen_in(asked) }
     }
 
     /// Whether a tile's rows attend to the later ones too.

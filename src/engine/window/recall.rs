@@ -117,7 +117,10 @@ impl Recaller {
         let is_answered =
             |at: usize| texts[at].contains('?') && [role(at), role(at + 1)] == [Role::User, Role::Assistant].map(Some);
         let mut chosen = Vec::<usize>::new();
-        for at in best.into_iter().flat_map(|at| at..=at + usize::from(is_answered(at))).take(4 * chat.memory.recall) {
+        // When even the answer before has left, its end is what "go on" means.
+        let ending = (0..texts.len()).rev().take(2).filter(|&at| found[at] + 1 == asking);
+        let bearing = best.into_iter().flat_map(|at| at..=at + usize::from(is_answered(at)));
+        for at in bearing.take(4 * chat.memory.recall).chain(ending) {
             if chosen.len() < chat.memory.recall
                 && chosen.iter().all(|&other| texts[other] != texts[at])
                 && let Some(left) = room.checked_sub(cost(texts[at]))
@@ -148,7 +151,9 @@ impl Recaller {
 /// What stands before the last message. The turns before it then stay in the cache.
 pub fn preface(recalled: &[Recalled], messages: &[Message]) -> String {
     let line = |Recalled { message, text }: &Recalled| {
-        format!("{}: {text}\n", if messages[*message].role == Role::User { "I said" } else { "You said" })
+        let Message { role, pictures, .. } = &messages[*message];
+        let gone = if pictures.is_empty() { "" } else { ", of a picture that you no longer see" };
+        format!("{} said{gone}: {text}\n", if *role == Role::User { "I" } else { "You" })
     };
     let lines: String = recalled.iter().map(line).collect();
     if lines.is_empty() { lines } else { format!("From earlier in our conversation:\n{lines}\n") }
@@ -168,11 +173,21 @@ mod tests {
             "At noon.",
             "灯台は青い",
             "Yes.",
+            "A later question.",
+            "It stays.",
             question,
         ]);
         chat.memory.recall = 3;
-        let found = Recaller::default().recall((&chat, 6), &[0, 1, 2, 3, 4, 5], (room, str::len), &Job::unwatched());
+        let found = Recaller::default().recall((&chat, 8), &[0, 1, 2, 3, 4, 5], (room, str::len), &Job::unwatched());
         found.unwrap().into_iter().map(|one| one.text).collect()
+    }
+
+    #[test]
+    fn the_end_of_the_answer_before_comes_back_if_that_has_left() {
+        let mut chat = conversation(&["Write a story.", "The keeper climbed the stairs.", "Go on."]);
+        chat.memory.recall = 3;
+        let found = Recaller::default().recall((&chat, 2), &[0, 1], (99, str::len), &Job::unwatched()).unwrap();
+        assert_eq!(found, [Recalled { message: 1, text: "The keeper climbed the stairs.".into() }]);
     }
 
     #[test]

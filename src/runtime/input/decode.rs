@@ -9,6 +9,7 @@ use ratatui::layout::Position;
 
 use super::WHEEL_ROWS;
 use crate::app::Event;
+use crate::config::Thumbnails;
 
 const ESC: u8 = 0x1b;
 const PASTE_START: &[u8] = b"\x1b[200~";
@@ -119,8 +120,13 @@ fn sequence(parameters: &str, last: u8) -> Option<Event> {
         return mouse(number(0, 0)?, number(1, 0)?, number(2, 0)?).filter(|_| last == b'M');
     }
     if last == b'c' {
-        return (parameters.starts_with('?') && parameters.split(';').skip(1).any(|one| one == "4"))
-            .then_some(Event::HasSixel);
+        let has_sixel = parameters.starts_with('?') && parameters.split(';').skip(1).any(|one| one == "4");
+        // kitty gives 4000 more than its major version. Placeholders, which thumbnails are drawn with, came in 0.28.
+        let is_a_new_kitty = parameters.starts_with('>') && (number(1, 0), number(2, 0)) >= (Some(4000), Some(28));
+        return has_sixel
+            .then_some(Thumbnails::Sixel)
+            .or(is_a_new_kitty.then_some(Thumbnails::Kitty))
+            .map(Event::HasGraphics);
     }
     let held = number(1, 0).unwrap_or(1).saturating_sub(1);
     let bits = [(1, KeyModifiers::SHIFT), (2, KeyModifiers::ALT), (4, KeyModifiers::CONTROL), (8, KeyModifiers::SUPER)];
@@ -225,7 +231,8 @@ mod tests {
     fn the_wheel_scrolls_a_press_clicks_and_other_reports_are_dropped() {
         let events = decode(&[b"\x1b[<64;3;4M\x1b[<0;3;4M\x1b[<0;3;4m\x1b[Ma!!\x1b[?4;22c\x1b[I\xff"]);
         assert_eq!(events, [Event::Wheel(-3), Event::Click(Position::new(2, 3)), Event::Wheel(3)]);
-        assert_eq!(decode(&[b"\x1b[?62;4c"]), [Event::HasSixel]);
+        assert_eq!(decode(&[b"\x1b[?62;4c"]), [Event::HasGraphics(Thumbnails::Sixel)]);
+        assert_eq!(decode(&[b"\x1b[>1;4000;26c\x1b[>1;4000;28c"]), [Event::HasGraphics(Thumbnails::Kitty)]);
     }
 
     #[test]

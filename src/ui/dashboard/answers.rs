@@ -83,7 +83,8 @@ const COLUMNS: [Column; 14] = [
 
 /// Those that were accepted, of those that were drafted.
 fn drafts(answer: &Answered) -> String {
-    [answer.accepted, answer.drafted].map(units::count).join("/")
+    let counts = || [answer.accepted, answer.drafted].map(units::count).join("/");
+    or_unavailable((!answer.device.starts_with(REMOTE)).then(counts))
 }
 
 impl Board<'_> {

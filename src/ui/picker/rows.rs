@@ -64,6 +64,7 @@ impl Row {
         let facts = match (server.and_then(|server| server.model(served.name)), listing) {
             (Some((listing, model)), _) => [format!("on {}", served.server), listing.product.name().into()]
                 .into_iter()
+                .chain(model.sees.then(|| "sees".into()))
                 .chain(model.bytes.map(units::bytes))
                 .collect(),
             _ if !served.name.is_empty() => vec![format!("on {}", served.server)],
