@@ -52,6 +52,8 @@ fn a_dropped_picture_shows_its_cost_and_a_thumbnail_and_is_saved_and_a_blind_mod
     command.env("TERM", "xterm-kitty");
     let mut terminal = crate::terminal::Terminal::start(command);
     terminal.wait_for("is ready").paste(&dropped).wait_for(" tokens · ").write("Whose?\r").wait_for_answers(1);
+    terminal.wait_until("its version is asked for", |terminal| terminal.output().contains("\x1b[>c"));
+    terminal.write("\x1b[>1;4000;35c");
     terminal.wait_until("the picture is sent to kitty", |terminal| terminal.output().contains("\x1b_G")).quit();
     assert!(messages(&home.last_chat())[0]["attachments"][0]["pictures"][0]["base64"].is_string());
     std::fs::remove_file(home.path("my flag.png")).unwrap();

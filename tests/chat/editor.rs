@@ -51,7 +51,7 @@ fn the_editor_gets_every_key() {
 #[test]
 fn an_editor_may_have_arguments_or_spaces_and_may_survive_ctrl_c() {
     let home = Home::new();
-    let script = format!("trap 'echo caught $n; n=again' INT QUIT; n=once; {ADD_A_LINE}");
+    let script = format!("trap 'echo caught once' INT; trap 'echo caught again' QUIT; {ADD_A_LINE}");
     let spaced = home.script("my tools/an editor", &script);
     home.script("bin/edit", &script);
     for editor in [&spaced, &format!("'{spaced}' --wait"), "edit", "LANG=C edit -w", "cd . && edit"] {

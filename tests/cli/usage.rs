@@ -17,7 +17,8 @@ fn every_help_page_has_examples() {
         &["man"],
     ] {
         let help = Home::new().run(&[command, &["--help"]].concat()).ok();
-        assert_has(&help.stdout, &["Examples:", "--model", &format!("sconce {}", command.concat())]);
+        assert_has(&help.stdout, &["Examples:", &format!("sconce {}", command.concat())]);
+        assert_eq!(help.stdout.contains("--model"), !matches!(command, ["chats" | "completions" | "man"]));
     }
 }
 

@@ -81,7 +81,7 @@ fn a_full_context_is_told_from_the_token_limit() {
     chat.app.settings.given.max_tokens = Some(38);
     chat.send("one").done("", StopReason::Length).shows("token limit reached").lacks("context is full");
     chat.app.settings.given.max_tokens = None;
-    chat.send("two").done("", StopReason::Length).shows("The context is full at 8,192 tokens. The chat can go on.");
+    chat.send("two").done("", StopReason::Length).shows("The context is full at 8,192 tokens. The chat can go on");
 }
 
 #[test]
