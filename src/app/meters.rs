@@ -11,6 +11,7 @@ use crate::monitor::Sample;
 /// A point of the graph covers at least this long, which evens out the jitter between single tokens.
 const POINT: Duration = Duration::from_millis(100);
 const POINTS_KEPT: usize = 256;
+const LONG_SILENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default)]
 pub struct Meters {
@@ -18,6 +19,8 @@ pub struct Meters {
     pub speeds: VecDeque<f64>,
     /// Over the running or latest answer.
     pub decode_tok_s: Option<f64>,
+    /// Since the running answer's latest token, if that is long enough to be told.
+    pub silence: Option<Duration>,
     pub prefill: Option<Prefill>,
     pub cache: Option<CacheUsage>,
     pub pages: Option<PageMap>,
@@ -88,7 +91,7 @@ impl Meters {
 
     /// The figures of the answer before stay until this one has its own, since it may yet be refused.
     pub fn start_answer(&mut self) {
-        (self.answer, self.point) = (None, None);
+        (self.answer, self.point, self.silence) = (None, None, None);
     }
 
     /// `at` is when the engine gave the token, however much later it is seen here.
@@ -97,11 +100,16 @@ impl Meters {
             self.decode_tok_s = None;
         }
         let (answer, point) = (Stretch::extended(self.answer, at), Stretch::extended(self.point, at));
-        (self.answer, self.point) = (Some(answer), Some(point));
+        (self.answer, self.point, self.silence) = (Some(answer), Some(point), None);
         if point.end - point.start >= POINT {
             self.plot(point);
             (self.point, self.decode_tok_s) = (Some(Stretch::starting(at)), answer.tok_s());
         }
+    }
+
+    pub fn listen(&mut self, now: Instant) {
+        self.silence =
+            self.answer.map(|answer| now.saturating_duration_since(answer.end)).filter(|&time| time >= LONG_SILENCE);
     }
 
     pub fn finish_answer(&mut self, answer: &Answer) {

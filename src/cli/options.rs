@@ -13,7 +13,7 @@ use crate::engine::protocol::{
 #[derive(clap::Args)]
 pub struct Options {
     /// Print JSON, one object a line (subcommands only)
-    #[arg(long, global = true, help_heading = "Options")]
+    #[arg(long, global = true, help_heading = None::<&str>)]
     pub json: bool,
     #[command(flatten)]
     pub loading: Loading,

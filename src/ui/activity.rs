@@ -59,6 +59,9 @@ pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) {
             ("Holding the base against", label.clone(), *progress, Vec::new())
         }
         Some(Job::Comparing(_)) => ("Writing the columns", String::new(), None, Vec::new()),
+        Some(Job::Answering(_)) if let Some((host, silence)) = app.host().zip(app.meters.silence) => {
+            ("Waiting for", format!("{}, silent for {} s", host.name, silence.as_secs()), None, Vec::new())
+        }
         // The picker may cover the answer.
         Some(Job::Answering(turn)) if turn.tokens > 0 && turn.progress.is_none() && app.picker.is_some() => {
             let line =

@@ -51,6 +51,7 @@ impl App {
         let vram = self.live().vram();
         self.meters.history.add_sample(&sample, self.meters.cache, vram, at);
         self.meters.machine = sample;
+        self.meters.listen(at);
         self.consider_measuring();
     }
 

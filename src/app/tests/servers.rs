@@ -85,3 +85,12 @@ fn its_specialists_are_offered_and_its_figures_are_called_its_own() {
     chat.press("F2").shows("The server says").shows("Server's KV cache").shows("42%").shows("777").lacks("Why");
     chat.engine(Server(ServerFigures { server: "attic".into(), ..figures })).lacks("777").shows("not reported");
 }
+
+#[test]
+fn a_server_that_falls_silent_in_an_answer_is_said_to_be() {
+    let mut chat = local();
+    pick_remote(&mut chat).send("one").token("Once", 1);
+    let later = std::time::Instant::now() + std::time::Duration::from_secs(60);
+    chat.event(Event::Sample(Default::default(), later)).shows("Waiting for lab, silent for");
+    chat.token(" upon", 1).lacks("silent");
+}
