@@ -14,9 +14,13 @@ const ACTIONS_A_ROUND: usize = 250;
 /// Of `ulimit -d`, which counts all that is reserved, stacks included.
 const CAP_KIB: u64 = 1 << 20;
 const MOST_GROWTH_KIB: u64 = 8 << 10;
-const CLEAR_DRAFT: &str = "\x1b[200~x\x1b[201~\x05\x15";
 const CONFIG: &str = "[engine]\nthreads = 1\ncontext = 256\nkv_budget_mb = 1\nmemory_budget_mb = 6\nkv_disk_mb = 4\n\
                       [routing]\nencoder = 'model'\n[sampling]\nmax_tokens = 60\n";
+
+/// Line by line, since a stop gives back all the messages that waited.
+fn cleared(terminal: &mut Terminal) -> &mut Terminal {
+    terminal.paste("x").write(&"\x0b\x15\x7f".repeat(12))
+}
 
 fn act(terminal: &mut Terminal, rng: &mut ChaCha8Rng) {
     let model = |rng: &mut ChaCha8Rng| {
@@ -25,7 +29,7 @@ fn act(terminal: &mut Terminal, rng: &mut ChaCha8Rng) {
     let adapter = |rng: &mut ChaCha8Rng| {
         fixture(&format!("../adapters/llama-{}", ["all", "qv", "dora", "all:0.5"].choose(rng).unwrap()))
     };
-    let mut command = |text: String| _ = terminal.write(CLEAR_DRAFT).send(&text);
+    let mut command = |text: String| _ = cleared(terminal).send(&text);
     match rng.random_range(0..100) {
         0..30 => command(format!("Lamp {} {}", rng.random::<u8>(), "was lit. ".repeat(rng.random_range(0..12)))),
         30..38 => command(format!("/adapter {}", adapter(rng))),
@@ -49,16 +53,21 @@ fn act(terminal: &mut Terminal, rng: &mut ChaCha8Rng) {
 /// Shows that the chat still answers and holds no page, and returns its memory.
 fn examine(terminal: &mut Terminal, round: usize) -> u64 {
     terminal.resize(120, 32).wait_until("an empty input", |terminal| {
-        terminal.write(ESC).write(CLEAR_DRAFT).write("\x7f\x0b").idle(Duration::from_millis(40));
+        cleared(terminal.write(ESC)).idle(Duration::from_millis(40));
         terminal.text().contains("Write a message") && !terminal.text().contains("Esc ")
     });
     let probe = format!("Probe {round}.");
-    terminal.write(NEW_CHAT).send("/adapter none").send(&format!("/model {}", fixture("llama"))).send(&probe);
+    // In a chat that is empty, the key for a new one goes back to the last.
+    terminal.wait_until("an empty chat", |terminal| {
+        terminal.write(NEW_CHAT).idle(Duration::from_millis(100));
+        !terminal.text().lines().next().unwrap().contains("Lamp") && !terminal.text().contains("Back in the last chat")
+    });
+    terminal.send("/adapter none").send(&format!("/model {}", fixture("llama"))).send(&probe);
     terminal.wait_for(&probe).wait_for_answers(1);
     // With a command in the input nothing is read ahead, so no sequence stays open.
     terminal.paste("/zzz").write(RETRY).wait_for("‹ 2/2 ›").wait_for_answers(1).write("\x1bOQ\t\t\t");
-    terminal.wait_for("in use 0 ").wait_for("shared 0 ").write(ESC).write(ESC).write(CLEAR_DRAFT).write(NEW_CHAT);
-    terminal.wait_for("is ready").resident_kib()
+    terminal.wait_for("in use 0 ").wait_for("shared 0 ").write(ESC).write(ESC);
+    cleared(terminal).write(NEW_CHAT).wait_for("is ready").resident_kib()
 }
 
 fn soak(seed: u64, rounds: usize) -> Vec<u64> {

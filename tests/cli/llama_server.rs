@@ -93,9 +93,11 @@ fn its_loras_are_specialists_with_a_scale_for_each_request() {
 #[ignore = "needs llama-server"]
 fn a_chat_streams_with_its_usage_and_a_bad_key_or_an_overfull_context_is_named() {
     let llama = Llama::start(&["-m", "models/llama.gguf", "-c", "256", "-np", "1"]);
+    // The tiny model's first token for this is whole UTF-8. llama-server would hold any other back.
+    let question = "Who lit the lamp at dusk, before the boats came home?";
     let requests = [
-        json!({"prompt": TEXT, "max_tokens": 1}),
-        json!({"prompt": TEXT, "max_tokens": 1}),
+        json!({"prompt": question, "max_tokens": 1}),
+        json!({"prompt": question, "max_tokens": 1}),
         json!({"prompt": TEXT.repeat(30)}),
     ];
     let local = endings(&["-m", fixture("models/llama.gguf").to_str().unwrap(), "--quantize", "none"], &requests[..1]);
@@ -114,7 +116,9 @@ fn a_chat_streams_with_its_usage_and_a_bad_key_or_an_overfull_context_is_named()
 #[test]
 #[ignore = "needs llama-server"]
 fn a_cancel_frees_its_slot() {
-    let llama = Llama::start(&["-m", "models/llama.gguf", "-c", "512", "--context-shift", "--ignore-eos"]);
+    // llama-server fails on the broken UTF-8 that the tiny model would write with no grammar.
+    let endless = ["--context-shift", "--ignore-eos", "--grammar", "root ::= [a-z ]+"];
+    let llama = Llama::start(&[&["-m", "models/llama.gguf", "-c", "512"][..], &endless].concat());
     let home = home();
     let mut running = home.spawn(&["run", "--json", "--raw", "--server", &llama.address, TEXT]);
     running.stdin = None;
