@@ -2,8 +2,8 @@
 
     python3 benches/pictures.py --sconce target/release/sconce PATH/TO/SmolVLM-256M-Instruct
 
-Both have their weights loaded, and start from a picture's file that neither has seen. transformers runs in F32, its
-fastest on a CPU without BF16 arithmetic.
+Both have their weights loaded, and start from a picture's file that neither has seen. transformers is fastest in
+F32, unless the processor has BF16 arithmetic.
 Needs `pip install torch transformers pillow`. Run nothing else meanwhile.
 """
 
@@ -28,10 +28,11 @@ def main() -> None:
     parser.add_argument("--sconce", required=True)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--details", nargs="+", default=list(LONGEST))
+    parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32", help="of transformers")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     processor = AutoProcessor.from_pretrained(args.model)
-    model = AutoModelForImageTextToText.from_pretrained(args.model, dtype=torch.float32)
+    model = AutoModelForImageTextToText.from_pretrained(args.model, dtype=getattr(torch, args.dtype))
     parts = [{"type": "image"}, {"type": "text", "text": QUESTION}]
     text = processor.apply_chat_template([{"role": "user", "content": parts}], add_generation_prompt=True)
 

@@ -171,8 +171,7 @@ impl App {
         if model.host.is_some() {
             (self.meters.cache, self.meters.pages) = (None, None);
         }
-        let has_pictures = self.transcript.messages().any(|message| message.pictures().next().is_some());
-        if has_pictures && !model.sees && self.model.as_ref().is_none_or(|before| before.sees) {
+        if self.transcript.has_pictures() && !model.sees && self.model.as_ref().is_none_or(|before| before.sees) {
             self.note(Kind::Notice, format!("{} cannot see, so this chat's pictures are kept from it.", model.name));
         }
         self.carry_specialists();

@@ -68,7 +68,7 @@ pub fn draw(message: &Message, row: usize, depth: Depth, area: Rect, cells: &mut
 
 /// Those in the transcript's `area` that nothing in the finished `cells` covers.
 pub fn in_view(app: &App, area: Rect, cells: &Buffer) -> Vec<Thumbnail> {
-    if app.shows_dashboard() || app.transcript.messages().all(|message| message.pictures().next().is_none()) {
+    if app.shows_dashboard() || !app.transcript.has_pictures() {
         return Vec::new();
     }
     let is_its_own = |symbol: &str| symbol == "▀" || symbol.starts_with(SHADES);

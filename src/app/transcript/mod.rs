@@ -109,6 +109,10 @@ impl Transcript {
         !self.chat.is_empty()
     }
 
+    pub fn has_pictures(&self) -> bool {
+        self.entries.iter().any(|entry| !entry.thumbnails.is_empty())
+    }
+
     /// Of the branch in use.
     pub fn messages(&self) -> impl DoubleEndedIterator<Item = &Message> {
         self.entries.iter().filter_map(|entry| self.chat.get(entry.id()?))
