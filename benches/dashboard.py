@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from chat import Chat, chat, status_mb
-from latency import warm_engine
 from switching import answer
 from versus import output, whole
-from warm import PAIRS, report
+from warm import PAIRS, report, warm_engine
 
 F2 = "\x1bOQ"
 PROMPT, NEW_TOKENS = "a = 1, 2, 3, 4, 5,", 128

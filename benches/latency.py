@@ -4,18 +4,17 @@ python3 benches/latency.py --sconce target/release/sconce MODEL ...
 """
 
 import argparse
-import json
 import os
 import random
 import signal
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from chat import chat, status_mb
+from warm import answer, ask, send, warm_engine
 
 RUNS = 9
 
@@ -28,27 +27,6 @@ def first_frame_ms(command: list[str]) -> float:
         return (time.perf_counter() - started) * 1e3
 
 
-def warm_engine(command: list[str]) -> subprocess.Popen[str]:
-    engine = subprocess.Popen(
-        [*command, "run", "--batch", "-", "--raw", "--temperature", "0", "--speculate", "off"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-    )
-    ask(engine, "Warm", 1)
-    stop_reason(engine)
-    return engine
-
-
-def ask(engine: subprocess.Popen[str], prompt: str, most: int) -> None:
-    print(json.dumps({"prompt": prompt, "max_tokens": most}), file=engine.stdin, flush=True)
-
-
-def stop_reason(engine: subprocess.Popen[str]) -> str:
-    return str(next(event["stop"] for event in map(json.loads, engine.stdout or []) if event["event"] == "done"))
-
-
 def start_ms(command: list[str]) -> float:
     started = time.perf_counter()
     with warm_engine(command):
@@ -58,11 +36,11 @@ def start_ms(command: list[str]) -> float:
 def cancel_ms(command: list[str], prompt: str) -> float:
     """From Ctrl+C, at a random moment of the work, to the `done` event."""
     with warm_engine(command) as engine:
-        ask(engine, prompt, 4000)
+        send(engine, prompt=prompt, max_tokens=4000)
         time.sleep(random.uniform(0.2, 1.0))
         started = time.perf_counter()
         engine.send_signal(signal.SIGINT)
-        if (reason := stop_reason(engine)) != "cancelled":
+        if (reason := answer(engine)["stop"]) != "cancelled":
             raise SystemExit(f"The answer stopped by itself ({reason}) before the cancel.")
         return (time.perf_counter() - started) * 1e3
 
@@ -70,8 +48,7 @@ def cancel_ms(command: list[str], prompt: str) -> float:
 def peak_mb(command: list[str]) -> float:
     """After reading 512 tokens and writing 64."""
     with warm_engine(command) as engine:
-        ask(engine, " lamp" * 500 + " 1, 2, 3, 4,", 64)
-        stop_reason(engine)
+        ask(engine, prompt=" lamp" * 500 + " 1, 2, 3, 4,", max_tokens=64)
         return status_mb(engine.pid, "VmHWM")
 
 

@@ -22,7 +22,6 @@ import switching
 import warm
 from chat import chat
 from dashboard import history
-from latency import warm_engine
 from sample_chats import UNFINISHED, WORDS
 from terminal import PATIENCE_S, Terminal
 from versus import whole
@@ -248,7 +247,7 @@ def engine_speed(setup: Setup) -> None:
     """Both sides stay loaded throughout, and take turns."""
     heading("what", "median", "range")
     prompt, plain = UNFINISHED["table"].partition(" 20 ")[0], []
-    with warm_engine(setup.command()) as engine, setup.chat("--raw", most_tokens=NEW_TOKENS) as screen:
+    with warm.warm_engine(setup.command()) as engine, setup.chat("--raw", most_tokens=NEW_TOKENS) as screen:
         for pair in range(PAIRS):
             for is_chat in (True, False) if pair % 2 else (False, True):
                 screen.user.pause(0.3)

@@ -17,8 +17,7 @@ from typing import Any
 import random_adapter
 import versus
 from chat import chat, status_mb
-from latency import warm_engine
-from warm import PAIRS, ask, report
+from warm import PAIRS, ask, report, warm_engine
 
 # 50 tokens.
 MESSAGE = (

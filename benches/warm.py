@@ -10,10 +10,19 @@ from typing import Any, Self
 PAIRS = 5
 
 
-def ask(process: subprocess.Popen[str], **request: Any) -> Any:
-    """The `done` event."""
-    assert process.stdin and process.stdout
+def start(command: list[str], stderr: int | None = None) -> subprocess.Popen[str]:
+    """Greedy, and with no drafts."""
+    batch = [*command, "run", "--batch", "-", "--temperature", "0", "--speculate", "off"]
+    return subprocess.Popen(batch, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr, text=True)
+
+
+def send(process: subprocess.Popen[str], **request: Any) -> None:
     print(json.dumps(request), file=process.stdin, flush=True)
+
+
+def answer(process: subprocess.Popen[str]) -> Any:
+    """The next `done` event."""
+    assert process.stdout
     for event in map(json.loads, process.stdout):
         if event["event"] == "done":
             return event
@@ -22,22 +31,21 @@ def ask(process: subprocess.Popen[str], **request: Any) -> Any:
     raise SystemExit("The engine has stopped.")
 
 
+def ask(process: subprocess.Popen[str], **request: Any) -> Any:
+    send(process, **request)
+    return answer(process)
+
+
+def warm_engine(command: list[str]) -> subprocess.Popen[str]:
+    """With no chat template, and after its first token."""
+    process = start([*command, "--raw"], subprocess.DEVNULL)
+    ask(process, prompt="Warm", max_tokens=1)
+    return process
+
+
 class Engine:
     def __init__(self, sconce: str, *options: str) -> None:
-        command = [
-            sconce,
-            "run",
-            "--batch",
-            "-",
-            "--device",
-            "cpu",
-            "--temperature",
-            "0",
-            "--speculate",
-            "off",
-            *options,
-        ]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.process = start([sconce, "--device", "cpu", *options])
 
     def __enter__(self) -> Self:
         return self
@@ -69,11 +77,14 @@ def first_tokens(sconce: str, model: str, text: str, count: int) -> str:
     return text[: text.index(" ", high)]
 
 
-def spread(values: list[float], digits: int, unit: str = "") -> str:
+def median_and_range(values: list[float], digits: int, unit: str) -> tuple[str, str]:
     middle, least, most = (f"{value:,.{digits}f}" for value in (statistics.median(values), min(values), max(values)))
-    return f"{middle}{unit} ({least} to {most})"
+    return middle + unit, f"{least} to {most}"
+
+
+def spread(values: list[float], digits: int, unit: str = "") -> str:
+    return "{} ({})".format(*median_and_range(values, digits, unit))
 
 
 def report(what: str, values: list[float], unit: str, digits: int = 1) -> None:
-    middle, least, most = (f"{value:,.{digits}f}" for value in (statistics.median(values), min(values), max(values)))
-    print(f"| {what} | {middle}{unit} | {least} to {most} |", flush=True)
+    print("|", " | ".join([what, *median_and_range(values, digits, unit)]), "|", flush=True)
