@@ -24,6 +24,7 @@ mod testing;
 #[cfg(test)]
 mod tests;
 mod text;
+mod vectors;
 mod vision;
 mod window;
 mod words;
@@ -34,7 +35,7 @@ use std::path::Path;
 pub use adapter::{AdapterOutline, inspect_adapter, strength_per_layer};
 pub use backend::candle::faults as gpu_faults;
 pub use backend::cpu::measure_bandwidth;
-pub use embed::{dot, is_encoder, is_encoder_config};
+pub use embed::{is_encoder, is_encoder_config};
 pub use format::gguf::{Shortcuts, SplitName};
 pub use format::model_name;
 pub use format::ollama::{Manifest, gguf_of};
@@ -46,6 +47,7 @@ pub use outline::{ModelOutline, inspect, inspect_with};
 pub use preview::{Preview, Purpose, check_type_name};
 use protocol::{Prompt, Tokenized};
 pub use route::is_short;
+pub use vectors::dot;
 pub use window::without_reasoning;
 pub use worker::Engine;
 

@@ -4,7 +4,6 @@ mod bert;
 mod encoder;
 mod recipe;
 mod store;
-mod vectors;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -14,7 +13,6 @@ use bert::Family;
 use encoder::Encoder;
 use recipe::Recipe;
 pub use store::Store;
-pub use vectors::{add, dot, mean, normalise};
 
 use super::format::Folder;
 use super::generate::Loaded;

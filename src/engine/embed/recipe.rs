@@ -4,8 +4,8 @@ use std::path::{Component, Path};
 
 use serde_json::Value;
 
-use super::{dot, normalise};
 use crate::engine::format::{Checkpoint, Folder, Source};
+use crate::engine::vectors::{dot, normalise};
 use crate::error::{InFile, Result, bail};
 
 #[derive(Clone, Copy)]

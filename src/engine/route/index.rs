@@ -4,7 +4,7 @@
 //! subjects, and with those of each specialist in turn left out.
 
 use super::subjects::{Means, Subjects};
-use crate::engine::embed::{add, dot, mean, normalise};
+use crate::engine::vectors::{add, dot, mean, normalise};
 use crate::engine::words::Words;
 
 /// From a score to the logarithm of its odds.

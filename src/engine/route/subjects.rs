@@ -6,7 +6,8 @@ use half::f16;
 use serde::Deserialize;
 
 use super::lexicon::Lexicon;
-use crate::engine::embed::{Store, dot, mean};
+use crate::engine::embed::Store;
+use crate::engine::vectors::{dot, mean};
 use crate::error::{Error, Result};
 
 macro_rules! files {

@@ -1,6 +1,5 @@
 //! Finds a model's vision tower, in its own folder or in an `mmproj` file beside its GGUF.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use fast_image_resize::FilterType;
@@ -9,27 +8,8 @@ use serde_json::Value;
 use super::Shape;
 use super::framing::{Family, Framing};
 use crate::engine::format::gguf::{self, Metadata, Shortcuts};
-use crate::engine::format::{Checkpoint, Folder, Source, Tensor};
-use crate::error::{Error, InFile, Result, bail};
+use crate::engine::format::{Folder, Source};
 
-/// Parts of an `mmproj`'s names, and transformers'.
-const RENAMED: [(&str, &str); 15] = [
-    ("v.patch_embd", "embeddings.patch_embedding"),
-    ("v.position_embd", "embeddings.position_embedding"),
-    ("v.post_ln", "post_layernorm"),
-    ("v.blk", "encoder.layers"),
-    (".attn_q", ".self_attn.q_proj"),
-    (".attn_k", ".self_attn.k_proj"),
-    (".attn_v", ".self_attn.v_proj"),
-    (".attn_out", ".self_attn.out_proj"),
-    (".ln1", ".layer_norm1"),
-    (".ln2", ".layer_norm2"),
-    (".ffn_up", ".mlp.fc1"),
-    (".ffn_down", ".mlp.fc2"),
-    ("mm.model.fc", "modality_projection.proj"),
-    ("mm.input_projection.", "mm_input_projection_"),
-    ("mm.soft_emb_norm", "mm_soft_emb_norm"),
-];
 /// The most rows of a tile that are seen at once must fit one pass.
 const MOST_ROWS: usize = 256;
 
@@ -41,21 +21,6 @@ pub struct Found {
     pub framing: Framing,
     /// Of the decoder.
     pub text_width: usize,
-}
-
-/// By transformers' names, from below the tower's or the connector's own module.
-pub struct Tensors(pub BTreeMap<String, Tensor>);
-
-impl Tensors {
-    /// In any shape that has its values.
-    pub fn get(&self, name: &str, rows: usize, cols: usize) -> Result<Tensor> {
-        match self.0.get(name) {
-            Some(tensor) if (tensor.rows, tensor.cols) == (rows, cols) => Ok(tensor.clone()),
-            Some(tensor) if tensor.rows * tensor.cols == rows * cols => Tensor::of_floats(&tensor.to_f32(), cols),
-            Some(_) => bail!("its vision tower's {name} is not of the size that its settings give."),
-            None => bail!("lacks its vision tower's {name}."),
-        }
-    }
 }
 
 /// `None` if the model cannot see.
@@ -187,31 +152,5 @@ fn beside(model: &Metadata, path: &Path) -> Option<Found> {
 impl Found {
     pub fn is_gguf(&self) -> bool {
         !self.path.is_dir()
-    }
-
-    pub fn tensors(&self) -> Result<Tensors> {
-        if !self.is_gguf() {
-            let modules = ["vision_model.", "vision_tower.", "connector.", "multi_modal_projector."];
-            let own = |(name, tensor): (String, _)| {
-                Some((modules.iter().find_map(|module| name.split_once(module))?.1.to_owned(), tensor))
-            };
-            let (checkpoint, ()) = Checkpoint::open(&self.path, |_| Ok(()))?;
-            return Ok(Tensors(checkpoint.tensors.into_iter().filter_map(own).collect()));
-        }
-        let tensors = gguf::open(&self.path, &mut Shortcuts::default())?.tensors().in_file(&self.path)?;
-        let first = tensors
-            .get("v.blk.0.ffn_up.weight")
-            .ok_or_else(|| Error::new("has no vision tower."))
-            .in_file(&self.path)?;
-        // Early files have the two names the other way round.
-        let swap = [[".mlp.fc1", ".mlp.fc2"], [".mlp.fc2", ".mlp.fc1"]]
-            .map(|pair| Some(pair).filter(|_| first.cols != self.shape.width));
-        let renamed = |(name, tensor): (String, _)| {
-            let name = RENAMED.iter().fold(name, |name, (theirs, ours)| name.replace(theirs, ours));
-            let swapped =
-                swap.iter().flatten().find(|[from, _]| name.contains(from)).map(|[from, to]| name.replace(from, to));
-            (swapped.unwrap_or(name), tensor)
-        };
-        Ok(Tensors(tensors.into_iter().map(renamed).collect()))
     }
 }

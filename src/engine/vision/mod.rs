@@ -4,13 +4,15 @@ mod connector;
 mod files;
 mod framing;
 mod on_candle;
+mod tensors;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use connector::Connector;
-pub use files::{Found, Tensors, find, projectors_beside};
+pub use files::{Found, find, projectors_beside};
 pub use framing::Framing;
+pub use tensors::Tensors;
 
 use super::backend::candle::Gpu;
 use super::backend::cpu;

@@ -6,9 +6,10 @@ use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::without_reasoning;
-use crate::engine::embed::{Embedder, Store, dot};
+use crate::engine::embed::{Embedder, Store};
 use crate::engine::job::Job;
 use crate::engine::protocol::{Conversation, Message, Recalled, Role};
+use crate::engine::vectors::dot;
 use crate::engine::words::Words;
 use crate::error::{Error, Result};
 

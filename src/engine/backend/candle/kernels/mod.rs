@@ -26,6 +26,7 @@ use super::gpu::Gpu;
 use super::rows::Rows;
 use crate::engine::format::{DType, quant};
 use crate::engine::model::Spec;
+use crate::engine::vectors::dot;
 use crate::error::Result;
 
 /// In each block of every kernel.
@@ -169,14 +170,6 @@ impl Gpu {
 
 fn blocks(threads: u32) -> usize {
     (threads as usize).div_ceil(THREADS)
-}
-
-fn dot(a: &[f32], b: &[f32]) -> f32 {
-    let ((eights, rest), (others, other_rest), mut sums) = (a.as_chunks::<8>(), b.as_chunks::<8>(), [0.0; 8]);
-    for (a, b) in eights.iter().zip(others) {
-        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
-    }
-    sums.iter().sum::<f32>() + rest.iter().zip(other_rest).map(|(a, b)| a * b).sum::<f32>()
 }
 
 /// What an RMS norm multiplies `x` by.

@@ -1,4 +1,4 @@
-//! Arithmetic on embeddings.
+//! Plain arithmetic on vectors.
 
 pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     let ((a, rest_of_a), (b, rest_of_b), mut sums) = (a.as_chunks::<16>(), b.as_chunks::<16>(), [0.0; 16]);
