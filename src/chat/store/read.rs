@@ -1,6 +1,6 @@
 //! Reads chats. A value that makes no sense gives way to a default, so that the rest of its chat still opens.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use rusqlite::{Connection, Result, Row};
 
@@ -20,22 +20,32 @@ pub fn find(db: &Connection, id: Option<Id>) -> Attempt<Option<i64>> {
 }
 
 pub fn chat(db: &Connection, chat: i64) -> Attempt<Chat> {
+    let version = schema::version(db)?;
+    let read = |row: &Row| {
+        let tokens = odds::unpack(sql::bytes(row, 11)?).unwrap_or_default();
+        Ok((row.get::<_, i64>(10)?, (bare_message(row)?, tokens)))
+    };
+    let sql = format!("SELECT {}, number, odds FROM messages WHERE chat = ?", message_columns(version));
+    let mut numbered = BTreeMap::from_iter(db.all(&sql, [chat], read)?);
+    let sql = "SELECT message, text FROM pieces WHERE message BETWEEN ? AND ? ORDER BY number";
+    for (number, text) in db.all(sql, sql::numbers(chat), |row| Ok((row.get(0)?, sql::text(row, 1)?)))? {
+        numbered.entry(number).and_modify(|(message, _)| message.text += &text);
+    }
+    let sql =
+        "SELECT path, text, tokens, number, message FROM attachments WHERE message BETWEEN ? AND ? ORDER BY number";
+    let read = |row: &Row| Ok((attachment(row)?, row.get::<_, i64>(3)?, row.get(4)?));
+    for (file, owner, number) in db.all(sql, sql::numbers(chat), read)? {
+        let sql = "SELECT file, width, height, thumbnail, is_frame, detail FROM pictures WHERE attachment = ? ORDER BY number";
+        let pictures = if version < 3 { Vec::new() } else { db.all(sql, [owner], picture)? };
+        numbered.entry(number).and_modify(|(message, _)| message.attachments.push(Attachment { pictures, ..file }));
+    }
     let (mut messages, mut seen) = (Vec::<Message>::new(), HashSet::new());
-    for number in db.all("SELECT number FROM messages WHERE chat = ? ORDER BY number", [chat], |row| row.get(0))? {
-        let mut message = message(db, number)?;
+    for (mut message, tokens) in numbered.into_values() {
         if message.parent.is_some_and(|parent| !seen.contains(&parent)) {
             message.parent = messages.last().map(|last| last.id);
         }
-        let attachments = "SELECT path, text, tokens, number FROM attachments WHERE message = ? ORDER BY number";
-        for (file, owner) in db.all(attachments, [number], |row| Ok((attachment(row)?, row.get::<_, i64>(3)?)))? {
-            let sql = "SELECT file, width, height, thumbnail, is_frame, detail FROM pictures WHERE attachment = ? ORDER BY number";
-            let pictures = if schema::version(db)? < 3 { Vec::new() } else { db.all(sql, [owner], picture)? };
-            message.attachments.push(Attachment { pictures, ..file });
-        }
-        if let Some(answer) = &mut message.answer {
-            let unpack = |row: &Row| sql::bytes(row, 0).map(odds::unpack);
-            let tokens = db.first("SELECT odds FROM messages WHERE number = ?", [number], unpack)?.flatten();
-            answer.tokens = tokens.filter(|tokens| misplaced(tokens, &message.text).is_none()).unwrap_or_default();
+        if let Some(answer) = message.answer.as_mut().filter(|_| misplaced(&tokens, &message.text).is_none()) {
+            answer.tokens = tokens;
         }
         seen.insert(message.id);
         messages.push(message);
@@ -60,28 +70,33 @@ pub fn head(db: &Connection, chat: i64) -> Attempt<Head> {
 
 /// Without its attachments and tokens, which can be large.
 pub fn message(db: &Connection, number: i64) -> Attempt<Message> {
-    let read = |row: &Row| {
-        let figures = sql::json(row, 6)?.and_then(|figures| record::Figures::checked(figures).ok());
-        let (is_edited, sight) = (row.get(7)?, sql::json(row, 9)?.map(record::Sight::read).unwrap_or_default());
-        Ok(Message {
-            id: row.get(0)?,
-            parent: row.get(1)?,
-            created: sql::time(row, 2)?,
-            text: sql::text(row, 3)?,
-            attachments: Vec::new(),
-            is_left_out: row.get(4)?,
-            is_pinned: row.get(8)?,
-            answer: author(row, 5)?.map(|author| Answer { author, is_edited, figures, tokens: Vec::new(), sight }),
-        })
-    };
-    // Only a write brings a database up to date.
-    let later = if schema::version(db)? < 2 { "0, NULL" } else { "is_pinned, sight" };
-    let first = "id, parent, created, text, is_left_out, author, figures, is_edited";
-    let sql = format!("SELECT {first}, {later} FROM messages WHERE number = ?");
-    let mut message = db.first(&sql, [number], read)?.ok_or_else(lost)?;
+    let sql = format!("SELECT {} FROM messages WHERE number = ?", message_columns(schema::version(db)?));
+    let mut message = db.first(&sql, [number], bare_message)?.ok_or_else(lost)?;
     let pieces = "SELECT text FROM pieces WHERE message = ? ORDER BY number";
     message.text.extend(db.all(pieces, [number], |row| sql::text(row, 0))?);
     Ok(message)
+}
+
+/// Only a write brings a database up to date.
+fn message_columns(version: usize) -> String {
+    let later = if version < 2 { "0, NULL" } else { "is_pinned, sight" };
+    format!("id, parent, created, text, is_left_out, author, figures, is_edited, {later}")
+}
+
+/// From a row that starts with the [`message_columns`].
+fn bare_message(row: &Row) -> Result<Message> {
+    let figures = sql::json(row, 6)?.and_then(|figures| record::Figures::checked(figures).ok());
+    let (is_edited, sight) = (row.get(7)?, sql::json(row, 9)?.map(record::Sight::read).unwrap_or_default());
+    Ok(Message {
+        id: row.get(0)?,
+        parent: row.get(1)?,
+        created: sql::time(row, 2)?,
+        text: sql::text(row, 3)?,
+        attachments: Vec::new(),
+        is_left_out: row.get(4)?,
+        is_pinned: row.get(8)?,
+        answer: author(row, 5)?.map(|author| Answer { author, is_edited, figures, tokens: Vec::new(), sight }),
+    })
 }
 
 pub fn author(row: &Row, column: usize) -> Result<Option<Author>> {
