@@ -23,6 +23,11 @@ pub fn bytes(n: u64) -> String {
     }
 }
 
+/// `0.25` as `25%`.
+pub fn percent(share: impl Into<f64>) -> String {
+    format!("{:.0}%", share.into() * 100.0)
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -44,7 +44,7 @@ impl App {
                 else {
                     return;
                 };
-                self.transcript.drop_errors_that_end_in(GIVEN_BACK);
+                self.transcript.drop_refusals();
                 let question = Message::new(self.parent_of_next(replaces), text, None);
                 let question = Message { attachments: files.unwrap_or_default(), ..question };
                 let id = self.transcript.change(|chat| chat.add(question));
@@ -197,16 +197,21 @@ impl App {
                 self.fail(format!("{cause}\nThe answer is kept as far as it came. {retry} asks again."), None);
             }
             Event::Failed(cause) => {
-                let returned = if turn.question.is_some() { GIVEN_BACK } else { "" };
                 self.give_up_waiting();
                 self.undo(id, &turn);
-                self.fail(format!("{cause}{returned}"), None);
+                if turn.question.is_some() { self.refuse(&cause) } else { self.fail(cause, None) }
             }
             _ if turn.question.is_none() && turn.tokens > 0 => {
                 self.transcript.write(id, |chat| chat.finish(id, None));
             }
             _ => self.undo(id, &turn),
         }
+    }
+
+    /// Says why a message is back in the input.
+    pub(super) fn refuse(&mut self, cause: &str) {
+        self.note(Kind::Refusal, format!("{cause}{GIVEN_BACK}"));
+        self.transcript.follow();
     }
 
     fn finish(&mut self, id: Id, answer: &Answer, turn: &Turn) {

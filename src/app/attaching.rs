@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 
-use super::answering::GIVEN_BACK;
 use super::{App, Effect, Flash, mention};
 use crate::chat::{Attachment, Id};
 use crate::engine::protocol::Detail;
@@ -42,11 +41,9 @@ impl App {
         self.flash = Some(match Detail::from_str(argument.trim(), true) {
             Ok(detail) => {
                 (self.settings.detail, self.attaching) = (detail, Attaching::default());
-                Flash::News(format!("New pictures are seen in {} detail.", detail.name()))
+                Flash::News(format!("New pictures are seen in {detail} detail."))
             }
-            Err(_) => {
-                Flash::Mistake(format!("/detail takes low, medium or full. It is {}.", self.settings.detail.name()))
-            }
+            Err(_) => Flash::Mistake(format!("/detail takes low, medium or full. It is {}.", self.settings.detail)),
         });
     }
 
@@ -107,7 +104,7 @@ impl App {
                     for later in self.queue.split_off(index).into_iter().rev() {
                         self.give_back(&later.text, later.replaces);
                     }
-                    self.fail(format!("{error}{GIVEN_BACK}"), None);
+                    self.refuse(&error.to_string());
                 }
             }
         }

@@ -74,9 +74,10 @@ impl App {
         }
     }
 
-    pub fn take_unsaved(&mut self) -> Vec<crate::chat::Chat> {
+    /// The chats that the store may lack.
+    pub fn into_unsaved(mut self) -> Vec<crate::chat::Chat> {
         self.set_aside_unsaved();
-        std::mem::take(&mut self.unsaved)
+        self.unsaved
     }
 
     /// The last things to save before the process ends. A draft goes into the input history.

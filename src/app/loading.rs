@@ -9,7 +9,7 @@ use super::switching::Wanted;
 use super::{App, Effect, Job, Lookup, Offer, Progress};
 use crate::engine::protocol::{Command, Event, LoadOptions, ModelInfo, Served, Stage};
 use crate::error::{Error, Result};
-use crate::library::{DefaultModel, Found, STARTER};
+use crate::library::{DefaultModel, Found, STARTER, no_longer_at};
 
 impl App {
     /// Takes the place of a model that is on its way, but lets an answer finish.
@@ -62,6 +62,11 @@ impl App {
     }
 
     pub(super) fn on_default_found(&mut self, default: DefaultModel) {
+        // A chat that is continued has said so itself.
+        let told = self.transcript.last_answer().and_then(|last| last.answer.as_ref()).map(|last| &last.author.path);
+        if let Some(gone) = default.gone.filter(|gone| Some(gone) != told) {
+            self.note(Kind::Notice, no_longer_at(&gone));
+        }
         default.notices.into_iter().for_each(|notice| self.note(Kind::Notice, notice));
         match default.path {
             Some(path) => self.on_found(Ok(Found::Local(path))),
@@ -161,8 +166,16 @@ impl App {
         }
     }
 
+    /// Whether the current model is the one that an earlier start ended with.
+    pub(super) fn is_familiar(&self) -> bool {
+        let path = self.model_path.as_ref().and_then(|path| std::path::absolute(path).ok());
+        path.is_some() && path == self.settings.familiar
+    }
+
     fn on_loaded(&mut self, model: ModelInfo) {
-        if let Some(original) = model.quantised_from.as_ref().filter(|_| !self.explained_quantising) {
+        if let Some(original) =
+            model.quantised_from.as_ref().filter(|_| !self.explained_quantising && !self.is_familiar())
+        {
             self.explained_quantising = true;
             let what =
                 format!("Quantised {} from {original} to {} on load, for speed and memory.", model.name, model.format);

@@ -45,6 +45,10 @@ impl App {
         if is_news && !placement.why.is_empty() && placement.why != self.placing.said {
             self.placing.said.clone_from(&placement.why);
             let advice = self.take_advice().map(|advice| format!(" {advice}")).unwrap_or_default();
+            // Without GPU support, a model runs where it did the last time.
+            if !cfg!(any(feature = "cuda", feature = "metal")) && advice.is_empty() && self.is_familiar() {
+                return;
+            }
             self.note(Kind::Notice, format!("{}{advice}", self.placing.said));
         }
     }

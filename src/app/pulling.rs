@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::action::Action;
 use super::job::Download;
 use super::switching::Wanted;
-use super::{App, Effect, Kind, Progress};
+use super::{App, Effect, Job, Kind, Progress};
 use crate::error::{Error, Result};
 
 #[derive(Debug)]
@@ -48,6 +48,13 @@ impl App {
         } else if self.pulls.remove(index).is_some_and(|pull| pull.cargo == Cargo::Encoder) {
             self.on_encoder_got(Err(Error::Cancelled));
         }
+    }
+
+    /// Those that have begun.
+    pub fn unfinished_downloads(&self) -> impl Iterator<Item = &str> {
+        let awaited = if let Some(Job::Downloading(download)) = &self.job { Some(download) } else { None };
+        let all = awaited.into_iter().chain(self.pulls.iter().map(|pull| &pull.download));
+        all.filter(|download| download.progress.is_some()).map(|download| download.repo.as_str())
     }
 
     fn start_pulling(&mut self) {

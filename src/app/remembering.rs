@@ -101,7 +101,8 @@ impl App {
             Outlook::LeavesOut(count) if *count > unseen => {
                 Some(format!("Sending this moves {} out of the context", figures::old_messages(count - unseen)))
             }
-            Outlook::Refused(cause) => Some(cause.clone()),
+            // There is one row, and the header has the name.
+            Outlook::Refused(cause) => Some(cause.replacen(&format!(" of {}", self.model.as_ref()?.name), "", 1)),
             _ => None,
         }
     }

@@ -41,6 +41,8 @@ pub struct Settings {
     pub rules: Rules,
     pub models_folder: PathBuf,
     pub adapters_folder: PathBuf,
+    /// The model that an earlier start ended with. What is said of it at every load has been read.
+    pub familiar: Option<PathBuf>,
 }
 
 /// What the chat starts with.

@@ -9,8 +9,8 @@ use crate::app::action::Keymap;
 use crate::app::{self, Start};
 use crate::config::{self, Folders, Loaded, Settings};
 use crate::engine::protocol::LoadOptions;
-use crate::runtime;
 use crate::theme::{Depth, Theme};
+use crate::{library, runtime};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Chat")]
@@ -62,6 +62,7 @@ pub fn start(args: &Args, options: Options) -> Outcome {
         rules,
         models_folder: folders.models.clone(),
         adapters_folder: folders.adapters.clone(),
+        familiar: library::last_used(&folders),
     };
     let notices = [mistakes, warnings, key_problems, theme_problems].concat();
     let start =

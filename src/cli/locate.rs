@@ -17,6 +17,7 @@ pub fn chosen(setup: &Setup) -> Result<PathBuf> {
         return named(name, setup);
     }
     let default = library::default_model(&setup.folders, setup.load_options(PathBuf::new()).quantize);
+    default.gone.iter().for_each(|gone| output::note(&library::no_longer_at(gone)));
     default.notices.iter().for_each(|notice| output::note(notice));
     default.path.map(Ok).unwrap_or_else(|| {
         let (size, hub) = (units::bytes(STARTER_BYTES), setup.folders.hub.display());

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use clap::ValueHint;
-use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 
 use crate::config::{MAX_THREADS, Tuning};
 use crate::engine::protocol::{
     Detail, Device, KvType, LEAST_ATTENTION_BUDGET, MOST_BLENDED, Method, Quantize, Sampling,
 };
+use crate::units;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -167,8 +168,13 @@ pub struct Stop {
 
 pub const MAX_TOKENS: u64 = u32::MAX as u64;
 
-pub fn count(least: u64, most: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(least..=most)
+pub fn count(least: u64, most: u64) -> impl TypedValueParser<Value = usize> {
+    move |text: &str| match text.parse::<u64>() {
+        Ok(count) if (least..=most).contains(&count) => Ok(count as usize),
+        Ok(count) if count > most => Err(format!("the most is {}", units::count(most as usize))),
+        Ok(_) => Err(format!("the least is {least}")),
+        Err(_) => Err(format!("it takes a whole number from {least} to {}", units::count(most as usize))),
+    }
 }
 
 fn switch() -> impl TypedValueParser<Value = bool> {

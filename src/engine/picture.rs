@@ -30,9 +30,9 @@ pub enum Detail {
     Full,
 }
 
-impl Detail {
-    pub fn name(self) -> &'static str {
-        ["low", "medium", "full"][self as usize]
+impl std::fmt::Display for Detail {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        clap::ValueEnum::to_possible_value(self).map_or(Ok(()), |value| out.write_str(value.get_name()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Chooses a model when none is named.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::headers::Headers;
 use super::scan::Candidate;
@@ -21,8 +21,9 @@ pub fn default_model(folders: &Folders, quantize: Quantize) -> DefaultModel {
     let mut weigh = |model: &Candidate| headers.inspect(model, quantize).map(|outline| outline.weight_bytes);
     let mut notices = Vec::new();
     let last = last_used::recall(folders);
-    match last.as_deref().map(|path| weigh(&Candidate::at(path))) {
-        Some(Ok(_)) => return DefaultModel { path: last, notices },
+    let gone = last.clone().filter(|path| path.try_exists().is_ok_and(|is_there| !is_there));
+    match last.as_deref().filter(|_| gone.is_none()).map(|path| weigh(&Candidate::at(path))) {
+        Some(Ok(_)) => return DefaultModel { path: last, gone, notices },
         Some(Err(reason)) => notices.push(format!("Passed over the last model used. {reason}")),
         None => {}
     }
@@ -42,7 +43,11 @@ pub fn default_model(folders: &Folders, quantize: Quantize) -> DefaultModel {
         let more = notices.split_off(MAX_NOTICES - 1).len();
         notices.push(format!("Passed over {more} more in {}.", folders.models.display()));
     }
-    DefaultModel { path, notices }
+    DefaultModel { path, gone, notices }
+}
+
+pub fn no_longer_at(gone: &Path) -> String {
+    format!("The last model used is no longer at {}.", gone.display())
 }
 
 /// Reads headers only until one will do.

@@ -26,10 +26,10 @@ use std::path::PathBuf;
 
 pub use address::{Address, repository};
 pub use catalog::{Catalog, ModelEntry, SpecialistEntry};
-pub use choose::default_model;
+pub use choose::{default_model, no_longer_at};
 pub use columns::{ColumnChoice, FoundColumns, find_columns};
 pub use find::{Found, find, find_drafter, find_encoder};
-pub use last_used::remember;
+pub use last_used::{recall as last_used, remember};
 pub use ollama::ollama_adapter;
 pub use pull::{
     Fetch, Offering, Suggestion, Variant, download, download_either, download_encoder, download_specialist, is_offline,
@@ -50,10 +50,12 @@ pub const STARTER: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 /// The published size of the starter's files, for the offer that is shown before any request is made.
 pub const STARTER_BYTES: u64 = 725_784_865;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct DefaultModel {
     /// `None` when there is no usable model at all.
     pub path: Option<PathBuf>,
+    /// The last model used, if nothing is there now.
+    pub gone: Option<PathBuf>,
     /// Why the last model used, or files in the models folder, were passed over.
     pub notices: Vec<String>,
 }

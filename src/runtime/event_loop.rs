@@ -64,8 +64,8 @@ impl<'a> EventLoop<'a> {
         }
     }
 
-    /// The terminal has been restored when this returns. The chats are those that the store may lack.
-    pub fn run(mut self, first: Vec<Effect>, messages: &Receiver<Message>) -> (Exit, Vec<crate::chat::Chat>) {
+    /// The terminal has been restored when this returns.
+    pub fn run(mut self, first: Vec<Effect>, messages: &Receiver<Message>) -> (Exit, App) {
         let mut flow = self.carry_out(first);
         loop {
             match flow {
@@ -74,7 +74,7 @@ impl<'a> EventLoop<'a> {
                     let _ = self.carry_out(last);
                     self.editor = None;
                     signals::end_the_loan();
-                    return (exit, self.app.take_unsaved());
+                    return (exit, self.app);
                 }
                 Continue(()) => flow = self.turn(messages),
             }

@@ -21,7 +21,7 @@ mod signals;
 mod terminal;
 mod watcher;
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::sync::mpsc;
 
 pub use signals::guard_files;
@@ -29,7 +29,7 @@ pub use signals::guard_files;
 use crate::app::{App, Event, Settings, Start};
 use crate::config::Folders;
 use crate::error::{Error, Result, bail};
-use crate::ui;
+use crate::{printable, ui};
 use event_loop::EventLoop;
 
 #[cfg_attr(not(unix), allow(dead_code))]
@@ -76,8 +76,12 @@ pub fn run(folders: Folders, settings: Settings, start: Start) -> Result<()> {
     let keeper = keeping::spawn(&folders, sender.clone())?;
     let graphics = graphics::Graphics::start(thumbnails, sender.clone()).map_err(cannot_start)?;
     let jobs = jobs::Jobs::start(folders.clone(), quantize, sender)?;
-    let (exit, chats) = EventLoop::new(app, screen, graphics, terminal, jobs, &keeper).run(effects, &messages);
-    let kept = keeper.finish().map_err(|cause| keeping::rescue(&chats, &folders, &cause));
+    let (exit, app) = EventLoop::new(app, screen, graphics, terminal, jobs, &keeper).run(effects, &messages);
+    for repo in app.unfinished_downloads() {
+        let news = format!("The download of {repo} is kept as far as it came, and resumes when it is next asked for.");
+        let _ = writeln!(std::io::stderr(), "{}", printable::text(&news));
+    }
+    let kept = keeper.finish().map_err(|cause| keeping::rescue(&app.into_unsaved(), &folders, &cause));
     signals::pass_on(exit);
     kept
 }

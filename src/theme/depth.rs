@@ -27,7 +27,10 @@ impl Depth {
             Self::None
         } else if matches!(get("COLORTERM").as_str(), "truecolor" | "24bit") || !get("WT_SESSION").is_empty() {
             Self::Full
-        } else if ["256", "direct", "kitty", "alacritty", "ghostty", "foot"].iter().any(|name| term.contains(name)) {
+        } else if ["256", "direct", "kitty", "alacritty", "ghostty", "foot"].iter().any(|name| term.contains(name))
+            // XTerm has 256 colours whatever it calls itself, and its own yellow cannot be read on its white.
+            || (term == "xterm" && !get("XTERM_VERSION").is_empty())
+        {
             Self::Indexed
         } else {
             Self::Basic
@@ -70,6 +73,8 @@ mod tests {
         };
         assert_eq!(detect(&[("TERM", "linux")]), Depth::Basic);
         assert_eq!(detect(&[("TERM", "tmux-256color"), ("NO_COLOR", "")]), Depth::Indexed);
+        assert_eq!(detect(&[("TERM", "xterm")]), Depth::Basic);
+        assert_eq!(detect(&[("TERM", "xterm"), ("XTERM_VERSION", "XTerm(379)")]), Depth::Indexed);
         assert_eq!(detect(&[("COLORTERM", "TrueColor")]), Depth::Full);
         assert_eq!(detect(&[("COLORTERM", "truecolor"), ("NO_COLOR", "1")]), Depth::None);
     }

@@ -10,10 +10,6 @@ pub fn share(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { (part as f64 / whole as f64).min(1.0) }
 }
 
-pub fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
-}
-
 /// Shares side by side, and `rest` after them. A share above zero takes at least one column.
 pub fn bar(parts: &[(f64, char, Style)], rest: (char, Style), columns: usize) -> Line<'static> {
     let (mut left, mut sum) = (columns, 0.0);

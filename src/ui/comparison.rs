@@ -12,6 +12,7 @@ use crate::app::comparing::{Comparison, Seat, frames};
 use crate::app::{App, figures, modes, text};
 use crate::engine::protocol::{Stage, StopReason};
 use crate::theme::Theme;
+use crate::units;
 
 pub fn draw(app: &App, comparison: &Comparison, theme: &Theme, panel: Rect, cells: &mut Buffer) {
     let ((top, frames), chat) = (frames(panel, comparison.seats.len()), app.transcript.chat());
@@ -62,7 +63,7 @@ fn state(seat: &Seat, theme: &Theme) -> (String, ratatui::style::Style) {
                 Stage::Looking => "Looking",
                 _ => "Loading",
             };
-            format!("{verb} {}", chart::percent(chart::share(progress.done, progress.total)))
+            format!("{verb} {}", units::percent(chart::share(progress.done, progress.total)))
         }
     };
     (words, theme.muted)

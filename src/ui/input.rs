@@ -25,7 +25,9 @@ pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) -> Op
         line::panel(theme, layout.input, cells);
         match app.outlook() {
             Some(warning) => {
-                let words = format!(" {} ", text::start_in_one_row(&warning, width.saturating_sub(2)));
+                let room = width.saturating_sub(2);
+                let first = warning.split_inclusive(". ").next().filter(|_| text::width(&warning) > room);
+                let words = format!(" {} ", text::start_in_one_row(first.unwrap_or(&warning).trim_end(), room));
                 Line::new(words, theme.warning).draw(Rect { y: layout.input.y, height: 1, ..area }, cells);
             }
             None => line::title(&title(app), theme, layout.input, cells),

@@ -5,6 +5,7 @@ use super::line::Line;
 use crate::app::dashboard::View;
 use crate::app::figures::or_unavailable;
 use crate::theme::Theme;
+use crate::units;
 
 pub struct Owner<'a> {
     pub name: &'a str,
@@ -36,5 +37,5 @@ pub fn hit_rate(view: &View, theme: &Theme) -> Line<'static> {
     let map = view.meters.pages.as_ref().filter(|map| map.prompt_tokens > 0);
     let share = map.map(|map| chart::share(map.cached_tokens, map.prompt_tokens));
     // The colour is good news, which a figure that rounds to 0% is not.
-    Line::new(or_unavailable(share.map(chart::percent)), if share > Some(0.005) { theme.kept } else { theme.text })
+    Line::new(or_unavailable(share.map(units::percent)), if share > Some(0.005) { theme.kept } else { theme.text })
 }

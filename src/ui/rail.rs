@@ -101,7 +101,7 @@ impl Rail<'_> {
 
     fn server(&mut self, figures: &ServerFigures) {
         self.heading("The server says", String::new());
-        self.detail("KV cache", figures.kv_share.map(chart::percent));
+        self.detail("KV cache", figures.kv_share.map(units::percent));
         let context = self.app.model.as_ref().map_or(0, |model| model.context);
         readings::of_server(figures, context).into_iter().for_each(|(label, figure)| self.detail(label, figure));
     }
@@ -157,7 +157,7 @@ impl Rail<'_> {
                 if held.is_some() {
                     self.detail("ours", gpu.vram_ours_bytes.map(units::bytes));
                 }
-                self.detail("GPU busy", gpu.busy.map(|busy| chart::percent(busy.into())));
+                self.detail("GPU busy", gpu.busy.map(units::percent));
             }
         }
     }
@@ -217,7 +217,7 @@ impl Rail<'_> {
 
     fn bar(&mut self, parts: &[(f64, char, Style)], total: Option<f64>) {
         let bar = chart::bar(parts, ('░', self.theme.border), self.width - 5);
-        self.row(bar, Line::new(or_unavailable(total.map(chart::percent)), self.theme.muted));
+        self.row(bar, Line::new(or_unavailable(total.map(units::percent)), self.theme.muted));
     }
 
     fn heading(&mut self, label: &str, figure: String) {

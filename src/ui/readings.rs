@@ -47,7 +47,7 @@ pub fn vram(app: &App) -> String {
 }
 
 pub fn cpu(app: &App) -> String {
-    or_unavailable(figures::cpu_busy(&app.meters.machine).map(super::chart::percent))
+    or_unavailable(figures::cpu_busy(&app.meters.machine).map(units::percent))
 }
 
 /// What a server reports beside the use of its KV cache, the most telling first.

@@ -19,7 +19,7 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
             None => labelled("Speed ", readings::speed(app)),
         },
         match app.live().server() {
-            Some((_, figures)) => labelled("server's KV ", or_unavailable(figures.kv_share.map(super::chart::percent))),
+            Some((_, figures)) => labelled("server's KV ", or_unavailable(figures.kv_share.map(units::percent))),
             None => labelled("KV ", or_unavailable(readings::context(app))),
         },
         labelled("RAM ", or_unavailable(app.meters.machine.resident_bytes.map(units::bytes))),

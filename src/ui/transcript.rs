@@ -10,7 +10,7 @@ use crate::app::action::{Action, Verb};
 use crate::app::modes::Mode;
 use crate::app::transcript::Shown;
 use crate::app::transcript::entry::{Entry, MARGIN_COLUMNS, Row};
-use crate::app::{App, COPY, Kind, figures, text};
+use crate::app::{App, COPY, figures, text};
 use crate::chat::Message;
 use crate::engine::protocol::Served;
 use crate::theme::Theme;
@@ -37,11 +37,8 @@ fn margin(mark: &str) -> String {
 
 fn draw_note(shown: &Shown, theme: &Theme, area: Rect, cells: &mut Buffer) {
     let Row::Body(row) = &shown.row else { return };
-    let (mark, mark_style, style) = if shown.entry.kind == Kind::Error {
-        ("✗", theme.error, theme.error)
-    } else {
-        ("·", theme.accent, theme.muted)
-    };
+    let (mark, mark_style, style) =
+        if shown.entry.kind.is_error() { ("✗", theme.error, theme.error) } else { ("·", theme.accent, theme.muted) };
     let start = Line::new(margin(if shown.index == 1 { mark } else { "" }), mark_style);
     row.spans.iter().fold(start, |line, span| line.and(&span.text, style)).draw(area, cells);
 }

@@ -43,7 +43,7 @@ fn completions_and_man_pages_have_the_subcommands_and_their_options() {
 fn wrong_usage_exits_with_2_and_names_the_option() {
     let cases: [(&[&str], &str); 14] = [
         (&["run", "x", "--threads", "0"], "--threads"),
-        (&["run", "x", "--threads", "1025"], "1..=1024"),
+        (&["run", "x", "--threads", "1025"], "the most is 1,024"),
         (&["run", "x", "--context", "0"], "--context"),
         (&["run", "x", "--temperature", "-1"], "temperature must be 0 or more"),
         (&["--temperature", "nan", "run", "x"], "temperature must be"),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 pub use view::frames;
 
-use super::answering::{Again, figures_of};
+use super::answering::{Again, GIVEN_BACK, figures_of};
 use super::job::Turn;
 use super::modes::Mode;
 use super::prompt::Cast;
@@ -52,6 +52,21 @@ pub struct Seat {
     context: usize,
     places: Places,
     is_current_model: bool,
+}
+
+impl Comparison {
+    /// Each after its column's label, unless it starts with that or stopped every column.
+    fn failures(&self) -> Vec<String> {
+        let failed = self.seats.iter().filter_map(|seat| Some((&seat.label, seat.ending.as_ref()?.as_ref().err()?)));
+        let failed: Vec<_> = failed.collect();
+        let is_shared = failed.len() == self.seats.len() && failed.windows(2).all(|pair| pair[0].1 == pair[1].1);
+        let told = |&(label, cause): &(&String, &String)| match cause.strip_prefix(label.as_str()) {
+            Some(rest) if rest.starts_with([':', ' ']) => cause.clone(),
+            _ if is_shared => cause.clone(),
+            _ => format!("{label}: {cause}"),
+        };
+        failed.iter().take(if is_shared { 1 } else { usize::MAX }).map(told).collect()
+    }
 }
 
 impl Seat {
@@ -221,12 +236,10 @@ impl App {
 
     /// Keeps each answer as far as it has come, and takes out those that never began. Returns what has gone wrong.
     pub(super) fn wind_up_columns(&mut self) -> Vec<String> {
-        let (mut causes, Some(comparison)) = (Vec::new(), &mut self.comparison) else { return Vec::new() };
-        comparison.seats.retain(|Seat { message: id, tokens, ending, label, .. }| {
+        let Some(comparison) = &mut self.comparison else { return Vec::new() };
+        let causes = comparison.failures();
+        comparison.seats.retain(|Seat { message: id, tokens, ending, .. }| {
             let is_whole = matches!(ending, Some(Ok(stop)) if *tokens > 0 || *stop != StopReason::Cancelled);
-            causes.extend(
-                ending.as_ref().and_then(|ending| ending.as_ref().err()).map(|cause| format!("{label}: {cause}")),
-            );
             match (is_whole, *tokens) {
                 (true, _) => {}
                 (false, 0) => return self.transcript.change(|chat| chat.remove(*id)).is_none(),
@@ -247,14 +260,15 @@ impl App {
         if !causes.is_empty() {
             self.give_up_waiting();
         }
-        if self.comparison.take_if(|comparison| comparison.seats.len() < 2).is_some_and(|left| left.seats.is_empty()) {
+        let left = self.comparison.take_if(|comparison| comparison.seats.len() < 2);
+        let is_undone = left.is_some_and(|left| left.seats.is_empty());
+        if is_undone {
             self.undo(first, &turn);
-            causes.extend(
-                (turn.question.is_some() && !causes.is_empty()).then(|| "Your message is back in the input.".into()),
-            );
         }
-        if !causes.is_empty() {
-            self.announce(Kind::Error, causes.join("\n"));
+        match causes.join("\n") {
+            causes if causes.is_empty() => {}
+            causes if is_undone && turn.question.is_some() => self.announce(Kind::Refusal, causes + GIVEN_BACK),
+            causes => self.announce(Kind::Error, causes),
         }
     }
 

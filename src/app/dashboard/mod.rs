@@ -106,7 +106,7 @@ impl App {
     /// A note that is also shown in place of the hints where the end of the chat would not show it.
     pub(super) fn announce(&mut self, kind: Kind, text: String) {
         if self.is_answering() || self.mode.is_some() {
-            self.flash = Some(if kind == Kind::Error { Flash::Mistake } else { Flash::News }(text.replace('\n', " ")));
+            self.flash = Some(if kind.is_error() { Flash::Mistake } else { Flash::News }(text.replace('\n', " ")));
         }
         self.note(kind, text);
         self.transcript.follow();

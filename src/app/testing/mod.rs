@@ -138,6 +138,7 @@ impl Chat {
     pub fn with_servers(start: Start, servers: Vec<String>) -> Self {
         let load = LoadOptions::new("".into(), "cache".into());
         let settings = Settings {
+            familiar: None,
             load,
             given: Tuning::default(),
             models: Default::default(),
@@ -178,7 +179,7 @@ impl Chat {
 
     pub fn offering() -> Self {
         let mut chat = Self::starting();
-        chat.event(Event::DefaultFound(DefaultModel { path: None, notices: Vec::new() }));
+        chat.event(Event::DefaultFound(DefaultModel::default()));
         chat
     }
 

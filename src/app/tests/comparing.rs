@@ -61,6 +61,22 @@ fn a_comparison_that_cannot_start_loses_no_message() {
 }
 
 #[test]
+fn a_failure_names_its_column_once_and_one_that_all_share_is_said_once() {
+    let failing = |causes: [&str; 2]| {
+        let mut chat = Chat::stocked();
+        chat.compare("base sql -- one");
+        for (column, cause) in causes.into_iter().enumerate() {
+            chat.engine(protocol::Event::Column(column, Box::new(protocol::Event::Failed(cause.into()))));
+        }
+        chat.engine(protocol::Event::Compared);
+        chat
+    };
+    failing(["Too long.", "sql: is damaged."]).shows("base: Too long.").shows("sql: is damaged.").lacks("sql: sql");
+    let mut chat = failing(["Too long."; 2]);
+    chat.shows("Too long.").lacks("base: ").shows("back in the input").press("Enter").token("a", 1).lacks("Too long.");
+}
+
+#[test]
 fn the_view_of_changes_opens_on_the_token_that_is_farthest_from_the_base() {
     let mut chat = Chat::stocked();
     chat.adapter(&["sql"]).settle().send("one").reply("same other").press("Alt+S");

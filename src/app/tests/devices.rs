@@ -32,6 +32,16 @@ fn the_device_is_explained_unless_it_was_named_and_holds_the_whole_model() {
 }
 
 #[test]
+fn the_model_of_an_earlier_start_is_not_explained_again() {
+    let quantised = || Loaded(ModelInfo { quantised_from: Some("BF16".into()), ..on_the_cpu() });
+    let mut chat = Chat::starting();
+    chat.app.settings.familiar = std::path::absolute("a").ok();
+    chat.event(Event::Found(Ok(Found::Local("a".into())))).engine(quantised()).lacks("Quantised");
+    assert_eq!(chat.screen().contains("Running on the CPU"), cfg!(any(feature = "cuda", feature = "metal")));
+    chat.send("/model b").event(Event::Found(Ok(Found::Local("b".into())))).engine(quantised()).shows("Quantised");
+}
+
+#[test]
 fn the_same_sentence_about_the_device_is_said_once() {
     let mut chat = Chat::loading();
     chat.engine(Loaded(on_the_cpu())).send("/model b").event(Event::Found(Ok(Found::Local("b".into()))));

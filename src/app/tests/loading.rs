@@ -16,7 +16,7 @@ fn loads(chat: &Chat) -> Vec<&str> {
 #[test]
 fn the_default_model_is_loaded_with_its_notices_and_remembered_only_once_it_works() {
     let mut chat = Chat::starting();
-    let default = DefaultModel { path: Some("a.gguf".into()), notices: vec!["b.gguf is cut off.".into()] };
+    let default = DefaultModel { path: Some("a.gguf".into()), gone: None, notices: vec!["b.gguf is cut off.".into()] };
     chat.event(Event::DefaultFound(default)).shows("b.gguf is cut off.").shows("Loading a");
     assert_eq!((loads(&chat), chat.effects.len()), (vec!["a.gguf"], 2));
     assert_eq!(chat.engine(Loaded(model())).effects.last(), Some(&Effect::Remember("a.gguf".into())));
@@ -25,7 +25,7 @@ fn the_default_model_is_loaded_with_its_notices_and_remembered_only_once_it_work
 #[test]
 fn nothing_is_downloaded_until_enter_and_the_message_then_waits_for_the_model() {
     let mut chat = Chat::starting();
-    chat.send("hello").event(Event::DefaultFound(DefaultModel { path: None, notices: Vec::new() }));
+    chat.send("hello").event(Event::DefaultFound(DefaultModel::default()));
     assert_eq!((chat.draft.as_str(), &chat.effects[..]), ("hello", &[Effect::FindDefault][..]));
     assert_eq!(chat.press("Enter").effects.last(), Some(&Effect::Download(STARTER.into())));
     chat.shows("queued  hello").event(Event::Downloaded(Ok("starter".into()))).engine(Loaded(model()));
@@ -104,4 +104,10 @@ fn the_cache_of_a_new_model_shows_before_its_first_answer() {
     chat.send("/model b").event(Event::Found(Ok(Found::Local("b.gguf".into()))));
     chat.engine(Cache(CacheUsage { budget_tokens: 640, ..CacheUsage::default() })).engine(Loaded(model()));
     chat.resize(120, 32).shows("0 / 640 tok");
+}
+
+#[test]
+fn a_last_model_that_has_gone_is_named() {
+    let default = DefaultModel { gone: Some("a.gguf".into()), ..DefaultModel::default() };
+    Chat::starting().event(Event::DefaultFound(default)).shows("The last model used is no longer at a.gguf.");
 }

@@ -44,6 +44,7 @@ fn the_chat_goes_on_during_a_download_and_esc_leaves_it_running() {
         .shows("50%")
         .shows("answer");
     assert!(!chat.press("Esc").effects.contains(&Effect::CancelPull));
+    assert!(chat.unfinished_downloads().eq(["ada/big:Q8_0"]));
     chat.event(Event::Pulled(Ok("big.gguf".into()))).shows("Downloaded ada/big:Q8_0").lacks("50%");
     assert_eq!(chat.commands(), ["generate", "cancel"]);
 }

@@ -46,6 +46,9 @@ fn the_input_warns_beforehand_even_without_reading_ahead() {
     assert!(matches!(chat.effects.last(), Some(Effect::Engine(Command::Foresee(_)))));
     chat.engine(Event::Foreseen(Ok(vec![0, 1]))).shows("Sending this moves 2 older messages out of the context");
     chat.engine(Event::Foreseen(Err("The prompt is 9,000 tokens.".into()))).shows("The prompt is 9,000 tokens.");
+    let first = "The prompt is 9,000 tokens, longer than the 8,192-token context";
+    let cause = format!("{first} of {}. Shorten it, or raise --context.", crate::app::testing::model().name);
+    chat.resize(80, 24).engine(Event::Foreseen(Err(cause))).shows(&format!("{first}. ─"));
     chat.engine(Event::Foreseen(Ok(Vec::new()))).lacks("9,000");
 }
 

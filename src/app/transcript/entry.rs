@@ -15,6 +15,14 @@ pub enum Kind {
     Message(Id),
     Notice,
     Error,
+    /// An error that has put a message back in the input. It holds only until the next is sent.
+    Refusal,
+}
+
+impl Kind {
+    pub fn is_error(self) -> bool {
+        matches!(self, Self::Error | Self::Refusal)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -92,10 +92,10 @@ impl Transcript {
         }
     }
 
-    /// For those that no longer hold. While the view is scrolled back they stay, so that it keeps its place.
-    pub fn drop_errors_that_end_in(&mut self, words: &str) {
+    /// While the view is scrolled back they stay, so that it keeps its place.
+    pub fn drop_refusals(&mut self) {
         if self.anchor.is_none() {
-            self.entries.retain(|entry| entry.kind != Kind::Error || !entry.body.as_str().ends_with(words));
+            self.entries.retain(|entry| entry.kind != Kind::Refusal);
         }
     }
 

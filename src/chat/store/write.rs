@@ -8,7 +8,7 @@ use super::{odds, read, words};
 use crate::chat::message::now;
 use crate::chat::record::{self, json};
 use crate::chat::{Answer, Change, Chat, Head, Id, Message};
-use crate::engine::protocol::{Detail, Picture};
+use crate::engine::protocol::Picture;
 
 /// Of a deleted chat's terms. For more, writing the index anew is quicker than erasing each from it.
 const MOST_ERASED_BYTES: i64 = 20_000;
@@ -145,7 +145,8 @@ fn add(db: &Connection, chat: i64, message: &Message) -> Attempt {
         let owner = db.last_insert_rowid();
         for Picture { bytes, size: [width, height], thumbnail, is_frame, detail, .. } in &attachment.pictures {
             let sql = "INSERT INTO pictures (attachment, width, height, is_frame, detail, thumbnail, file) VALUES (?, ?, ?, ?, ?, ?, ?)";
-            db.run(sql, params![owner, width, height, is_frame, detail.map(Detail::name), &thumbnail[..], &bytes[..]])?;
+            let detail = detail.map(|detail| detail.to_string());
+            db.run(sql, params![owner, width, height, is_frame, detail, &thumbnail[..], &bytes[..]])?;
         }
     }
     answer.iter().try_for_each(|answer| finish(db, number, answer))?;

@@ -47,7 +47,7 @@ fn processor(cpu: &Processor) -> Vec<Row> {
     vec![
         ("name", facts.name.clone()),
         ("cores", Some(format!("{} physical, {} logical", facts.physical_cores, facts.logical_cores))),
-        ("busy", busy.map(percent)),
+        ("busy", busy.map(units::percent)),
         ("features", Some(facts.features.join(" ")).filter(|features| !features.is_empty())),
         ("kernels", Some(cpu.kernels.to_owned())),
     ]
@@ -81,7 +81,7 @@ fn gpu(gpu: &Gpu) -> Vec<Row> {
     rows.extend([
         ("VRAM", pair(size(gpu.vram_used_bytes), " of ", size(gpu.vram_total_bytes))),
         ("ours", size(gpu.vram_ours_bytes)),
-        ("busy", gpu.busy.map(percent)),
+        ("busy", gpu.busy.map(units::percent)),
         ("temperature", gpu.temperature_c.map(|celsius| format!("{celsius} °C"))),
         ("power", pair(watts(gpu.power_w), " of ", watts(gpu.power_limit_w))),
         ("energy", gpu.energy_j.map(|joules| format!("{} J", units::count(joules as usize)))),
@@ -115,8 +115,4 @@ fn folder(folder: &Folder) -> Row {
 /// Unknown only if both are.
 fn pair(first: Option<String>, between: &str, second: Option<String>) -> Option<String> {
     (first.is_some() || second.is_some()).then(|| [first, second].map(or_unavailable).join(between))
-}
-
-fn percent(share: f32) -> String {
-    format!("{:.0}%", share * 100.0)
 }

@@ -57,7 +57,7 @@ const COLUMNS: [Column; 14] = [
     figure("reused", 5, Fixed(4), |answer| {
         let is_known = answer.cached_tokens > 0 || !answer.device.starts_with(REMOTE);
         or_unavailable(
-            is_known.then(|| chart::percent(chart::share(answer.cached_tokens as u64, answer.prompt_tokens as u64))),
+            is_known.then(|| units::percent(chart::share(answer.cached_tokens as u64, answer.prompt_tokens as u64))),
         )
     }),
     figure("tokens", 3, Greatest(|answer| answer.completion_tokens), |answer| units::count(answer.completion_tokens)),

@@ -9,7 +9,7 @@ use crate::app::figures;
 use crate::engine::protocol::{Method, PageMap, PageState};
 use crate::ui::line::Line;
 use crate::ui::pages::{self, Owner};
-use crate::ui::{chart, readings};
+use crate::ui::readings;
 use crate::units;
 
 impl Board<'_> {
@@ -82,7 +82,7 @@ impl Board<'_> {
         let size = self.label(format!("{} pages of {} tokens", units::count(map.budget_pages), map.page_tokens));
         let read = self.view.model.map(|model| model.attending.method).filter(|&method| method != Method::Exact).map(
             |method| {
-                let share = meters.history.decoding().sum.keys.share().map(chart::percent);
+                let share = meters.history.decoding().sum.keys.share().map(units::percent);
                 self.label(format!("{} reads ", method.name()))
                     .and(figures::or_unavailable(share), theme.text)
                     .and(" of keys", theme.muted)

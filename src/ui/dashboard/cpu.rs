@@ -8,6 +8,7 @@ use crate::app::figures::{self, or_unavailable};
 use crate::app::layout::take_top;
 use crate::ui::chart;
 use crate::ui::line::Line;
+use crate::units;
 
 /// A core's number, a short meter, its figure, and the gap to the next.
 const CORE_COLUMNS: usize = 15;
@@ -15,7 +16,7 @@ const CORE_COLUMNS: usize = 15;
 impl Board<'_> {
     pub fn cpu(&mut self, area: Rect) {
         let (machine, history, theme) = (&self.view.meters.machine, &self.view.meters.history, self.theme);
-        let mean = or_unavailable(figures::cpu_busy(machine).map(chart::percent));
+        let mean = or_unavailable(figures::cpu_busy(machine).map(units::percent));
         let mut inner = self.frame(area, "CPU", Line::new(mean, theme.key));
         let ours = machine.own_cpu.map(|cores| format!("{cores:.1}{}", if inner.width >= 16 { " cores" } else { "" }));
         let name = machine.cpu.name.as_ref().map(|name| self.label(name.replace("(R)", "").replace("(TM)", "")));
@@ -49,7 +50,7 @@ impl Board<'_> {
         for (index, &busy) in cores.iter().enumerate() {
             let (column, row) = (index as u16 / area.height, index as u16 % area.height);
             let mut place = Rect::new(area.x + column * pitch, area.y + row, pitch - 2, 1);
-            let figure = Line::new(format!("{:>4}", chart::percent(busy.into())), self.theme.text);
+            let figure = Line::new(format!("{:>4}", units::percent(busy)), self.theme.text);
             let meter = |columns| self.meter(Some(busy.into()), &self.theme.load, columns);
             let row = self.gauge(0, [self.label(format!("{index:>digits$} ")), figure], place.width, meter);
             self.rows(vec![row], &mut place);

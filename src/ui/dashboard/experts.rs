@@ -10,6 +10,7 @@ use super::graph::SCALE_COLUMNS;
 use crate::app::dashboard::Decoding;
 use crate::app::layout::take_top;
 use crate::ui::{chart, line};
+use crate::units;
 use crate::units::count;
 
 /// For an expert that no token chose, and then for each quarter of them.
@@ -34,7 +35,7 @@ impl Board<'_> {
         let all = picks.chunks(per_layer).filter(|layer| layer.iter().any(|&picks| picks > 0)).count() * per_layer;
         let title = self.figure("experts", Some(format!("{} of {}", count(used.len()), count(all))));
         let named = used.iter().take(MOST_NAMED).map(|&(at, picks)| {
-            self.figure(&format!("{}:{}", at / per_layer + 1, at % per_layer + 1), Some(chart::percent(share(picks))))
+            self.figure(&format!("{}:{}", at / per_layer + 1, at % per_layer + 1), Some(units::percent(share(picks))))
         });
         let busiest = self.listed(named, area.width.saturating_sub(title.width() as u16 + 2));
         title.draw_beside(&busiest, take_top(&mut area, 1), self.cells);

@@ -9,7 +9,6 @@ use crate::app::dashboard::{Card, parts_of};
 use crate::app::figures::{self, UNAVAILABLE, or_unavailable};
 use crate::engine::protocol::Vram;
 use crate::monitor::{Gpu, Gpus};
-use crate::ui::chart;
 use crate::ui::line::{self, Line};
 use crate::units;
 
@@ -87,7 +86,7 @@ impl Board<'_> {
         let text = |label, figure: Option<String>| {
             figure.map_or_else(|| self.figure(label, None), |figure| Line::new(figure, theme.text))
         };
-        let busy = gpu.busy.map(|busy| chart::percent(busy.into()));
+        let busy = gpu.busy.map(units::percent);
         let heat = match gpu.temperature_c.map(|degrees| format!("{degrees}°C")) {
             Some(heat) if gpu.throttle.is_some() => Line::new(heat, theme.warning),
             heat => text("temp", heat),

@@ -9,6 +9,7 @@ use crate::app::dashboard::Series;
 use crate::theme::Ramp;
 use crate::ui::chart;
 use crate::ui::line::{self, Line};
+use crate::units;
 
 /// The labels of the scale, a space and the axis.
 pub const SCALE_COLUMNS: u16 = 6;
@@ -43,7 +44,7 @@ impl Scale {
     /// In at most four columns.
     pub fn label(self, value: f64) -> String {
         let (base, suffixes) = match self {
-            Self::Percent => return chart::percent(value),
+            Self::Percent => return units::percent(value),
             Self::Bytes => (1024.0, ["", "K", "M", "G", "T"]),
             Self::Rate => (1000.0, ["", "k", "M", "G", "T"]),
         };

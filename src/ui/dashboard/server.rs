@@ -7,7 +7,8 @@ use super::pieces::Row;
 use crate::app::figures::or_unavailable;
 use crate::engine::protocol::{Host, ServerFigures, UNKNOWN_CONTEXT};
 use crate::ui::line::Line;
-use crate::ui::{chart, readings};
+use crate::ui::readings;
+use crate::units;
 
 impl Board<'_> {
     pub fn server(&mut self, (host, figures): &(&Host, ServerFigures), area: Rect) {
@@ -28,7 +29,7 @@ impl Board<'_> {
     }
 
     pub fn servers_cache(&mut self, share: Option<f64>, area: Rect) {
-        let (theme, percent) = (self.theme, or_unavailable(share.map(chart::percent)));
+        let (theme, percent) = (self.theme, or_unavailable(share.map(units::percent)));
         let mut inner = self.frame(area, "Server's KV cache", Line::new(percent, theme.key));
         match share {
             Some(_) => self.rows(vec![Row::new(0, self.meter(share, &theme.water, inner.width.into()))], &mut inner),

@@ -88,7 +88,7 @@ impl Board<'_> {
     fn drafts(&mut self, Drafts { drafted, accepted }: Drafts, area: Rect) {
         let counts = [("drafted", drafted), ("accepted", accepted)];
         let counts = counts.map(|(name, tokens)| self.figure(name, Some(units::count(tokens))));
-        let share = (drafted > 0).then(|| self.label(chart::percent(chart::share(accepted as u64, drafted as u64))));
+        let share = (drafted > 0).then(|| self.label(units::percent(chart::share(accepted as u64, drafted as u64))));
         self.listed(counts.into_iter().chain(share), area.width).draw(area, self.cells);
     }
 

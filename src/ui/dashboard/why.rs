@@ -148,7 +148,7 @@ impl Board<'_> {
         if let Some(most) = most.map(or_unavailable) {
             right = right.and(" of ", self.theme.muted).and(most, self.theme.text);
         }
-        let percent = share.map(|share| format!(" {:>4}", chart::percent(share))).unwrap_or_default();
+        let percent = share.map(|share| format!(" {:>4}", units::percent(share))).unwrap_or_default();
         let right = right.and(" GB/s", self.theme.muted).and(percent, self.theme.text);
         let left = self.label(if columns >= 40 { format!("{:LABEL_COLUMNS$}", "bandwidth") } else { String::new() });
         if matches!(self.limit(), Limit::Neither) {
@@ -160,7 +160,7 @@ impl Board<'_> {
     fn split_rows(&self, decoding: &Decoding, columns: u16) -> Vec<Row> {
         let row = |(index, (share, time))| {
             let figure = match decoding.ms_per_token(time).zip(share) {
-                Some((ms, share)) => format!("{:>7} {:>4}", figures::duration(ms), chart::percent(share)),
+                Some((ms, share)) => format!("{:>7} {:>4}", figures::duration(ms), units::percent(share)),
                 None => UNAVAILABLE.into(),
             };
             let (name, _): (&str, _) = PARTS[index];
@@ -174,7 +174,7 @@ impl Board<'_> {
     fn split_bar(&self, decoding: &Decoding, columns: u16) -> Vec<Row> {
         let shares = shares(decoding);
         let part = |(index, (_, name)): (usize, (_, &str))| {
-            let percent = shares[index].map(|share| format!(" {}", chart::percent(share))).unwrap_or_default();
+            let percent = shares[index].map(|share| format!(" {}", units::percent(share))).unwrap_or_default();
             Line::new(name.to_owned(), self.theme.part(COLOURS[index])).and(percent, self.theme.text)
         };
         let bar = self.stacked(COLOURS.into_iter().zip(shares.map(|share| share.unwrap_or(0.0))), columns.into());

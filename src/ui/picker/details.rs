@@ -7,7 +7,6 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::one_row;
-use crate::app::Kind;
 use crate::app::action::{Action, Pick, Verb};
 use crate::app::picker::{AUTOMATIC, BASE, Item, View};
 use crate::app::{App, figures, text};
@@ -33,9 +32,7 @@ struct Details<'a> {
 pub fn draw(app: &App, view: &View, theme: &Theme, area: Rect, cells: &mut Buffer) {
     let mut details = Details { app, theme, width: area.width.into(), rows: Vec::new() };
     match (app.picker.as_ref().and_then(|picker| picker.message.as_ref()), view.highlighted()) {
-        (Some((kind, words)), _) => {
-            details.paragraph(words, if *kind == Kind::Error { theme.error } else { theme.text })
-        }
+        (Some((kind, words)), _) => details.paragraph(words, if kind.is_error() { theme.error } else { theme.text }),
         (_, Some(Item::Model { path, .. })) if let Some(served) = Served::of(path) => details.served(served),
         (_, Some(Item::Model { path, entry })) => details.model(path, entry),
         (_, Some(Item::Starter)) => details.starter(),
