@@ -13,13 +13,17 @@ use crate::error::InFile;
 
 const COMPLETIONS: &str = "\
 Examples:
-  sconce completions bash > ~/.local/share/bash-completion/completions/sconce
-  mkdir -p ~/.zfunc && sconce completions zsh > ~/.zfunc/_sconce
-  sconce completions fish > ~/.config/fish/completions/sconce.fish";
+  eval \"$(sconce completions bash)\"    # in ~/.bashrc
+  eval \"$(sconce completions zsh)\"     # in ~/.zshrc, after compinit
+  sconce completions fish | source     # in ~/.config/fish/config.fish";
 const MAN: &str = "\
 Examples:
   sconce man | man -l -
   sconce man ~/.local/share/man/man1";
+const DESCRIPTION: &str = "\
+With no subcommand, sconce opens a full-screen chat with a GGUF file or a Hugging Face folder, and runs the model \
+itself. Enter sends, Esc stops, Ctrl+P picks a model or a specialist (a LoRA adapter), F2 opens the dashboard, F1 lists \
+all keys, and Ctrl+D quits. The subcommands are for scripts.";
 /// In roff, for the main page.
 const REFERENCE: &str = include_str!("reference.roff");
 
@@ -40,8 +44,23 @@ pub struct Pages {
 
 pub fn completions(args: &Completions) -> Outcome {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "sconce", &mut script);
-    output::text(&String::from_utf8_lossy(&script))
+    clap_complete::generate(args.shell, &mut for_completing(Cli::command()), "sconce", &mut script);
+    // fish's parser fails while the last option has no value yet, and then none would be offered.
+    let parse = "argparse -s (__fish_sconce_global_optspecs) -- $cmd";
+    let twice = format!("{parse} 2>/dev/null\n    or {parse} ''");
+    output::text(&String::from_utf8_lossy(&script).replace(parse, &twice))
+}
+
+/// With the usual values of options that take others too.
+fn for_completing(command: Command) -> Command {
+    let completed = |option: Arg| match option.get_long() {
+        // A colon would end the name in zsh's script.
+        Some("adapter") => option.value_name("NAME"),
+        Some("device") => option.value_parser(["auto", "cpu", "cuda", "metal", "candle-cpu"]),
+        Some("preset") => option.value_parser(["precise", "balanced", "creative"]),
+        _ => option,
+    };
+    command.mut_args(completed).mut_subcommands(for_completing)
 }
 
 /// Whether a subcommand acts on one of the options that all of them accept.
@@ -96,7 +115,7 @@ fn all_pages(command: &Command) -> Vec<(String, String)> {
 }
 
 pub fn pages(args: &Pages) -> Outcome {
-    let pages = all_pages(&described(Cli::command().disable_help_subcommand(true)));
+    let pages = all_pages(&described(Cli::command().long_about(DESCRIPTION).disable_help_subcommand(true)));
     let Some(folder) = &args.folder else { return output::text(pages.first().map_or("", |(_, page)| page)) };
     std::fs::create_dir_all(folder).in_file(folder)?;
     Ok(pages.iter().try_for_each(|(name, page)| std::fs::write(folder.join(name), page)).in_file(folder)?)

@@ -28,6 +28,9 @@ fn completions_and_man_pages_have_the_subcommands_and_their_options() {
     for shell in ["bash", "zsh", "Fish", "powershell", "elvish"] {
         assert_has(&home.run(&["completions", shell]).ok().stdout, &["tokenize", "attention-budget"]);
     }
+    let zsh = home.run(&["completions", "zsh"]).ok().stdout;
+    assert!(!zsh.contains("[:SCALE]") && zsh.contains("(precise balanced creative)"));
+    assert_has(&home.run(&["completions", "fish"]).ok().stdout, &["or argparse"]);
     home.run(&["completions", "teapot"]).fails(2, &["bash"]);
     assert_has(
         &home.run(&["man"]).ok().stdout,
