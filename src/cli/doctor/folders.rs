@@ -33,8 +33,10 @@ pub fn searched(folders: &Folders, problems: &mut Vec<String>) -> Vec<Searched> 
     let stores = library::stores(folders);
     let found = stores.iter().map(|store| &store.path).filter(|path| **path != folders.models && **path != folders.hub);
     let paths: BTreeSet<_> = folders.more_models.iter().chain(&folders.more_adapters).chain(found).collect();
-    let problem =
-        |path: &PathBuf| Some(format!("{} cannot be searched: {}.", path.display(), path.read_dir().err()?.kind()));
+    let problem = |path: &PathBuf| match path.read_dir().err()?.kind() {
+        io::ErrorKind::NotFound => Some(format!("{} cannot be searched: there is no such folder.", path.display())),
+        cause => Some(format!("{} cannot be searched: {cause}.", path.display())),
+    };
     problems.extend(paths.into_iter().filter_map(problem));
     stores
         .iter()
@@ -81,8 +83,9 @@ pub fn problems(folders: &[Folder]) -> Vec<String> {
 /// `variable` is the one that moves the folder.
 fn problem(path: &Path, variable: &str) -> Option<String> {
     let nearest = path.ancestors().find(|folder| folder.symlink_metadata().is_ok()).unwrap_or(path);
-    // Permissions do not tell of a read-only mount, so a file is really made.
-    let made = if nearest.is_dir() { tempfile::tempfile_in(nearest) } else { Err(io::ErrorKind::NotADirectory.into()) };
+    // Permissions do not tell of a read-only mount or a full disk, so a file is really written.
+    let write = || io::Write::write_all(&mut tempfile::tempfile_in(nearest)?, &[1; 64 << 10]);
+    let made = if nearest.is_dir() { write() } else { Err(io::ErrorKind::NotADirectory.into()) };
     let (nearest, cause) = (nearest.display(), made.err()?.kind());
     Some(format!("{nearest} cannot be written to: {cause}. Repair it, or set {variable} to another folder."))
 }
