@@ -40,7 +40,7 @@ impl App {
                 }
             }
             None => {
-                let Some(Outgoing { text, files, replaces }) = self.queue.pop_front_if(|next| next.files.is_some())
+                let Some(Outgoing { text, files, replaces, .. }) = self.queue.pop_front_if(|next| next.files.is_some())
                 else {
                     return;
                 };

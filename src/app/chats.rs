@@ -6,10 +6,10 @@ use super::switching::{Wanted, remembered};
 use super::transcript::Transcript;
 use super::{App, Effect, Flash, Kind, Lookup, command};
 use crate::chat::protocol::{Request, Subject};
-use crate::chat::{Author, Change, Chat, Id};
+use crate::chat::{Author, Change, Chat, Id, Specialist};
 use crate::engine::protocol::Served;
 use crate::error::Result;
-use crate::library::{AUTO, Found};
+use crate::library::{AUTO, Found, Left};
 
 /// A chat that has been asked for. Messages wait for it.
 #[derive(Debug, Default)]
@@ -18,6 +18,11 @@ pub struct Opening {
     pub found: Option<(Id, String)>,
     /// It is the last chat, at the start; with whether the command line named a model, and specialists.
     pub at_start: Option<(bool, bool)>,
+    pub left: Option<Left>,
+}
+
+fn typed<'a>(named: impl Iterator<Item = &'a Specialist>, has_auto: bool) -> Vec<String> {
+    named.map(|one| format!("{}:{}", one.typed, one.scale)).chain(has_auto.then(|| AUTO.into())).collect()
 }
 
 impl App {
@@ -102,7 +107,7 @@ impl App {
 
     /// `has_model` is whether the model of its last answer is still on disk.
     pub(super) fn on_opened(&mut self, opened: Result<Option<Box<Chat>>>, has_model: bool) {
-        let Opening { found, at_start } = self.opening.take().unwrap_or_default();
+        let Opening { found, at_start, left } = self.opening.take().unwrap_or_default();
         let (names_model, names_specialists) = at_start.unwrap_or_default();
         let mut author = None;
         match opened {
@@ -112,6 +117,13 @@ impl App {
                 }
                 self.show_saved(*chat, true);
                 self.go_to_match(found);
+                if let Some(left) = left.filter(|left| self.place_in_chat() == Some((left.chat, left.leaf))) {
+                    self.on_found(Ok(Found::Local(left.model)));
+                    if !names_specialists {
+                        self.restore_named(left.specialists);
+                    }
+                    return;
+                }
                 author = self.transcript.last_answer().and_then(|last| Some(last.answer.as_ref()?.author.clone()));
             }
             Ok(None) if at_start.is_some() => self.note(Kind::Notice, "There is no saved chat to continue."),
@@ -141,8 +153,23 @@ impl App {
         }
         let routed: Vec<_> = author.route.iter().flat_map(|route| &route.chosen).map(|(name, _)| name).collect();
         let named = author.specialists.iter().filter(|one| !routed.contains(&&one.name));
-        let auto = author.route.as_ref().map(|_| AUTO.into());
-        let names: Vec<_> = named.map(|one| format!("{}:{}", one.typed, one.scale)).chain(auto).collect();
+        self.restore_named(typed(named, author.route.is_some()));
+    }
+
+    /// The ids of the open chat and of its last message, if it is saved.
+    fn place_in_chat(&self) -> Option<(i64, i64)> {
+        let head = self.transcript.chat().head();
+        head.leaf.filter(|_| !self.transcript.is_private).map(|leaf| (head.id.0, leaf.0))
+    }
+
+    /// What `--continue` is to come back to.
+    pub fn left(&self) -> Option<Left> {
+        let ((chat, leaf), model) = (self.place_in_chat()?, self.model_path.clone()?);
+        let named: Vec<_> = self.named_specialists().iter().map(remembered).collect();
+        Some(Left { chat, leaf, model, specialists: typed(named.iter(), self.is_routing()) })
+    }
+
+    fn restore_named(&mut self, names: Vec<String>) {
         if names.is_empty() {
             self.choose_specialists(Vec::new());
         } else {

@@ -120,6 +120,7 @@ impl App {
         if self.job.is_some() || self.start_clearing() || self.start_unloading() || self.start_likening() {
             return;
         }
+        self.find_queued_columns();
         if let Some(wanted) = self.pending.model.take() {
             self.start_loading(wanted);
         } else if self.model.is_none() {

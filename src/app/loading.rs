@@ -9,7 +9,7 @@ use super::switching::Wanted;
 use super::{App, Effect, Job, Lookup, Offer, Progress};
 use crate::engine::protocol::{Command, Event, LoadOptions, ModelInfo, Served, Stage};
 use crate::error::{Error, Result};
-use crate::library::{DefaultModel, Found, STARTER, no_longer_at};
+use crate::library::{DefaultModel, Found, STARTER, STARTER_BYTES, no_longer_at};
 
 impl App {
     /// Takes the place of a model that is on its way, but lets an answer finish.
@@ -72,7 +72,8 @@ impl App {
             Some(path) => self.on_found(Ok(Found::Local(path))),
             None => {
                 self.end_job();
-                self.offer = Some(Offer::Download { repo: STARTER.into(), progress: None });
+                let progress = Some(Progress { done: default.starter_bytes, total: STARTER_BYTES });
+                self.offer = Some(Offer::Download { repo: STARTER.into(), progress });
             }
         }
     }
@@ -166,10 +167,10 @@ impl App {
         }
     }
 
-    /// Whether the current model is the one that an earlier start ended with.
+    /// Whether the current model was used in an earlier start.
     pub(super) fn is_familiar(&self) -> bool {
         let path = self.model_path.as_ref().and_then(|path| std::path::absolute(path).ok());
-        path.is_some() && path == self.settings.familiar
+        path.is_some_and(|path| self.settings.familiar.contains(&path))
     }
 
     fn on_loaded(&mut self, model: ModelInfo) {

@@ -187,7 +187,7 @@ pub struct App {
 
 impl App {
     pub fn new(settings: Settings, size: Size, start: Start) -> (Self, Vec<Effect>) {
-        let Start { model, adapters, continues, notices, pictures } = start;
+        let Start { model, adapters, continues, left, notices, pictures } = start;
         let mut app = Self {
             transcript: settings.blank_chat(),
             shelf: Shelf::with_servers(&settings.servers),
@@ -239,7 +239,7 @@ impl App {
             effects: Vec::new(),
         };
         if continues {
-            app.open_chat(None, Opening { found: None, at_start: Some((model.is_some(), !adapters.is_empty())) });
+            app.open_chat(None, Opening { found: None, at_start: Some((model.is_some(), !adapters.is_empty())), left });
         }
         // The chat that is continued may know its model.
         app.effects.extend(model.map(Effect::Find).or((!continues).then_some(Effect::FindDefault)));

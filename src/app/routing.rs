@@ -191,6 +191,14 @@ impl App {
         }
     }
 
+    /// For a column under `auto`. A chat that ends in it then reopens with `auto` on.
+    pub(super) fn chosen_by_hand(&self, column: &[Choice]) -> Option<Route> {
+        let named = self.named_specialists();
+        let chosen = column.iter().filter(|choice| !named.contains(choice));
+        let chosen = chosen.map(|choice| (choice.specialist.name.clone(), choice.scale)).collect();
+        self.is_routing().then_some(Route { reason: Reason::Overridden, chosen, scores: Vec::new() })
+    }
+
     /// For the answer that starts now.
     pub(super) fn take_route(&mut self) -> Option<Route> {
         self.auto.as_mut()?.decided.take().map(|(_, route)| route)

@@ -14,6 +14,8 @@ pub struct Outgoing {
     pub files: Option<Vec<Attachment>>,
     /// The message that it is an edit of.
     pub replaces: Option<Id>,
+    /// The columns that are to answer it, as they were typed, while other messages are ahead of it.
+    pub columns: Option<Vec<String>>,
 }
 
 /// The draft is a new version of an earlier message.
@@ -63,7 +65,7 @@ impl App {
 
     pub(super) fn enqueue(&mut self, text: String, replaces: Option<Id>) {
         let paths = mention::paths(&text);
-        self.queue.push_back(Outgoing { text, files: paths.is_empty().then(Vec::new), replaces });
+        self.queue.push_back(Outgoing { text, files: paths.is_empty().then(Vec::new), replaces, columns: None });
         // Afresh, since a file may have changed while the message was being written.
         self.effects.extend((!paths.is_empty()).then_some(Effect::ReadFiles(paths)));
         self.transcript.follow();

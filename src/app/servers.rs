@@ -53,7 +53,9 @@ impl App {
 
     /// Each that has the conversation now, or will get it with the next message.
     pub fn destinations(&self) -> Vec<&str> {
-        let typed = self.pending.columns.iter().flat_map(|wish| &wish.typed).flat_map(|column| column.split('+'));
+        let queued = self.queue.iter().filter_map(|message| message.columns.as_ref());
+        let typed = self.pending.columns.iter().map(|wish| &wish.typed).chain(queued).flatten();
+        let typed = typed.flat_map(|column| column.split('+'));
         let seats = self.comparison.iter().filter(|_| self.is_answering()).flat_map(|comparison| &comparison.seats);
         let columns =
             seats.filter_map(|seat| Some(&*self.transcript.chat().get(seat.message)?.answer.as_ref()?.author.path));

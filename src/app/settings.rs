@@ -7,6 +7,7 @@ use super::transcript::Transcript;
 use crate::chat::Chat;
 use crate::config::{PerModel, Thumbnails, Tuning};
 use crate::engine::protocol::{Detail, LoadOptions, Rules};
+use crate::library::Left;
 use crate::theme::{Depth, Theme};
 
 /// What the command line and the config have settled.
@@ -41,8 +42,8 @@ pub struct Settings {
     pub rules: Rules,
     pub models_folder: PathBuf,
     pub adapters_folder: PathBuf,
-    /// The model that an earlier start ended with. What is said of it at every load has been read.
-    pub familiar: Option<PathBuf>,
+    /// The models of earlier starts. What is said of them at every load has been read.
+    pub familiar: Vec<PathBuf>,
 }
 
 /// What the chat starts with.
@@ -53,6 +54,7 @@ pub struct Start {
     pub adapters: Vec<String>,
     /// The last chat is reopened.
     pub continues: bool,
+    pub left: Option<Left>,
     /// Problems with the config, to show in the transcript.
     pub notices: Vec<String>,
     /// The paths that the draft starts with.

@@ -62,10 +62,11 @@ pub fn start(args: &Args, options: Options) -> Outcome {
         rules,
         models_folder: folders.models.clone(),
         adapters_folder: folders.adapters.clone(),
-        familiar: library::last_used(&folders),
+        familiar: library::recent_models(&folders),
     };
     let notices = [mistakes, warnings, key_problems, theme_problems].concat();
-    let start =
-        Start { model: loading.model, adapters: loading.adapters.names, continues: args.continues, notices, pictures };
+    let (model, adapters, continues) = (loading.model, loading.adapters.names, args.continues);
+    let left = (continues && model.is_none()).then(|| library::Left::recall(&folders)).flatten();
+    let start = Start { model, adapters, continues, left, notices, pictures };
     Ok(runtime::run(folders, chat, start)?)
 }

@@ -27,6 +27,14 @@ pub const WEIGHTS: [Weights; 2] = [
 /// The files that each make a tokenizer, the better first.
 pub const TOKENIZERS: [&[&str]; 3] = [&["tokenizer.json"], &["tokenizer.model"], &["vocab.json", "merges.txt"]];
 
+/// The ending of a blob that is being downloaded.
+pub const PARTIAL: &str = "incomplete";
+
+/// Each repository that has one, with its bytes so far.
+pub fn unfinished_downloads(hub: &Path) -> Vec<(String, u64)> {
+    repos(hub).map(|(id, repo)| (id, repo.unfinished_bytes())).filter(|(_, bytes)| *bytes > 0).collect()
+}
+
 /// One repository's part of the cache.
 pub struct Repo {
     folder: PathBuf,
@@ -42,6 +50,13 @@ impl Repo {
 
     pub fn blob(&self, hash: &str) -> PathBuf {
         self.folder.join("blobs").join(hash)
+    }
+
+    /// What downloads that were cut off have left.
+    pub fn unfinished_bytes(&self) -> u64 {
+        let blobs = scan::children(&self.folder.join("blobs"));
+        let parts = blobs.iter().filter(|blob| scan::has_extension(blob, PARTIAL));
+        parts.filter_map(|part| part.metadata().ok()).map(|part| part.len()).sum()
     }
 
     pub fn lock(&self, hash: &str) -> PathBuf {

@@ -20,10 +20,10 @@ pub fn default_model(folders: &Folders, quantize: Quantize) -> DefaultModel {
     let mut headers = Headers::recall(folders);
     let mut weigh = |model: &Candidate| headers.inspect(model, quantize).map(|outline| outline.weight_bytes);
     let mut notices = Vec::new();
-    let last = last_used::recall(folders);
+    let last = last_used::recent_models(folders).into_iter().next();
     let gone = last.clone().filter(|path| path.try_exists().is_ok_and(|is_there| !is_there));
     match last.as_deref().filter(|_| gone.is_none()).map(|path| weigh(&Candidate::at(path))) {
-        Some(Ok(_)) => return DefaultModel { path: last, gone, notices },
+        Some(Ok(_)) => return DefaultModel { path: last, gone, starter_bytes: 0, notices },
         Some(Err(reason)) => notices.push(format!("Passed over the last model used. {reason}")),
         None => {}
     }
@@ -43,7 +43,8 @@ pub fn default_model(folders: &Folders, quantize: Quantize) -> DefaultModel {
         let more = notices.split_off(MAX_NOTICES - 1).len();
         notices.push(format!("Passed over {more} more in {}.", folders.models.display()));
     }
-    DefaultModel { path, gone, notices }
+    let starter_bytes = cache::Repo::new(&folders.hub, STARTER).unfinished_bytes();
+    DefaultModel { path, gone, starter_bytes, notices }
 }
 
 pub fn no_longer_at(gone: &Path) -> String {

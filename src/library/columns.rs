@@ -118,6 +118,7 @@ fn part(name: &str, current: Option<&Path>, folders: &Folders) -> Result<Part> {
     match found {
         Ok(FoundSpecialists::Local(choices)) => Ok(Part::Specialists(choices)),
         Ok(FoundSpecialists::Remote(repo)) => Ok(Part::Remote(repo)),
+        Err(_) if name.eq_ignore_ascii_case(AUTO) => bail!("{AUTO} cannot be a column. Name the specialists."),
         Err(cause) => {
             bail!("{cause}\nA column is {BASE}, a specialist, or a model. {MODEL}NAME looks among models alone.")
         }

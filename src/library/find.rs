@@ -49,6 +49,7 @@ pub fn find(name: &str, folders: &Folders) -> Result<Found> {
         }
         [] if looks_like_a_path(name) => Err(no_such_path(&path)),
         [] if spec.is_some() => Ok(Found::Remote(name.to_owned())),
+        [] if let [only] = matching(name, &recent(folders))[..] => local(&only.path),
         [] => bail!(
             "No model matches \"{name}\" in {} or the other folders that `sconce doctor` lists. Give a file, a \
              folder or a repository such as {}.",
@@ -60,6 +61,11 @@ pub fn find(name: &str, folders: &Folders) -> Result<Found> {
             bail!("\"{name}\" matches {} models. Give more of the name, or the path:{list}", several.len())
         }
     }
+}
+
+/// Some of these lie outside every folder that is searched.
+fn recent(folders: &Folders) -> Vec<Candidate> {
+    super::recent_models(folders).iter().filter(|path| path.exists()).map(|path| Candidate::at(path)).collect()
 }
 
 /// The same for the model that `speculate` names, whose errors must not be taken for the main model's.

@@ -1,4 +1,4 @@
-//! The record of the last model used.
+//! The record of the last models used.
 
 use std::path::{Path, PathBuf};
 
@@ -10,11 +10,15 @@ use crate::text_file;
 
 const FILE: &str = "last-model.json";
 const VERSION: u32 = 1;
+const MOST_EARLIER: usize = 15;
 
 #[derive(Serialize, Deserialize)]
 struct Record {
     version: u32,
     path: PathBuf,
+    /// The latest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    earlier: Vec<PathBuf>,
 }
 
 /// Records `path` as the last model used. Best effort.
@@ -25,15 +29,20 @@ pub fn remember(folders: &Folders, path: &Path) {
     }
     // Links are not followed: in the hub cache they lead to files named by a hash.
     let Ok(path) = std::path::absolute(path) else { return };
-    if recall(folders).as_ref() != Some(&path)
-        && let Ok(json) = serde_json::to_vec(&Record { version: VERSION, path })
-    {
+    let mut earlier = recent_models(folders);
+    if earlier.first() == Some(&path) {
+        return;
+    }
+    earlier.retain(|other| *other != path);
+    earlier.truncate(MOST_EARLIER);
+    if let Ok(json) = serde_json::to_vec(&Record { version: VERSION, path, earlier }) {
         let _ = crate::new_file::write_atomically(&folders.state.join(FILE), &json);
     }
 }
 
-/// A record that is damaged or of another version counts as none.
-pub fn recall(folders: &Folders) -> Option<PathBuf> {
-    let record: Record = serde_json::from_str(&text_file::read(&folders.state.join(FILE), 1 << 16).ok()?).ok()?;
-    (record.version == VERSION).then_some(record.path)
+/// The latest first, whether or not they are still there. A record that is damaged or of another version has none.
+pub fn recent_models(folders: &Folders) -> Vec<PathBuf> {
+    let text = text_file::read(&folders.state.join(FILE), 1 << 20).unwrap_or_default();
+    let record = serde_json::from_str::<Record>(&text).ok().filter(|record| record.version == VERSION);
+    record.into_iter().flat_map(|record| [record.path].into_iter().chain(record.earlier)).collect()
 }

@@ -8,6 +8,7 @@ mod columns;
 mod find;
 mod headers;
 mod last_used;
+mod left;
 mod memo;
 mod names;
 mod ollama;
@@ -25,11 +26,13 @@ mod twins;
 use std::path::PathBuf;
 
 pub use address::{Address, repository};
+pub use cache::unfinished_downloads;
 pub use catalog::{Catalog, ModelEntry, SpecialistEntry};
 pub use choose::{default_model, no_longer_at};
 pub use columns::{ColumnChoice, FoundColumns, find_columns};
 pub use find::{Found, find, find_drafter, find_encoder};
-pub use last_used::{recall as last_used, remember};
+pub use last_used::{recent_models, remember};
+pub use left::Left;
 pub use ollama::ollama_adapter;
 pub use pull::{
     Fetch, Offering, Suggestion, Variant, download, download_either, download_encoder, download_specialist, is_offline,
@@ -56,6 +59,8 @@ pub struct DefaultModel {
     pub path: Option<PathBuf>,
     /// The last model used, if nothing is there now.
     pub gone: Option<PathBuf>,
+    /// With no model, what an earlier download of the starter has left.
+    pub starter_bytes: u64,
     /// Why the last model used, or files in the models folder, were passed over.
     pub notices: Vec<String>,
 }

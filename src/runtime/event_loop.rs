@@ -123,6 +123,7 @@ impl<'a> EventLoop<'a> {
             Message::App(Event::Key(_) | Event::Paste(_) | Event::Wheel(_) | Event::Click(_)) => INPUT_FRAME,
             // The rest of what a key has asked for.
             Message::App(Event::Kept(_) | Event::OpenedWithItsModel(_)) => INPUT_FRAME,
+            Message::App(Event::ModelsScanned { .. }) if self.app.picker.is_some() => INPUT_FRAME,
             Message::App(Event::Sample(..)) if self.app.dashboard.is_open && self.app.job.is_none() => IDLE_FRAME,
             Message::App(_) if self.app.dashboard.is_open => DASHBOARD_FRAME,
             _ => STREAM_FRAME,

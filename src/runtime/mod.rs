@@ -77,6 +77,7 @@ pub fn run(folders: Folders, settings: Settings, start: Start) -> Result<()> {
     let graphics = graphics::Graphics::start(thumbnails, sender.clone()).map_err(cannot_start)?;
     let jobs = jobs::Jobs::start(folders.clone(), quantize, sender)?;
     let (exit, app) = EventLoop::new(app, screen, graphics, terminal, jobs, &keeper).run(effects, &messages);
+    app.left().into_iter().for_each(|left| left.record(&folders));
     for repo in app.unfinished_downloads() {
         let news = format!("The download of {repo} is kept as far as it came, and resumes when it is next asked for.");
         let _ = writeln!(std::io::stderr(), "{}", printable::text(&news));

@@ -66,7 +66,8 @@ impl Watcher {
 
     fn scan(&mut self, watch: &Watch, is_new: bool) {
         if let Some(also) = &watch.models {
-            self.also.clone_from(also);
+            let recent = library::recent_models(&self.folders).into_iter().filter(|path| path.exists());
+            self.also = also.iter().cloned().chain(recent).collect();
         }
         // Headers that were put off are read to the last, whether or not the models are still in view.
         let entries = if watch.models.is_some() || self.scanner.is_behind() {

@@ -69,7 +69,7 @@ fn state(seat: &Seat, theme: &Theme) -> (String, ratatui::style::Style) {
     (words, theme.muted)
 }
 
-/// The speed first, since it is the last to give way.
+/// The speed is the last to give way, but for the word that the answer is not whole.
 fn foot(seat: &Seat, theme: &Theme, width: usize) -> Line<'static> {
     let ending = match seat.ending {
         Some(Ok(StopReason::End | StopReason::Stop)) => Some("finished"),
@@ -78,8 +78,9 @@ fn foot(seat: &Seat, theme: &Theme, width: usize) -> Line<'static> {
         _ => None,
     };
     let speed = seat.tok_s().map(|tok_s| Line::new(figures::speed(tok_s), theme.accent));
-    let others = ending.map(String::from).into_iter().chain((seat.tokens > 0).then(|| figures::tokens(seat.tokens)));
-    let parts = speed.into_iter().chain(others.map(|words| Line::new(words, theme.muted)));
+    let (word, is_whole) = (ending.map(|word| Line::new(word, theme.muted)), ending == Some("finished"));
+    let tokens = (seat.tokens > 0).then(|| Line::new(figures::tokens(seat.tokens), theme.muted));
+    let parts = if is_whole { [speed, word, tokens] } else { [word, speed, tokens] }.into_iter().flatten();
     let line = Line::fitting(parts, &Line::new(" · ", theme.muted), width.saturating_sub(2));
     if line.width() == 0 { line } else { Line::new(" ", theme.text).then(line).and(" ", theme.text) }
 }

@@ -65,7 +65,7 @@ fn title(app: &App) -> String {
 
 fn placeholder(app: &App) -> &str {
     match &app.mode {
-        None if app.will_compare() => "Write the message for the columns to answer",
+        None if app.will_compare() && app.queue.is_empty() => "Write the message for the columns to answer",
         None => app.example().unwrap_or("Write a message"),
         Some(Mode::Find(_)) => "Type what to find in this chat",
         Some(Mode::Chats(_)) if !app.is_renaming() => "Type to search all chats",

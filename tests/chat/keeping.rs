@@ -47,6 +47,24 @@ fn continue_brings_back_the_model_the_specialist_the_settings_and_the_branches()
 }
 
 #[test]
+fn continue_comes_back_to_what_was_chosen_after_the_last_answer_and_earlier_models_are_found_by_name() {
+    let home = Home::new();
+    home.write("elsewhere/lantern.gguf", std::fs::read(fixture("llama.gguf")).unwrap());
+    let header = |terminal: &Terminal| terminal.text().lines().next().unwrap_or_default().to_owned();
+    let mut terminal = home.chat_with(&["-a", &fixture("../adapters/llama-all")]);
+    terminal.send("Who lit it?").wait_for_answers(1).send("/adapter none").send("/model ./elsewhere/lantern.gguf");
+    terminal.wait_until("the switch", |terminal| header(terminal).contains("lantern")).quit();
+    home.json(&["run", "-m", &fixture("llama-wide"), "--max-tokens", "1", "Be the model that was used last."]);
+
+    let mut terminal = Terminal::start(home.command(SCONCE, &["--continue", "--threads", "1"]));
+    terminal.wait_until("the header", |terminal| header(terminal).contains("lantern"));
+    terminal.write(RETRY).wait_for("‹ 2/2 ›").wait_for_answers(1);
+    assert!(!header(&terminal).contains("llama-all"), "{}", header(&terminal));
+    terminal.quit();
+    home.json(&["run", "-m", "LANTERN", "--max-tokens", "1", "Be found."]);
+}
+
+#[test]
 fn continue_with_no_saved_chat_says_so_and_starts_one() {
     let home = Home::new();
     home.chat().quit();

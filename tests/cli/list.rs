@@ -170,3 +170,10 @@ fn a_model_whose_tokenizer_is_missing_or_unknown_and_a_piece_of_a_file_are_liste
         assert!(errors.len() == 3 && errors.iter().any(|error| error.contains(reason)), "{errors:?}");
     }
 }
+
+#[test]
+fn a_download_that_was_cut_off_is_named() {
+    let home = Home::new();
+    home.write("hf/hub/models--ada--big/blobs/abc.incomplete", vec![0; 2048]);
+    assert_has(&home.run(&["list"]).ok().stdout, &["ada/big is partly downloaded (2 KiB)"]);
+}

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 pub use view::frames;
 
 use super::answering::{Again, GIVEN_BACK, figures_of};
+use super::dashboard::recording::stack_of;
 use super::job::Turn;
 use super::modes::Mode;
 use super::prompt::Cast;
@@ -16,7 +17,9 @@ use super::transcript::entry::Entry;
 use super::{App, Effect, Flash, Job, Kind, Progress, command, figures};
 use crate::chat::{self, Author, Id, Message};
 use crate::engine::model_name;
-use crate::engine::protocol::{COLUMNS, Column, Command, Event, Request, Speculate, Stage, StopReason, label};
+use crate::engine::protocol::{
+    COLUMNS, Column, Command, Event, ModelInfo, Request, Speculate, Stage, StopReason, label,
+};
 use crate::error::Result;
 use crate::library::{Choice, ColumnChoice, FoundColumns};
 
@@ -49,7 +52,9 @@ pub struct Seat {
     pub ending: Option<Result<StopReason, String>>,
     starts_in_reasoning: bool,
     limit: Option<usize>,
-    context: usize,
+    model: Option<ModelInfo>,
+    /// Its specialists, as the dashboard names them.
+    stack: String,
     places: Places,
     is_current_model: bool,
 }
@@ -106,11 +111,26 @@ impl App {
             return self.flash = Some(Flash::Mistake(mistake.into()));
         }
         let question = self.transcript.messages().rfind(|message| message.answer.is_none()).map(|message| message.id);
+        let is_for_the_next = line.ends_with(" --");
         if !message.trim().is_empty() {
             self.enqueue(message.trim().into(), None);
-        } else if question.is_some() && self.queue.is_empty() && !line.ends_with(" --") {
+        } else if question.is_some() && self.queue.is_empty() && !is_for_the_next {
             self.answer_again(Again::After(question));
         }
+        let must_wait = !is_for_the_next && (self.queue.len() > 1 || self.pending.again.is_some());
+        match self.queue.back_mut().filter(|_| must_wait) {
+            Some(last) => last.columns = Some(typed),
+            None => self.find_columns(typed),
+        }
+    }
+
+    /// For a message whose turn has come.
+    pub(super) fn find_queued_columns(&mut self) {
+        let next = self.queue.front_mut().filter(|_| self.pending.again.is_none());
+        next.and_then(|next| next.columns.take()).into_iter().for_each(|typed| self.find_columns(typed));
+    }
+
+    fn find_columns(&mut self, typed: Vec<String>) {
         self.effects.push(Effect::FindColumns(typed.clone(), self.wanted_model().map(Into::into)));
         self.pending.columns = Some(Wish { typed, found: None });
     }
@@ -124,7 +144,12 @@ impl App {
         let cause = match found {
             Ok(FoundColumns::Local(columns)) => return wish.found = Some(columns),
             Ok(FoundColumns::Remote(repo)) => format!("{repo} is not downloaded. /pull {repo} gets it."),
-            Err(error) => error.to_string(),
+            Err(error) => {
+                let is_named =
+                    |repo: &&str| typed.iter().any(|word| repo.to_lowercase().contains(&word.to_lowercase()));
+                let coming = self.unfinished_downloads().find(is_named);
+                error.to_string() + &coming.map(|repo| format!("\n{repo} is still downloading.")).unwrap_or_default()
+            }
         };
         let words: Vec<_> = typed.iter().map(|word| command::quoted(word)).collect();
         self.fail(cause, Some(format!("/compare {}", words.join(" "))));
@@ -144,8 +169,10 @@ impl App {
             let speculate = if request.speculate == Speculate::Off { Speculate::Off } else { Speculate::Auto };
             let now = self.author().unwrap_or_default();
             let (model, path) = other.map_or((now.model, now.path), |path| (model_name(path), path.into()));
-            let author =
-                Author { model, path, specialists: choice.specialists.iter().map(remembered).collect(), route: None };
+            let (specialists, route) =
+                (choice.specialists.iter().map(remembered).collect(), self.chosen_by_hand(&choice.specialists));
+            let author = Author { model, path, specialists, route };
+            let stack = stack_of(&author);
             let message = Message::new(question, String::new(), Some(chat::Answer { author, ..Default::default() }));
             seats.push(Seat {
                 message: message.id,
@@ -157,7 +184,8 @@ impl App {
                 ending: None,
                 starts_in_reasoning: false,
                 limit: request.max_tokens,
-                context: usize::MAX,
+                model: None,
+                stack,
                 places,
                 is_current_model: other.is_none(),
             });
@@ -191,10 +219,10 @@ impl App {
             return;
         };
         let id = seat.message;
-        // The dashboard's charts have room for one answer at a time.
+        // The rail and the dashboard's charts have room for one answer at a time.
         let is_charted = index == 0 && seat.is_current_model;
         match event {
-            Event::Loaded(model) => seat.context = model.context,
+            Event::Loaded(model) => seat.model = Some(model),
             Event::Progress { stage, done, total } => seat.progress = Some((stage, Progress { done, total })),
             Event::Window(window) => {
                 let places = seat.places.clone();
@@ -216,11 +244,21 @@ impl App {
                     .append(id, opens, &text, logprob, runners_up)
                     .into_iter()
                     .for_each(|entry| entry.footer = vec![footer.clone()]);
-                self.meters.token(at);
+                if is_charted {
+                    self.meters.token(at);
+                }
             }
             Event::Done(answer) => {
                 seat.ending = Some(Ok(answer.stop));
-                let figures = figures_of(&answer, seat.limit, seat.context);
+                if is_charted {
+                    self.meters.finish_answer(&answer);
+                }
+                if let Some(model) = &seat.model {
+                    let gpus = self.meters.machine.gpus.found().len();
+                    self.meters.history.add_answer(&answer, (model, seat.stack.clone()), is_charted, gpus, at);
+                }
+                let context = seat.model.as_ref().map_or(usize::MAX, |model| model.context);
+                let figures = figures_of(&answer, seat.limit, context);
                 self.transcript.write(id, |chat| chat.finish(id, Some(figures)));
             }
             Event::Failed(cause) => seat.ending = Some(Err(cause)),

@@ -96,9 +96,19 @@ impl History {
         (self.prefill_tok_s, self.recent_prefill_tok_s) = (Some(tok_s), Some(tok_s));
     }
 
-    pub fn add_answer(&mut self, answer: &Answer, model: &ModelInfo, specialist: String, gpus: usize, at: Instant) {
+    /// Only the answer that `is_charted` has had its steps recorded.
+    pub fn add_answer(
+        &mut self,
+        answer: &Answer,
+        who: (&ModelInfo, String),
+        is_charted: bool,
+        gpus: usize,
+        at: Instant,
+    ) {
+        let ((model, specialist), unrecorded) = (who, Decoding::default());
         self.meet(&specialist);
-        let (time_s, prefill, decoding) = (self.advance(at).as_secs_f64(), answer.prefill, &self.running);
+        let (time_s, prefill) = (self.advance(at).as_secs_f64(), answer.prefill);
+        let decoding = if is_charted { &self.running } else { &unrecorded };
         let [attention, feed_forward, adapter, head, sampling, drafting] =
             decoding.split().map(|sum| decoding.ms_per_token(sum).filter(|_| decoding.is_timed()));
         let answered = Answered {

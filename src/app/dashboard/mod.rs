@@ -5,7 +5,7 @@ mod decoding;
 mod grid;
 mod history;
 mod record;
-mod recording;
+pub(super) mod recording;
 mod series;
 mod view;
 mod vram;

@@ -25,7 +25,7 @@ impl App {
             Event::Done(answer) => {
                 let (stack, gpus) = (self.stack(), self.meters.machine.gpus.found().len());
                 if let Some(model) = &self.model {
-                    self.meters.history.add_answer(answer, model, stack, gpus, at);
+                    self.meters.history.add_answer(answer, (model, stack), true, gpus, at);
                 }
             }
             _ => {}
@@ -43,8 +43,7 @@ impl App {
 
     /// The number of the colour that the KV cache's map gives these specialists.
     pub fn colour_of(&self, author: &Author) -> usize {
-        let in_effect = author.specialists.iter().filter(|one| one.scale != 0.0);
-        self.meters.history.colour_of(&in_effect.map(|one| label(&one.name, one.scale)).collect::<Vec<_>>().join(" + "))
+        self.meters.history.colour_of(&stack_of(author))
     }
 
     pub(in crate::app) fn on_sample(&mut self, sample: Sample, at: Instant) {
@@ -79,4 +78,9 @@ impl App {
             Err(error) => self.announce(Kind::Error, error.to_string()),
         }
     }
+}
+
+pub fn stack_of(author: &Author) -> String {
+    let in_effect = author.specialists.iter().filter(|one| one.scale != 0.0);
+    in_effect.map(|one| label(&one.name, one.scale)).collect::<Vec<_>>().join(" + ")
 }

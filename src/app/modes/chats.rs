@@ -84,7 +84,7 @@ impl App {
             (Nav::Accept, None, Some(chat)) => {
                 let words = chat.marks.first().and_then(|bytes| chat.excerpt.get(bytes.clone())).unwrap_or_default();
                 let found = chat.message.map(|message| (message, words.into()));
-                self.open_chat(Some(chat.id), Opening { found, at_start: None });
+                self.open_chat(Some(chat.id), Opening { found, ..Opening::default() });
             }
             (Nav::Close, None, _) => self.mode = None,
             _ => {}

@@ -138,7 +138,7 @@ impl Chat {
     pub fn with_servers(start: Start, servers: Vec<String>) -> Self {
         let load = LoadOptions::new("".into(), "cache".into());
         let settings = Settings {
-            familiar: None,
+            familiar: Vec::new(),
             load,
             given: Tuning::default(),
             models: Default::default(),

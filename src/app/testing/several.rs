@@ -37,9 +37,11 @@ impl Chat {
 
     /// Types `/compare` with `line`, and finds each column.
     pub fn compare(&mut self, line: &str) -> &mut Self {
-        let Some(Effect::FindColumns(typed, _)) = self.send(&format!("/compare {line}")).effects.last().cloned() else {
-            return self;
-        };
+        self.send(&format!("/compare {line}")).find_columns()
+    }
+
+    pub fn find_columns(&mut self) -> &mut Self {
+        let Some(Effect::FindColumns(typed, _)) = self.effects.last().cloned() else { return self };
         let column = |name: &String| ColumnChoice {
             model: None,
             specialists: Vec::from_iter((name != "base").then(|| choice(name, name))),

@@ -27,6 +27,25 @@ fn one_key_keeps_a_column_and_the_others_remain_as_branches() {
 }
 
 #[test]
+fn each_column_is_among_the_dashboards_answers() {
+    let mut chat = streaming();
+    for column in 0..3 {
+        chat.engine(protocol::Event::Column(column, Box::new(protocol::Event::Loaded(crate::app::testing::model()))));
+    }
+    let answers = &chat.end_columns(StopReason::End).meters.history.answers;
+    assert!(answers.iter().map(|answer| &answer.specialist).eq(["", "sql", "shell"]));
+}
+
+#[test]
+fn a_comparison_waits_in_the_queue_with_its_own_message() {
+    let mut chat = Chat::stocked();
+    chat.send("one").send("two").send("/compare base sql -- three").shows("queued  /compare base sql -- three");
+    chat.reply("a").reply("b");
+    assert_eq!(chat.prompts(), ["one", "one|a|two"]);
+    chat.find_columns().column_token(0, "c").column_token(1, "d").shows("you  three").shows("2 sql");
+}
+
+#[test]
 fn a_column_that_is_kept_early_goes_on_in_the_transcript() {
     let mut chat = streaming();
     chat.write("3").column_token(2, " delta").column_token(0, " omega").shows("gamma delta").lacks("omega");

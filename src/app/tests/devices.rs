@@ -35,7 +35,7 @@ fn the_device_is_explained_unless_it_was_named_and_holds_the_whole_model() {
 fn the_model_of_an_earlier_start_is_not_explained_again() {
     let quantised = || Loaded(ModelInfo { quantised_from: Some("BF16".into()), ..on_the_cpu() });
     let mut chat = Chat::starting();
-    chat.app.settings.familiar = std::path::absolute("a").ok();
+    chat.app.settings.familiar = vec![std::path::absolute("a").unwrap()];
     chat.event(Event::Found(Ok(Found::Local("a".into())))).engine(quantised()).lacks("Quantised");
     assert_eq!(chat.screen().contains("Running on the CPU"), cfg!(any(feature = "cuda", feature = "metal")));
     chat.send("/model b").event(Event::Found(Ok(Found::Local("b".into())))).engine(quantised()).shows("Quantised");

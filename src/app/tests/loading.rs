@@ -16,7 +16,8 @@ fn loads(chat: &Chat) -> Vec<&str> {
 #[test]
 fn the_default_model_is_loaded_with_its_notices_and_remembered_only_once_it_works() {
     let mut chat = Chat::starting();
-    let default = DefaultModel { path: Some("a.gguf".into()), gone: None, notices: vec!["b.gguf is cut off.".into()] };
+    let default =
+        DefaultModel { path: Some("a.gguf".into()), notices: vec!["b.gguf is cut off.".into()], ..Default::default() };
     chat.event(Event::DefaultFound(default)).shows("b.gguf is cut off.").shows("Loading a");
     assert_eq!((loads(&chat), chat.effects.len()), (vec!["a.gguf"], 2));
     assert_eq!(chat.engine(Loaded(model())).effects.last(), Some(&Effect::Remember("a.gguf".into())));
@@ -110,4 +111,10 @@ fn the_cache_of_a_new_model_shows_before_its_first_answer() {
 fn a_last_model_that_has_gone_is_named() {
     let default = DefaultModel { gone: Some("a.gguf".into()), ..DefaultModel::default() };
     Chat::starting().event(Event::DefaultFound(default)).shows("The last model used is no longer at a.gguf.");
+}
+
+#[test]
+fn the_offer_of_the_starter_says_how_far_an_earlier_start_came() {
+    let default = DefaultModel { starter_bytes: 3 << 20, ..DefaultModel::default() };
+    Chat::starting().event(Event::DefaultFound(default)).shows("resumes at 3 MiB of 692 MiB");
 }

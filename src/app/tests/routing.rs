@@ -42,6 +42,14 @@ fn one_key_overrides_the_choice_as_a_branch_and_can_save_the_message() {
 }
 
 #[test]
+fn a_column_that_is_kept_under_auto_is_the_users_choice_and_a_retry_keeps_it() {
+    let mut chat = Chat::routing();
+    chat.compare("base sql -- one").column_token(0, "a").column_token(1, "b").end_columns(protocol::StopReason::End);
+    chat.write("2").shows("you chose sql").press("Ctrl+R").settle().reply("c").shows("you chose sql");
+    assert_eq!(chat.prompts(), ["One query.|one"]);
+}
+
+#[test]
 fn naming_a_specialist_ends_the_routing() {
     let mut chat = Chat::routing();
     chat.shows("   auto").adapter(&["shell"]).settle().send("one").reply("a").lacks("auto");

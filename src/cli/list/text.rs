@@ -24,6 +24,9 @@ pub fn draw(report: &Report, folders: &Folders) -> String {
         models += &format!("  None to run yet. Start `sconce`, and it offers to download {STARTER} ({size}).\n");
         models.extend(library::suggestions(os::memory().map(|memory| memory.total_bytes)).into_iter().map(suggestion));
     }
+    for (repo, bytes) in library::unfinished_downloads(&folders.hub) {
+        models += &format!("  {repo} is partly downloaded ({}). `sconce pull` resumes it.\n", units::bytes(bytes));
+    }
     let columns =
         [("name", Left), ("size", Right), ("rank", Right), ("source", Left), ("fits", Left), ("description", Left)];
     let specialists = table::draw(columns, report.adapters.iter().map(specialist));

@@ -14,9 +14,8 @@ use super::transfer::{self, Fault};
 use crate::engine::Preview;
 use crate::error::{Error, Result};
 use crate::library::address::is_gguf;
-use crate::library::cache::Repo;
+use crate::library::cache::{PARTIAL, Repo};
 
-const PARTIAL: &str = "incomplete";
 /// The largest published GGUF headers are about 16 MB.
 const MAX_HEADER_BYTES: usize = 32 << 20;
 
