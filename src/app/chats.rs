@@ -156,15 +156,16 @@ impl App {
         self.restore_named(typed(named, author.route.is_some()));
     }
 
-    /// The ids of the open chat and of its last message, if it is saved.
+    /// The ids of the open chat and of its last message.
     fn place_in_chat(&self) -> Option<(i64, i64)> {
         let head = self.transcript.chat().head();
-        head.leaf.filter(|_| !self.transcript.is_private).map(|leaf| (head.id.0, leaf.0))
+        head.leaf.map(|leaf| (head.id.0, leaf.0))
     }
 
     /// What `--continue` is to come back to.
     pub fn left(&self) -> Option<Left> {
-        let ((chat, leaf), model) = (self.place_in_chat()?, self.model_path.clone()?);
+        let ((chat, leaf), model) =
+            (self.place_in_chat().filter(|_| !self.transcript.is_private)?, self.model_path.clone()?);
         let named: Vec<_> = self.named_specialists().iter().map(remembered).collect();
         Some(Left { chat, leaf, model, specialists: typed(named.iter(), self.is_routing()) })
     }

@@ -7,7 +7,7 @@ use super::Kind;
 use super::job::Download;
 use super::switching::Wanted;
 use super::{App, Effect, Job, Lookup, Offer, Progress};
-use crate::engine::protocol::{Command, Event, LoadOptions, ModelInfo, Served, Stage};
+use crate::engine::protocol::{Command, Event, LoadOptions, ModelInfo, Stage};
 use crate::error::{Error, Result};
 use crate::library::{DefaultModel, Found, STARTER, STARTER_BYTES, no_longer_at};
 
@@ -127,9 +127,7 @@ impl App {
     }
 
     fn load(&mut self, path: PathBuf) {
-        if !self.shelf.tried.contains(&path) && Served::of(&path).is_none() {
-            self.shelf.tried.push(path.clone());
-        }
+        self.shelf.note_tried(&path);
         let options = self.load_options(&path);
         self.effects.push(Effect::Engine(Command::Load(options)));
         self.job = Some(Job::Loading { path, stage: Stage::Loading, progress: None });

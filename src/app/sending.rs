@@ -14,8 +14,15 @@ pub struct Outgoing {
     pub files: Option<Vec<Attachment>>,
     /// The message that it is an edit of.
     pub replaces: Option<Id>,
-    /// The columns that are to answer it, as they were typed, while other messages are ahead of it.
+    /// The columns that are to answer it, as they were typed.
     pub columns: Option<Vec<String>>,
+}
+
+impl Outgoing {
+    /// What stands before the text of a comparison.
+    pub fn command(&self) -> Option<String> {
+        self.columns.as_deref().map(|typed| format!("{} -- ", super::comparing::command_for(typed)))
+    }
 }
 
 /// The draft is a new version of an earlier message.
@@ -127,9 +134,12 @@ impl App {
         }
     }
 
+    /// A comparison comes back as its command only if it will be all that the input holds.
     pub(super) fn give_back_queue(&mut self) {
-        while let Some(Outgoing { text, replaces, .. }) = self.queue.pop_back() {
-            self.give_back(&text, replaces);
+        let is_alone = self.queue.len() == 1 && self.draft.is_empty();
+        while let Some(message) = self.queue.pop_back() {
+            let command = message.command().filter(|_| is_alone && message.replaces.is_none());
+            self.give_back(&(command.unwrap_or_default() + &message.text), message.replaces);
         }
     }
 }

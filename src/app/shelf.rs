@@ -21,7 +21,7 @@ pub struct Shelf {
     are_in_view: bool,
     has_specialists: bool,
     /// Each model that has been loaded or tried, since some lie outside the folders that are scanned.
-    pub(super) tried: Vec<PathBuf>,
+    tried: Vec<PathBuf>,
     watch: Watch,
 }
 
@@ -44,6 +44,12 @@ pub fn short_name(entry: &ModelEntry) -> String {
 impl Shelf {
     pub(super) fn with_servers(names: &[String]) -> Self {
         Self { servers: names.iter().map(|name| Server::new(name)).collect(), ..Self::default() }
+    }
+
+    pub(super) fn note_tried(&mut self, path: &Path) {
+        if self.tried.iter().all(|other| other != path) && Served::of(path).is_none() {
+            self.tried.push(path.into());
+        }
     }
 
     pub fn model(&self, path: &Path) -> Option<&ModelEntry> {

@@ -106,7 +106,9 @@ impl App {
             (_, Some((choices, _))) => Some(choices.iter().map(credit).collect::<Vec<_>>().join(" + ")),
             (None, None) => None,
         };
-        let columns = pending.columns.as_ref().map(|wish| format!("compare {}", wish.typed.join(" ")));
+        // A queued message shows its own.
+        let columns = pending.columns.as_ref().filter(|_| self.queue.front().is_none_or(|next| next.columns.is_none()));
+        let columns = columns.map(|wish| format!("compare {}", wish.typed.join(" ")));
         let words: Vec<_> = unloads.chain(model).chain(specialists).chain(columns).collect();
         (!words.is_empty()).then(|| words.join(", "))
     }

@@ -22,8 +22,7 @@ pub fn draw(app: &App, theme: &Theme, area: Rect, cells: &mut Buffer) {
         let text = if row.bottom() == area.bottom() && rest > 1 {
             format!("{rest} more messages")
         } else {
-            let command = message.columns.as_ref().map(|typed| format!("/compare {} -- ", typed.join(" ")));
-            command.unwrap_or_default() + &text::start_in_one_row(&message.text, area.width.into())
+            message.command().unwrap_or_default() + &text::start_in_one_row(&message.text, area.width.into())
         };
         Line::new("queued  ", theme.user).and(text, theme.muted).draw(row, cells);
     }

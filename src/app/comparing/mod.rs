@@ -56,7 +56,8 @@ pub struct Seat {
     /// Its specialists, as the dashboard names them.
     stack: String,
     places: Places,
-    is_current_model: bool,
+    /// The rail and the dashboard's charts have room for one answer: the first of the current model's.
+    is_charted: bool,
 }
 
 impl Comparison {
@@ -79,6 +80,10 @@ impl Seat {
     pub fn tok_s(&self) -> Option<f64> {
         (!self.steps.1.is_zero()).then(|| self.steps.0 as f64 / self.steps.1.as_secs_f64())
     }
+}
+
+pub(super) fn command_for(typed: &[String]) -> String {
+    format!("/compare {}", typed.iter().map(|word| command::quoted(word)).collect::<Vec<_>>().join(" "))
 }
 
 impl App {
@@ -117,17 +122,17 @@ impl App {
         } else if question.is_some() && self.queue.is_empty() && !is_for_the_next {
             self.answer_again(Again::After(question));
         }
-        let must_wait = !is_for_the_next && (self.queue.len() > 1 || self.pending.again.is_some());
-        match self.queue.back_mut().filter(|_| must_wait) {
-            Some(last) => last.columns = Some(typed),
-            None => self.find_columns(typed),
+        let Some(last) = self.queue.back_mut().filter(|_| !is_for_the_next) else { return self.find_columns(typed) };
+        last.columns = Some(typed.clone());
+        if self.queue.len() == 1 && self.pending.again.is_none() {
+            self.find_columns(typed);
         }
     }
 
     /// For a message whose turn has come.
     pub(super) fn find_queued_columns(&mut self) {
-        let next = self.queue.front_mut().filter(|_| self.pending.again.is_none());
-        next.and_then(|next| next.columns.take()).into_iter().for_each(|typed| self.find_columns(typed));
+        let next = self.queue.front().filter(|_| self.pending.again.is_none() && self.pending.columns.is_none());
+        next.and_then(|next| next.columns.clone()).into_iter().for_each(|typed| self.find_columns(typed));
     }
 
     fn find_columns(&mut self, typed: Vec<String>) {
@@ -151,8 +156,8 @@ impl App {
                 error.to_string() + &coming.map(|repo| format!("\n{repo} is still downloading.")).unwrap_or_default()
             }
         };
-        let words: Vec<_> = typed.iter().map(|word| command::quoted(word)).collect();
-        self.fail(cause, Some(format!("/compare {}", words.join(" "))));
+        // With a message, the command comes back in the input.
+        self.fail(cause, self.queue.is_empty().then(|| command_for(typed)));
         self.give_up_waiting();
     }
 
@@ -187,7 +192,7 @@ impl App {
                 model: None,
                 stack,
                 places,
-                is_current_model: other.is_none(),
+                is_charted: other.is_none() && !seats.iter().any(|seat: &Seat| seat.is_charted),
             });
             let adapters = choice.specialists.iter().map(Choice::adapter).collect();
             columns.push(Column {
@@ -195,6 +200,7 @@ impl App {
                 adapters,
                 request: Request { speculate, ..request },
             });
+            other.into_iter().for_each(|path| self.shelf.note_tried(path));
             self.transcript.change(|chat| chat.add(message));
         }
         self.effects.push(Effect::Engine(Command::Compare(columns)));
@@ -218,9 +224,7 @@ impl App {
         let Some(seat) = self.comparison.as_mut().and_then(|comparison| comparison.seats.get_mut(index)) else {
             return;
         };
-        let id = seat.message;
-        // The rail and the dashboard's charts have room for one answer at a time.
-        let is_charted = index == 0 && seat.is_current_model;
+        let (id, is_charted) = (seat.message, seat.is_charted);
         match event {
             Event::Loaded(model) => seat.model = Some(model),
             Event::Progress { stage, done, total } => seat.progress = Some((stage, Progress { done, total })),

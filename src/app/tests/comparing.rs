@@ -75,7 +75,7 @@ fn a_comparison_that_cannot_start_loses_no_message() {
     let mut chat = Chat::stocked();
     let typed = vec!["base".into(), "sqll".into()];
     chat.send("/compare base sqll -- one").event(Event::ColumnsFound(typed, Err(Error::new("No such."))));
-    assert_eq!(chat.shows("No such.").draft.as_str(), "one");
+    assert_eq!(chat.shows("No such.").draft.as_str(), "/compare base sqll -- one");
     Chat::stocked().send("/compare sql").shows("takes 2 to 4 columns");
 }
 

@@ -87,5 +87,8 @@ fn problem(path: &Path, variable: &str) -> Option<String> {
     let write = || io::Write::write_all(&mut tempfile::tempfile_in(nearest)?, &[1; 64 << 10]);
     let made = if nearest.is_dir() { write() } else { Err(io::ErrorKind::NotADirectory.into()) };
     let (nearest, cause) = (nearest.display(), made.err()?.kind());
+    if cause == io::ErrorKind::StorageFull {
+        return Some(format!("{nearest} is on a full disk. Free some space."));
+    }
     Some(format!("{nearest} cannot be written to: {cause}. Repair it, or set {variable} to another folder."))
 }

@@ -53,5 +53,7 @@ fn survey(name: Option<&str>, folders: &Folders, quantize: Quantize) -> Result<(
         Some(Found::Remote(repo)) => bail!("{repo} is not downloaded. `sconce pull {repo}` downloads it."),
         None => library::default_model(folders, quantize).path,
     };
-    Ok((Scanner::default().scan(folders, quantize, chosen.as_slice(), None), chosen))
+    let recent = library::recent_models(folders).into_iter().filter(|path| path.exists());
+    let also: Vec<_> = chosen.iter().cloned().chain(recent).collect();
+    Ok((Scanner::default().scan(folders, quantize, &also, None), chosen))
 }
