@@ -124,7 +124,7 @@ fn list(chats: &[Summary], is_search: bool, json: bool) -> Outcome {
     };
     let (left, right) = (Align::Left, Align::Right);
     let columns = [("ID", right), ("USED", left), ("MESSAGES", right), ("MODEL", left), ("TITLE", left)];
-    output::text(&table::draw(columns, chats.iter().map(row)))
+    output::text(&table::draw_within(output::columns(), columns, chats.iter().map(row)))
 }
 
 fn export(chat: &Chat, format: Option<Format>, to: Option<&Path>, json: bool) -> Outcome {

@@ -88,6 +88,12 @@ pub fn text(text: &str) -> Outcome {
     if io::stdout().is_terminal() { write(&printable::text(text)) } else { write(text) }
 }
 
+/// The terminal's width. A pipe or a file has no limit.
+pub fn columns() -> usize {
+    let size = io::stdout().is_terminal().then(crossterm::terminal::size).and_then(Result::ok);
+    size.filter(|&(columns, _)| columns > 0).map_or(usize::MAX, |(columns, _)| columns.into())
+}
+
 /// One line of JSON. DEL, C1 controls and line separators are legal in it, but are escaped all the same.
 pub fn json(value: &impl Serialize) -> Outcome {
     let json = serde_json::to_string(value).map_err(|cause| Failure::Output(cause.into()))?;

@@ -2,7 +2,7 @@
 
 use super::report::{Adapter, Model, Report};
 use crate::app::figures::{self, or_unavailable};
-use crate::cli::output::shorten;
+use crate::cli::output::{self, shorten};
 use crate::cli::table::Align::{Left, Right};
 use crate::cli::table::{self, Row};
 use crate::config::Folders;
@@ -29,7 +29,7 @@ pub fn draw(report: &Report, folders: &Folders) -> String {
     }
     let columns =
         [("name", Left), ("size", Right), ("rank", Right), ("source", Left), ("fits", Left), ("description", Left)];
-    let specialists = table::draw(columns, report.adapters.iter().map(specialist));
+    let specialists = table::draw_within(output::columns(), columns, report.adapters.iter().map(specialist));
     let base = report.model.map(|name| format!(", checked against {name}")).unwrap_or_default();
     printable::text(&format!(
         "Models\n{models}\nSpecialists{base}\n{specialists}\n\
