@@ -9,7 +9,7 @@ use crate::chat::protocol::{Request, Subject};
 use crate::chat::{Author, Change, Chat, Id, Specialist};
 use crate::engine::protocol::Served;
 use crate::error::Result;
-use crate::library::{AUTO, Found, Left};
+use crate::library::{AUTO, Found, Left, no_longer_at};
 
 /// A chat that has been asked for. Messages wait for it.
 #[derive(Debug, Default)]
@@ -117,14 +117,19 @@ impl App {
                 }
                 self.show_saved(*chat, true);
                 self.go_to_match(found);
-                if let Some(left) = left.filter(|left| self.place_in_chat() == Some((left.chat, left.leaf))) {
-                    self.on_found(Ok(Found::Local(left.model)));
-                    if !names_specialists {
-                        self.restore_named(left.specialists);
-                    }
-                    return;
-                }
                 author = self.transcript.last_answer().and_then(|last| Some(last.answer.as_ref()?.author.clone()));
+                match left.filter(|left| self.place_in_chat() == Some((left.chat, left.leaf))) {
+                    Some(left) if !left.is_gone => {
+                        self.on_found(Ok(Found::Local(left.model)));
+                        if !names_specialists {
+                            self.restore_named(left.specialists);
+                        }
+                        return;
+                    }
+                    // Where the last answer's model has gone too, that is said below.
+                    Some(left) if has_model && author.is_some() => self.note(Kind::Notice, no_longer_at(&left.model)),
+                    _ => {}
+                }
             }
             Ok(None) if at_start.is_some() => self.note(Kind::Notice, "There is no saved chat to continue."),
             Ok(None) => self.announce(Kind::Error, "That chat has been deleted.".into()),
@@ -167,7 +172,7 @@ impl App {
         let ((chat, leaf), model) =
             (self.place_in_chat().filter(|_| !self.transcript.is_private)?, self.model_path.clone()?);
         let named: Vec<_> = self.named_specialists().iter().map(remembered).collect();
-        Some(Left { chat, leaf, model, specialists: typed(named.iter(), self.is_routing()) })
+        Some(Left { chat, leaf, model, specialists: typed(named.iter(), self.is_routing()), is_gone: false })
     }
 
     fn restore_named(&mut self, names: Vec<String>) {

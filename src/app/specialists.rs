@@ -34,7 +34,7 @@ pub struct Lookup {
     pub line: Option<String>,
     /// The repositories that have been fetched for it.
     pub downloaded: Vec<String>,
-    /// The names are a saved chat's, for which nothing is downloaded.
+    /// The names are a saved chat's, for which nothing is downloaded: those that have gone are left out.
     pub is_local: bool,
     /// The model that they are for, if that is a server's.
     pub model: Option<PathBuf>,
@@ -92,12 +92,6 @@ impl App {
             }
             Ok(FoundSpecialists::Remote(repo)) if lookup.downloaded.contains(&repo) => {
                 self.fail_to_find(&lookup, format!("{repo} is not a specialist. If it is a model, use /model."));
-            }
-            Ok(FoundSpecialists::Remote(repo)) if lookup.is_local => {
-                self.fail_to_find(
-                    &lookup,
-                    format!("This chat's specialist is not on disk. /adapter {repo} downloads it."),
-                );
             }
             Ok(FoundSpecialists::Remote(repo)) => self.pending.download = Some((repo, lookup)),
             Err(error) => self.fail_to_find(&lookup, error.to_string()),

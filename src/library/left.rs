@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Folders;
+use crate::engine::protocol::Served;
 use crate::text_file;
 
 const FILE: &str = "last-chat.json";
@@ -18,6 +19,9 @@ pub struct Left {
     pub model: PathBuf,
     /// As they would be typed.
     pub specialists: Vec<String>,
+    /// The model has left the disk since.
+    #[serde(skip)]
+    pub is_gone: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,9 +39,10 @@ impl Left {
         }
     }
 
-    /// A record counts as none if it is damaged or of another version, or if its model is not on this disk.
+    /// A record counts as none if it is damaged or of another version, or if its model is a server's.
     pub fn recall(folders: &Folders) -> Option<Self> {
         let record: Record = serde_json::from_str(&text_file::read(&folders.state.join(FILE), 1 << 20).ok()?).ok()?;
-        (record.version == VERSION && record.left.model.exists()).then_some(record.left)
+        let left = Self { is_gone: !record.left.model.exists(), ..record.left };
+        (record.version == VERSION && Served::of(&left.model).is_none()).then_some(left)
     }
 }

@@ -123,7 +123,11 @@ impl Jobs {
     pub fn find_specialists(&self, lookup: Lookup) {
         let (asked, sender) = (lookup.clone(), self.sender.clone());
         let find = move |folders: &Folders| {
-            let found = look_up(&lookup, folders);
+            let found = if lookup.is_local {
+                Ok(those_on_disk(&lookup, folders, |text| send(&sender, Event::Notice(text))))
+            } else {
+                look_up(&lookup, folders)
+            };
             if let Ok(FoundSpecialists::Local(choices)) = &found {
                 let warnings = choices.iter().flat_map(|choice| library::ignored_keys(&choice.specialist));
                 warnings.for_each(|warning| send(&sender, Event::Notice(warning)));
@@ -299,6 +303,21 @@ impl Jobs {
 
 fn notice(error: Error) -> Event {
     Event::Notice(error.to_string())
+}
+
+/// One that has gone does not cost a saved chat its others.
+fn those_on_disk(lookup: &Lookup, folders: &Folders, tell: impl Fn(String)) -> FoundSpecialists {
+    let mut choices = Vec::new();
+    for name in &lookup.names {
+        match look_up(&Lookup { names: vec![name.clone()], ..lookup.clone() }, folders) {
+            Ok(FoundSpecialists::Local(found)) => choices.extend(found),
+            Ok(FoundSpecialists::Remote(repo)) => {
+                tell(format!("This chat's specialist is not on disk. /adapter {repo} downloads it."));
+            }
+            Err(error) => tell(format!("A specialist of this chat stays off. {error}")),
+        }
+    }
+    FoundSpecialists::Local(choices)
 }
 
 /// Words that name a specialist together are one name with spaces, and otherwise a name each.

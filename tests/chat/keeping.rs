@@ -23,6 +23,10 @@ fn chat_after(home: &Home, setup: &str) -> Terminal {
     terminal
 }
 
+fn header(terminal: &Terminal) -> String {
+    terminal.text().lines().next().unwrap_or_default().to_owned()
+}
+
 fn home_with_a_chat() -> Home {
     let home = Home::new();
     home.chat().send("first").wait_for_answers(1).quit();
@@ -50,7 +54,6 @@ fn continue_brings_back_the_model_the_specialist_the_settings_and_the_branches()
 fn continue_comes_back_to_what_was_chosen_after_the_last_answer_and_earlier_models_are_found_by_name() {
     let home = Home::new();
     home.write("elsewhere/lantern.gguf", std::fs::read(fixture("llama.gguf")).unwrap());
-    let header = |terminal: &Terminal| terminal.text().lines().next().unwrap_or_default().to_owned();
     let mut terminal = home.chat_with(&["-a", &fixture("../adapters/llama-all")]);
     terminal.send("Who lit it?").wait_for_answers(1).send("/adapter none").send("/model ./elsewhere/lantern.gguf");
     terminal.wait_until("the switch", |terminal| header(terminal).contains("lantern")).quit();
@@ -62,6 +65,36 @@ fn continue_comes_back_to_what_was_chosen_after_the_last_answer_and_earlier_mode
     assert!(!header(&terminal).contains("llama-all"), "{}", header(&terminal));
     terminal.quit();
     home.json(&["run", "-m", "LANTERN", "--max-tokens", "1", "Be found."]);
+}
+
+#[test]
+fn continue_says_that_the_chosen_model_has_gone_and_takes_that_of_the_last_answer() {
+    let home = Home::new();
+    home.write("lantern.gguf", std::fs::read(fixture("llama.gguf")).unwrap());
+    let mut terminal = home.chat();
+    terminal.send("first").wait_for_answers(1).send("/model ./lantern.gguf");
+    terminal.wait_until("the switch", |terminal| header(terminal).contains("lantern")).quit();
+    std::fs::remove_file(home.path("lantern.gguf")).unwrap();
+    let mut terminal = home.continued(&[]);
+    terminal.wait_for_notice("is no longer at").wait_for_notice("lantern.gguf").send("second").wait_for_answers(2);
+    assert!(header(&terminal).contains(" llama "), "{}", header(&terminal));
+}
+
+#[test]
+fn a_chat_keeps_the_specialists_that_are_left_and_downloads_none() {
+    let home = Home::new();
+    home.chat_with(&["-a", &fixture("../adapters/llama-all:0.5")]).send("first").wait_for_answers(1).quit();
+    let mut chat = home.last_chat();
+    let stack = chat["messages"][1]["answer"]["author"]["specialists"].as_array_mut().unwrap();
+    for gone in ["deleted", "ada/sql"] {
+        stack.insert(0, serde_json::json!({"name": gone, "typed": gone, "scale": 1.0}));
+    }
+    home.write("chat.json", chat.to_string());
+    home.json(&["chats", "import", "chat.json"]);
+    let mut terminal = home.continued(&[]);
+    terminal.wait_for_notice("No specialist matches \"deleted\"").wait_for_notice("/adapter ada/sql downloads it.");
+    terminal.send("second").wait_for_answers(2);
+    assert!(header(&terminal).contains("+ llama-all 0.5"), "{}", header(&terminal));
 }
 
 #[test]

@@ -58,14 +58,9 @@ fn opening_a_chat_brings_back_its_model_and_specialists() {
     chat.send("/model").press("Down").press("Enter").settle();
     assert_eq!(chat.model_path.as_deref(), Some(WIDE.as_ref()));
     chat.event(Event::OpenedWithItsModel(Box::new(first.transcript.chat().clone())));
-    assert!(
-        chat.effects
-            .iter()
-            .any(|effect| matches!(effect, Effect::FindSpecialists(lookup) if lookup.names == ["sql:1"]))
-    );
+    let is_saved = |lookup: &crate::app::Lookup| lookup.names == ["sql:1"] && lookup.is_local;
+    assert!(chat.effects.iter().any(|effect| matches!(effect, Effect::FindSpecialists(lookup) if is_saved(lookup))));
     assert_eq!(chat.commands().last().unwrap(), "load smol");
-    chat.found(Ok(crate::library::FoundSpecialists::Remote("ada/sql".into()))).settle().shows("is not on disk");
-    assert!(!chat.effects.iter().any(|effect| matches!(effect, Effect::DownloadSpecialist(_))));
 }
 
 #[test]
