@@ -15,9 +15,9 @@ pub fn draw(report: &Report, folders: &Folders) -> String {
     let mut models = String::new();
     if !report.models.is_empty() {
         let columns =
-            [("name", Left), ("size", Right), ("format", Left), ("source", Left), ("memory", Left), ("tok/s", Right)];
+            [("name", Left), ("size", Right), ("format", Left), ("memory", Left), ("tok/s", Right), ("source", Left)];
         let (usable, broken): (Vec<_>, Vec<_>) = report.models.iter().partition(|model| model.error.is_none());
-        models = table::draw(columns, usable.into_iter().chain(broken).map(model));
+        models = table::draw_within(output::columns(), columns, usable.into_iter().chain(broken).map(model));
     }
     if report.models.iter().all(|model| model.error.is_some()) {
         let size = units::bytes(STARTER_BYTES);
@@ -59,9 +59,9 @@ fn model(model: &Model) -> Row<6> {
         Some(model.name.to_owned()),
         Some(units::bytes(model.bytes)),
         format,
-        Some(model.source.to_owned()),
         memory,
         model.decode_tok_s.map(|speed| format!("{speed:.1}")),
+        Some(model.source.to_owned()),
     ];
     Row { cells: cells.map(or_unavailable), remark: model.error.clone() }
 }
