@@ -3,6 +3,7 @@
 use ratatui::text::Span;
 use unicode_segmentation::UnicodeSegmentation;
 
+use crate::app::wrapped::Text;
 use crate::printable;
 
 const GAP: &str = "  ";
@@ -30,7 +31,8 @@ pub fn draw<const N: usize>(columns: [(&str, Align); N], rows: impl IntoIterator
     draw_within(usize::MAX, columns, rows)
 }
 
-/// The last column is prose. It is cut to fit `room`, or goes below its row if little of it would be left.
+/// The last column is prose. It is cut to fit `room`, or goes below its row if little of it would be left. If that is
+/// not enough, a name in the first column that is too long gets a line of its own.
 pub fn draw_within<const N: usize>(
     room: usize,
     columns: [(&str, Align); N],
@@ -39,20 +41,36 @@ pub fn draw_within<const N: usize>(
     let titles = Row { cells: columns.map(|(title, _)| title.to_owned()), remark: None };
     let shown = |row: Row<N>| Row { cells: row.cells.map(|cell| one_line(&cell)), ..row };
     let rows: Vec<_> = std::iter::once(titles).chain(rows).map(shown).collect();
-    let widths: [usize; N] = std::array::from_fn(|i| rows.iter().map(|row| width(&row.cells[i])).max().unwrap_or(0));
-    let beside = room.saturating_sub(widths[..N - 1].iter().sum::<usize>() + GAP.len() * N);
+    let all_of = |column: usize| rows.iter().map(move |row| width(&row.cells[column]));
+    let mut widths: [usize; N] = std::array::from_fn(|column| all_of(column).max().unwrap_or(0));
+    let past_names = room.saturating_sub(widths[1..N - 1].iter().sum::<usize>() + GAP.len() * (N - 1));
+    let beside = past_names.saturating_sub(widths[0] + GAP.len());
     let goes_below = beside < widths[N - 1].min(LEAST_PROSE);
+    if columns[0].1 == Align::Left {
+        widths[0] = all_of(0).filter(|&name| name <= past_names).max().unwrap_or(widths[0]);
+    }
     let mut table = String::new();
-    for (index, row) in rows.iter().enumerate() {
-        let padded = row.cells.iter().zip(columns).zip(widths).map(|((cell, (_, align)), full)| {
+    let mut add = |indent: &str, text: &str| {
+        table.extend([indent, &cut(text.trim_end(), room.saturating_sub(indent.len())), "\n"]);
+    };
+    for (index, Row { cells, remark }) in rows.iter().enumerate() {
+        let mut cells = cells.each_ref().map(String::as_str);
+        if width(cells[0]) > widths[0] {
+            add(GAP, std::mem::take(&mut cells[0]));
+        }
+        let padded = cells.iter().zip(columns).zip(widths).map(|((cell, (_, align)), full)| {
             let gap = " ".repeat(full - width(cell));
             if align == Align::Left { format!("{GAP}{cell}{gap}") } else { format!("{GAP}{gap}{cell}") }
         });
-        let line: String = padded.take(N - usize::from(goes_below)).collect();
-        table += &if goes_below { line.trim_end().into() } else { cut(line.trim_end(), room) };
-        let prose = Some(&row.cells[N - 1]).filter(|prose| goes_below && index > 0 && !prose.is_empty());
-        table.extend(prose.map(|prose| format!("\n{INDENT}{}", cut(prose, room.saturating_sub(INDENT.len())))));
-        table += &row.remark.as_ref().map_or("\n".to_owned(), |remark| format!("\n{INDENT}{}\n", one_line(remark)));
+        add("", &padded.take(N - usize::from(goes_below)).collect::<String>());
+        if goes_below && index > 0 && !cells[N - 1].is_empty() {
+            add(INDENT, cells[N - 1]);
+        }
+        if let Some(remark) = remark {
+            // Rows are reckoned in a terminal's range of widths.
+            let (text, room) = (Text::new(one_line(remark)), room.min(u16::MAX.into()).saturating_sub(INDENT.len()));
+            (0..text.height(room)).for_each(|row| add(INDENT, text.row(row, room)));
+        }
     }
     table
 }
@@ -88,6 +106,19 @@ mod tests {
         assert_eq!(within(50, about), format!("  name   about\n  sql    {about}\n  shell\n"));
         assert_eq!(within(40, about), "  name   about\n  sql    Turns a question about tables …\n  shell\n");
         assert_eq!(within(30, about), "  name\n  sql\n      Turns a question about …\n  shell\n");
+    }
+
+    #[test]
+    fn a_long_name_has_its_own_line_and_a_remark_breaks_between_words() {
+        let row = |name: &str, remark: Option<&str>| Row {
+            cells: [name, "9 MiB", ""].map(Into::into),
+            remark: remark.map(Into::into),
+        };
+        let rows = [row("small", None), row("a-rather-long-name", Some("It ends after 5 KiB."))];
+        assert_eq!(
+            draw_within(20, [("name", Align::Left), ("size", Align::Right), ("source", Align::Left)], rows),
+            "  name    size\n  small  9 MiB\n  a-rather-long-name\n         9 MiB\n      It ends after\n      5 KiB.\n"
+        );
     }
 
     #[test]
