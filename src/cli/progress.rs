@@ -29,6 +29,7 @@ impl Progress {
             Stage::Quantising => "Quantising {wide_bar} {bytes} / {total_bytes} ",
             Stage::Loading => "Loading {wide_bar} {bytes} / {total_bytes} ",
             Stage::Reading => "Reading {wide_bar} {human_pos} / {human_len} tokens ",
+            Stage::Briefing => "The draft model is reading {wide_bar} {human_pos} / {human_len} tokens ",
             Stage::Looking => "Looking at the pictures {wide_bar} {percent}% ",
             Stage::Embedding => "Embedding {wide_bar} {human_pos} / {human_len} texts ",
         };

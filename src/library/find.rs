@@ -75,9 +75,12 @@ pub fn find_drafter(name: &str, folders: &Folders) -> Result<Found> {
         bail!("A model that drafts must be on this machine.");
     }
     let hint = did_you_mean(name, Speculate::WORDS);
-    find(name, folders).map_err(|cause| {
-        Error::new(format!("speculate takes {auto}, {off}, {ngram} or a smaller model.{hint} {cause}"))
-    })
+    let lead = if looks_like_a_path(name) {
+        "The draft model was not found.".into()
+    } else {
+        format!("speculate takes {auto}, {off}, {ngram} or a smaller model.{hint}")
+    };
+    find(name, folders).map_err(|cause| Error::new(format!("{lead} {cause}")))
 }
 
 /// The same for the encoder. `None` is the word for the chat model's own hidden states.
@@ -98,7 +101,7 @@ pub fn check_exists(path: &Path) -> Result<()> {
     match (path.metadata(), path.read_link()) {
         (Ok(_), _) => Ok(()),
         (Err(_), Ok(target)) => bail!("{}: a dangling link to {}, which is missing.", path.display(), target.display()),
-        (Err(cause), Err(_)) => Err(cause).in_file(path),
+        (Err(_), Err(_)) => Err(no_such_path(path)),
     }
 }
 

@@ -78,6 +78,9 @@ pub fn draw(app: &App, theme: &Theme, layout: &Layout, cells: &mut Buffer) {
                 None if let Some(host) = app.host() => ("Waiting for", host.name.clone(), None, Vec::new()),
                 None => ("Reading the prompt", String::new(), None, Vec::new()),
                 Some((Stage::Reading, read)) => ("Reading the prompt", String::new(), Some(read), vec![tokens(read)]),
+                Some((Stage::Briefing, read)) => {
+                    ("The draft model is reading", String::new(), Some(read), vec![tokens(read)])
+                }
                 Some((Stage::Looking, done)) => ("Looking at the picture", String::new(), Some(done), Vec::new()),
                 Some((Stage::Embedding, done)) => ("Indexing older messages", String::new(), Some(done), Vec::new()),
                 // Only a model on a GPU moves, and only one on the CPU has another draft for it.

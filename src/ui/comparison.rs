@@ -59,7 +59,7 @@ fn state(seat: &Seat, theme: &Theme) -> (String, ratatui::style::Style) {
         (_, Some((stage, progress))) => {
             let verb = match stage {
                 Stage::Quantising => "Quantising",
-                Stage::Reading | Stage::Embedding => "Reading",
+                Stage::Reading | Stage::Briefing | Stage::Embedding => "Reading",
                 Stage::Looking => "Looking",
                 _ => "Loading",
             };

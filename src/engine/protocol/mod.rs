@@ -190,4 +190,6 @@ pub enum Stage {
     Embedding,
     /// Counted in the vision tower's layers, for all the tiles that are new.
     Looking,
+    /// Counted in the tokens that a draft model has not cached.
+    Briefing,
 }

@@ -263,8 +263,10 @@ fn a_draft_model_is_loaded_once_counts_as_resident_and_keeps_its_cache() {
     let (driver, request) = (Driver::loaded(options("models/llama")), with_model("models/llama.gguf"));
     let [first, second] = [0; 2].map(|_| driver.run(Command::Generate(request.clone())));
     let loads = |event: &Event| matches!(event, Event::Progress { stage: Stage::Loading, .. });
-    let reads_much = |event: &Event| matches!(event, Event::Progress { stage: Stage::Reading, total: 2.., .. });
+    let reads_much =
+        |event: &Event| matches!(event, Event::Progress { stage: Stage::Reading | Stage::Briefing, total: 2.., .. });
     assert!(first.iter().any(loads) && !second.iter().any(|event| loads(event) || reads_much(event)));
+    assert!(first.iter().any(|event| matches!(event, Event::Progress { stage: Stage::Briefing, .. })));
     let Some(Event::Resident(models)) = first.iter().rfind(|event| matches!(event, Event::Resident(_))) else {
         panic!()
     };

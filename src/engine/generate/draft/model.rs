@@ -52,7 +52,7 @@ impl Drafter<'_> {
         let room = info.context.min(runner.fit_rope(prompt.len()).saturating_add(prompt.len()));
         let prompt = &prompt[..prompt.len() - 1];
         runner.with_sequence(prompt, Keep::All, |runner, sequence| {
-            let mut progress = job.progress(Stage::Reading, prompt.len() - sequence.tokens().len());
+            let mut progress = job.progress(Stage::Briefing, prompt.len() - sequence.tokens().len());
             runner.read_prompt(sequence, prompt, |runner, sequence, tokens| {
                 runner.passes(tokens, Logits::None).try_for_each(|part| {
                     runner.pass(sequence, part, Logits::None, &job.cancel).map(drop)?;
