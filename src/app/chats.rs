@@ -127,7 +127,10 @@ impl App {
                         return;
                     }
                     // Where the last answer's model has gone too, that is said below.
-                    Some(left) if has_model && author.is_some() => self.note(Kind::Notice, no_longer_at(&left.model)),
+                    Some(left) if has_model && author.is_some() => {
+                        self.note(Kind::Notice, no_longer_at(&left.model));
+                        self.fall_short();
+                    }
                     _ => {}
                 }
             }
@@ -136,11 +139,18 @@ impl App {
             Err(error) => self.announce(Kind::Error, error.to_string()),
         }
         if let Some(gone) = author.take_if(|_| !has_model || names_model).filter(|_| !names_model) {
-            let text = match Served::of(&gone.path) {
+            let served = Served::of(&gone.path);
+            let text = match served {
                 Some(served) => format!("This chat was with a server. /model {served} sends it there again."),
                 None => format!("This chat was with {}, which is no longer at {}.", gone.model, gone.path.display()),
             };
             self.note(Kind::Notice, text);
+            if served.is_none() {
+                self.fall_short();
+                if !names_specialists {
+                    self.restore_specialists(&gone);
+                }
+            }
         }
         match (&author, at_start) {
             (Some(author), Some(_)) => self.on_found(Ok(Found::Local(author.path.clone()))),
@@ -167,10 +177,16 @@ impl App {
         head.leaf.map(|leaf| (head.id.0, leaf.0))
     }
 
+    /// What stands in for a missing file was not chosen, so `--continue` asks for the file again.
+    pub(super) fn fall_short(&mut self) {
+        self.opened_short = self.place_in_chat();
+    }
+
     /// What `--continue` is to come back to.
     pub fn left(&self) -> Option<Left> {
-        let ((chat, leaf), model) =
-            (self.place_in_chat().filter(|_| !self.transcript.is_private)?, self.model_path.clone()?);
+        let place =
+            self.place_in_chat().filter(|&place| !self.transcript.is_private && Some(place) != self.opened_short);
+        let ((chat, leaf), model) = (place?, self.model_path.clone()?);
         let named: Vec<_> = self.named_specialists().iter().map(remembered).collect();
         Some(Left { chat, leaf, model, specialists: typed(named.iter(), self.is_routing()), is_gone: false })
     }

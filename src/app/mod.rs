@@ -181,6 +181,8 @@ pub struct App {
     typed_model: Option<String>,
     /// The chat that a new one replaced.
     last_chat: Option<Transcript>,
+    /// Where a chat stood when it was opened without a model or specialist that it had.
+    opened_short: Option<(i64, i64)>,
     explained_quantising: bool,
     effects: Vec<Effect>,
 }
@@ -235,6 +237,7 @@ impl App {
             outlook: Outlook::Fits,
             typed_model: model.clone().filter(|name| protocol::Served::of(name).is_some()),
             last_chat: None,
+            opened_short: None,
             explained_quantising: false,
             effects: Vec::new(),
         };

@@ -85,8 +85,12 @@ impl App {
         }
         match found {
             Ok(FoundSpecialists::Local(choices)) => {
+                let (names, has_auto) = library::without_auto(&lookup.names);
+                if lookup.is_local && choices.len() < names.len() {
+                    self.fall_short();
+                }
                 self.choose_specialists(choices);
-                if library::without_auto(&lookup.names).1 {
+                if has_auto {
                     self.turn_auto_on();
                 }
             }

@@ -81,6 +81,22 @@ fn continue_says_that_the_chosen_model_has_gone_and_takes_that_of_the_last_answe
 }
 
 #[test]
+fn a_model_that_is_away_for_one_start_leaves_its_specialist_on_and_is_taken_again_when_it_is_back() {
+    let home = Home::new();
+    for name in ["old.gguf", "models/other.gguf"] {
+        home.write(name, std::fs::read(fixture("llama.gguf")).unwrap());
+    }
+    let mut terminal = Terminal::start(home.sconce(&["-m", "./old.gguf", "-a", &fixture("../adapters/llama-all")]));
+    terminal.wait_for("is ready").send("first").wait_for_answers(1).quit();
+    for (from, to, model) in [("old.gguf", "away", " other "), ("away", "old.gguf", " old ")] {
+        std::fs::rename(home.path(from), home.path(to)).unwrap();
+        let is_back =
+            |terminal: &mut Terminal| [model, "+ llama-all"].iter().all(|part| header(terminal).contains(part));
+        home.continued(&[]).wait_until("the header", is_back).quit();
+    }
+}
+
+#[test]
 fn a_chat_keeps_the_specialists_that_are_left_and_downloads_none() {
     let home = Home::new();
     home.chat_with(&["-a", &fixture("../adapters/llama-all:0.5")]).send("first").wait_for_answers(1).quit();
