@@ -52,10 +52,16 @@ fn act(terminal: &mut Terminal, rng: &mut ChaCha8Rng) {
 
 /// Shows that the chat still answers and holds no page, and returns its memory.
 fn examine(terminal: &mut Terminal, round: usize) -> u64 {
-    terminal.resize(120, 32).wait_until("an empty input", |terminal| {
-        cleared(terminal.write(ESC)).idle(Duration::from_millis(40));
-        terminal.text().contains("Write a message") && !terminal.text().contains("Esc ")
+    // A stop gives its message back only when it ends. A new mark each time shows that the frame is not an old one.
+    let mut tries = 0;
+    terminal.resize(120, 32).wait_until("an idle chat", |terminal| {
+        tries += 1;
+        let mark = format!("/zzz{tries}");
+        cleared(terminal.write(ESC)).paste(&mark).idle(Duration::from_millis(40));
+        let is_busy = ["Esc ", "Stopping"].iter().any(|words| terminal.text().contains(words));
+        terminal.has_whole_frame() && terminal.draft() == mark && !is_busy
     });
+    cleared(terminal).wait_for("Write a message");
     let probe = format!("Probe {round}.");
     // In a chat that is empty, the key for a new one goes back to the last.
     terminal.wait_until("an empty chat", |terminal| {
