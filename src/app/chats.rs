@@ -138,6 +138,9 @@ impl App {
             Ok(None) => self.announce(Kind::Error, "That chat has been deleted.".into()),
             Err(error) => self.announce(Kind::Error, error.to_string()),
         }
+        // Specialists outlast a local model that has gone, but not a server.
+        let outlasts = |author: &Author| has_model || Served::of(&author.path).is_none();
+        let with_specialists = author.clone().filter(|author| !names_model && !names_specialists && outlasts(author));
         if let Some(gone) = author.take_if(|_| !has_model || names_model).filter(|_| !names_model) {
             let served = Served::of(&gone.path);
             let text = match served {
@@ -147,9 +150,6 @@ impl App {
             self.note(Kind::Notice, text);
             if served.is_none() {
                 self.fall_short();
-                if !names_specialists {
-                    self.restore_specialists(&gone);
-                }
             }
         }
         match (&author, at_start) {
@@ -158,7 +158,7 @@ impl App {
             (None, Some((false, _))) => self.effects.push(Effect::FindDefault),
             (None, _) => {}
         }
-        author.filter(|_| !names_specialists).into_iter().for_each(|author| self.restore_specialists(&author));
+        with_specialists.into_iter().for_each(|author| self.restore_specialists(&author));
     }
 
     fn restore_specialists(&mut self, author: &Author) {

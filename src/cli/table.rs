@@ -1,9 +1,8 @@
 //! Text in aligned columns, whatever the width of its characters.
 
-use ratatui::text::Span;
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::app::wrapped::Text;
+use crate::app::text::{width, wrap};
 use crate::printable;
 
 const GAP: &str = "  ";
@@ -67,16 +66,10 @@ pub fn draw_within<const N: usize>(
             add(INDENT, cells[N - 1]);
         }
         if let Some(remark) = remark {
-            // Rows are reckoned in a terminal's range of widths.
-            let (text, room) = (Text::new(one_line(remark)), room.min(u16::MAX.into()).saturating_sub(INDENT.len()));
-            (0..text.height(room)).for_each(|row| add(INDENT, text.row(row, room)));
+            wrap(&one_line(remark), room.saturating_sub(INDENT.len())).iter().for_each(|row| add(INDENT, row));
         }
     }
     table
-}
-
-fn width(text: &str) -> usize {
-    Span::raw(text).width()
 }
 
 fn cut(text: &str, room: usize) -> String {

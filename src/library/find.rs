@@ -63,9 +63,8 @@ pub fn find(name: &str, folders: &Folders) -> Result<Found> {
     }
 }
 
-/// Some of these lie outside every folder that is searched.
 fn recent(folders: &Folders) -> Vec<Candidate> {
-    super::recent_models(folders).iter().filter(|path| path.exists()).map(|path| Candidate::at(path)).collect()
+    super::recent_on_disk(folders).iter().map(|path| Candidate::at(path)).collect()
 }
 
 /// The same for the model that `speculate` names, whose errors must not be taken for the main model's.

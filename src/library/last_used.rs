@@ -46,3 +46,8 @@ pub fn recent_models(folders: &Folders) -> Vec<PathBuf> {
     let record = serde_json::from_str::<Record>(&text).ok().filter(|record| record.version == VERSION);
     record.into_iter().flat_map(|record| [record.path].into_iter().chain(record.earlier)).collect()
 }
+
+/// Those that are still there. Some lie outside every folder that is searched.
+pub fn recent_on_disk(folders: &Folders) -> Vec<PathBuf> {
+    recent_models(folders).into_iter().filter(|path| path.exists()).collect()
+}

@@ -31,7 +31,7 @@ pub use catalog::{Catalog, ModelEntry, SpecialistEntry};
 pub use choose::{default_model, no_longer_at};
 pub use columns::{ColumnChoice, FoundColumns, find_columns};
 pub use find::{Found, find, find_drafter, find_encoder};
-pub use last_used::{recent_models, remember};
+pub use last_used::{recent_models, recent_on_disk, remember};
 pub use left::Left;
 pub use ollama::ollama_adapter;
 pub use pull::{

@@ -66,8 +66,7 @@ impl Watcher {
 
     fn scan(&mut self, watch: &Watch, is_new: bool) {
         if let Some(also) = &watch.models {
-            let recent = library::recent_models(&self.folders).into_iter().filter(|path| path.exists());
-            self.also = also.iter().cloned().chain(recent).collect();
+            self.also = also.iter().cloned().chain(library::recent_on_disk(&self.folders)).collect();
         }
         // Headers that were put off are read to the last, whether or not the models are still in view.
         let entries = if watch.models.is_some() || self.scanner.is_behind() {

@@ -43,7 +43,8 @@ fn continue_brings_back_the_model_the_specialist_the_settings_and_the_branches()
 
     let mut terminal = Terminal::start(home.command(SCONCE, &["--continue", "--threads", "1"]));
     terminal.wait_for("‹ 1/2 ›").wait_until("the header", |terminal| {
-        terminal.text().lines().next().is_some_and(|row| row.contains(" llama ") && row.contains("+ llama-all 0.5"))
+        let row = header(terminal);
+        row.contains(" llama ") && row.contains("+ llama-all 0.5")
     });
     terminal.write(RETRY).wait_for("‹ 3/3 ›").wait_for_answers(1).write("\x1b[A").wait_for_draft("Who lit it?");
     let chat = home.last_chat();

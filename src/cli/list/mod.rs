@@ -53,7 +53,6 @@ fn survey(name: Option<&str>, folders: &Folders, quantize: Quantize) -> Result<(
         Some(Found::Remote(repo)) => bail!("{repo} is not downloaded. `sconce pull {repo}` downloads it."),
         None => library::default_model(folders, quantize).path,
     };
-    let recent = library::recent_models(folders).into_iter().filter(|path| path.exists());
-    let also: Vec<_> = chosen.iter().cloned().chain(recent).collect();
+    let also: Vec<_> = chosen.iter().cloned().chain(library::recent_on_disk(folders)).collect();
     Ok((Scanner::default().scan(folders, quantize, &also, None), chosen))
 }
